@@ -1,0 +1,190 @@
+// Package fit makes a tool result fit a budget without cutting it blindly: it
+// drops and shortens what it is told to, says so in the result, keeps the
+// copies equal, and otherwise says why the result cannot be sent. Its time is
+// linear in the result.
+package fit
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"mcplimit/internal/mcp"
+	"mcplimit/internal/rawjson"
+)
+
+// Method says how a result is measured and what may be done to one that is too large.
+type Method struct {
+	// PerCopy measures each copy of the data on its own, not the whole message.
+	PerCopy   bool
+	Steps     []Step
+	Notice    rawjson.Path // the member that says what the steps did
+	Page      *Page
+	Fragments *Fragments
+}
+
+// Step drops the values at its paths, or shortens them.
+type Step struct {
+	Shorten bool
+	Paths   []rawjson.Path
+	Say     string
+}
+
+// Page names a list that is never cut, and the argument that sets its length.
+type Page struct {
+	Items    rawjson.Path
+	Argument string
+}
+
+// Flexible reports whether the method needs the whole of a result that is too large.
+func (m *Method) Flexible() bool { return len(m.Steps) > 0 || m.Page != nil || m.Fragments != nil }
+
+// Size measures the result at a path of message.
+func (m *Method) Size(message string, at rawjson.Path) int {
+	if !m.PerCopy {
+		return len(message)
+	}
+	return mcp.Measure(message, at).Copy()
+}
+
+// Exceeds reports whether the result is over limit.
+func (m *Method) Exceeds(message string, at rawjson.Path, limit int) bool {
+	return len(message) > limit && m.Size(message, at) > limit // no copy is larger than the message
+}
+
+// Verdict is what became of a result.
+type Verdict int
+
+// The verdicts. Only Fits comes with a message.
+const (
+	Fits         Verdict = iota
+	TooLarge             // nothing that the method allows is enough
+	PageTooLarge         // Outcome.Items would fit
+	ValueChanged         // the cursor belongs to another value
+)
+
+// Outcome is the answer of Fit.
+type Outcome struct {
+	Verdict Verdict
+	Message string
+	Items   int
+}
+
+// Fit brings the result at a path of message within limit. A result that
+// already is, and that continues no earlier fragment, is returned as it came.
+func (m *Method) Fit(message string, at rawjson.Path, limit int, cursor Cursor) Outcome {
+	if !cursor.Continues() && !m.Exceeds(message, at, limit) {
+		return Outcome{Message: message}
+	}
+	f := fitter{Method: m, at: at, limit: limit, cursor: cursor}
+	if m.Flexible() {
+		f.result = mcp.OpenResult(message, at)
+	}
+	if f.result == nil {
+		return Outcome{Verdict: TooLarge}
+	}
+	f.result.Unify()
+	whole := draft{data: f.result.Data}
+	if m.Fragments != nil && !f.resume(&whole) {
+		return Outcome{Verdict: ValueChanged}
+	}
+	d, ok := whole, f.fits(whole)
+	if !ok {
+		d, ok = f.shrink(whole, m.Steps)
+	}
+	switch {
+	case ok:
+		return Outcome{Message: f.render(d)}
+	case m.Page != nil && rawjson.Get(d.data, f.result.Locate(m.Page.Items)).IsArray():
+		// A shorter page may fit as it is, and then needs no room for a notice.
+		return Outcome{Verdict: PageTooLarge, Items: max(f.itemsThatFit(d), f.itemsThatFit(whole))}
+	}
+	return Outcome{Verdict: TooLarge}
+}
+
+type fitter struct {
+	*Method
+	result *mcp.Result
+	at     rawjson.Path
+	limit  int
+	cursor Cursor
+	value  string // the inside of the whole string that fragments are cut from
+}
+
+// draft is the data as some steps left it, and what they have to say.
+type draft struct {
+	data    string
+	notices []string
+}
+
+func (d draft) saying(notice string) draft {
+	return draft{d.data, append(slices.Clip(d.notices), notice)}
+}
+
+func (d draft) with(data string) draft { return draft{data, d.notices} }
+
+// render writes the notices into the data, after any that the server put
+// there. Where the data has no place for them they become a text block.
+func (f *fitter) render(d draft) string {
+	notice := strings.Join(slices.Compact(slices.Clone(d.notices)), " ")
+	if notice == "" {
+		return f.result.Render(d.data, "")
+	}
+	quoted := rawjson.Quote(notice)
+	old := rawjson.Get(d.data, f.Notice)
+	if old.Str != "" {
+		quoted = old.Raw[:len(old.Raw)-1] + " " + quoted[1:]
+	}
+	if old.Type == gjson.Null || old.Type == gjson.String {
+		if data, ok := rawjson.Set(d.data, f.Notice, quoted); ok {
+			return f.result.Render(data, "")
+		}
+	}
+	return f.result.Render(d.data, notice)
+}
+
+func (f *fitter) size(d draft) mcp.Size { return mcp.Measure(f.render(d), f.at) }
+
+// room returns the bytes left in the budget, which is negative when over it.
+func (f *fitter) room(s mcp.Size) int {
+	if f.PerCopy {
+		return f.limit - s.Copy()
+	}
+	return f.limit - s.Message
+}
+
+func (f *fitter) fits(d draft) bool {
+	const bestSaving = len(`\u0041`) // no spelling of the data is shorter by more than this factor
+	return len(d.data)/bestSaving <= f.limit && !f.Exceeds(f.render(d), f.at, f.limit)
+}
+
+// shrink applies steps to a draft that does not fit, until it does. If it never
+// does, the smallest draft is returned.
+func (f *fitter) shrink(d draft, steps []Step) (draft, bool) {
+	if len(steps) == 0 {
+		return f.fragment(d)
+	}
+	step, rest := steps[0], steps[1:]
+	if step.Shorten {
+		return f.shorten(d, step, rest)
+	}
+	data := d.data
+	for _, path := range step.Paths {
+		data = rawjson.Drop(data, f.result.Locate(path))
+	}
+	if len(data) < len(d.data) {
+		if d = d.with(data).saying(step.Say); f.fits(d) {
+			return d, true
+		}
+	}
+	return f.shrink(d, rest)
+}
+
+// itemsThatFit returns how many of the page's first items the budget has room for.
+func (f *fitter) itemsThatFit(d draft) int {
+	items := rawjson.Get(d.data, f.result.Locate(f.Page.Items))
+	page := newCut(items.Raw)
+	f.fill(f.size(d.with(rawjson.Splice(d.data, rawjson.Edit{Old: items, New: "[]"}))), []*cut{page})
+	return page.taken
+}

@@ -1,0 +1,104 @@
+package fit
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"mcplimit/internal/rawjson"
+)
+
+// MaxCursor is the most characters that a fragment's cursor has.
+const MaxCursor = 256
+
+const cursorPrefix = "mcplimit1."
+
+// Fragments names a string that is sent in parts, the argument that asks for
+// the next part, and the member that carries the cursor for it.
+type Fragments struct {
+	Field, Argument, Next rawjson.Path
+}
+
+// Cursor says where a value continues. It holds all that is needed to go on,
+// so nothing is stored between calls.
+type Cursor struct {
+	offset int
+	digest string // of the whole value
+	// Server is the server's own cursor, under which the value was fetched.
+	Server string
+}
+
+// ParseCursor reads the cursor argument of a call. Text that is not one of our
+// cursors is the server's.
+func ParseCursor(text string) (Cursor, error) {
+	rest, ours := strings.CutPrefix(text, cursorPrefix)
+	if !ours {
+		return Cursor{Server: strings.Clone(text[:min(len(text), MaxCursor)])}, nil
+	}
+	parts := strings.SplitN(strings.Clone(rest[:min(len(rest), MaxCursor)]), ".", 3)
+	offset, err := strconv.ParseInt(parts[0], 16, 32)
+	if err != nil || offset <= 0 || len(parts) != 3 {
+		return Cursor{}, errors.New("malformed cursor")
+	}
+	return Cursor{offset: int(offset), digest: parts[1], Server: parts[2]}, nil
+}
+
+// Continues reports whether the cursor is one of ours.
+func (c Cursor) Continues() bool { return c.offset > 0 }
+
+// String has one length for every offset, so room can be left for it in advance.
+func (c Cursor) String() string {
+	return fmt.Sprintf("%s%08x.%s.%s", cursorPrefix, c.offset, c.digest, c.Server)
+}
+
+func digest(value string) string {
+	sum := sha256.Sum256(rawjson.Bytes(value))
+	return base64.RawURLEncoding.EncodeToString(sum[:12])
+}
+
+// resume removes from the field what earlier fragments carried. It reports
+// whether the value is still the one that they came from.
+func (f *fitter) resume(d *draft) bool {
+	field := rawjson.Get(d.data, f.result.Locate(f.Fragments.Field))
+	if field.Type != gjson.String {
+		return !f.cursor.Continues()
+	}
+	f.value = rawjson.Plain(rawjson.Inside(field.Raw))
+	offset, sum := f.cursor.offset, digest(f.value)
+	if f.cursor.Continues() && (sum != f.cursor.digest || rawjson.CharsUpTo(f.value, offset) != offset) {
+		return false
+	}
+	f.cursor.digest = sum
+	d.data = rawjson.Splice(d.data, rawjson.Edit{Old: field, New: `"` + f.value[offset:] + `"`})
+	return true
+}
+
+// fragment keeps as much of the field as fits beside a cursor for the rest.
+func (f *fitter) fragment(d draft) (draft, bool) {
+	if f.value == "" || len(f.cursor.String()) > MaxCursor {
+		return d, false
+	}
+	field := rawjson.Get(d.data, f.result.Locate(f.Fragments.Field))
+	if field.Type != gjson.String {
+		return d, false
+	}
+	part := newCut(field.Raw)
+	withPart := func() draft {
+		next := f.cursor
+		next.offset += part.kept
+		data := rawjson.Splice(d.data, rawjson.Edit{Old: field, New: part.String()})
+		if data, ok := rawjson.Set(data, f.Fragments.Next, rawjson.Quote(next.String())); ok {
+			return d.with(data)
+		}
+		return d.with(data).saying(fmt.Sprintf("This is a part. For the next, call again with %s set to %s", f.Fragments.Argument, next))
+	}
+	if f.fill(f.size(withPart()), []*cut{part}); part.kept == 0 {
+		return d, false
+	}
+	return withPart(), true
+}

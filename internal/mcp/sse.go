@@ -1,0 +1,100 @@
+package mcp
+
+import "strings"
+
+// Splitter finds the ends of server-sent events in a stream that arrives in
+// arbitrary chunks. Lines may end in LF, CRLF or CR. The zero value is ready.
+type Splitter struct {
+	inLine  bool // the current line has bytes
+	inEvent bool // the current event has a line that is no comment
+	afterCR bool // an LF now would only finish a CRLF
+}
+
+// Cut returns how many bytes of chunk belong to the current event, and whether
+// the event ends there. A comment between events counts as an event of its
+// own, so that keep-alives are never held back.
+func (s *Splitter) Cut(chunk string) (n int, complete bool) {
+	if s.afterCR && chunk != "" {
+		if s.afterCR = false; chunk[0] == '\n' {
+			return 1, !s.inEvent
+		}
+	}
+	for n < len(chunk) {
+		length, ending := lineAt(chunk[n:])
+		if length > 0 {
+			s.inEvent = s.inEvent || !s.inLine && chunk[n] != ':'
+			s.inLine = true
+		}
+		if n += length + ending; ending == 0 {
+			break
+		}
+		s.afterCR = n == len(chunk) && chunk[n-1] == '\r'
+		blank := !s.inLine
+		if s.inLine = false; blank || !s.inEvent {
+			s.inEvent = false
+			return n, true
+		}
+	}
+	return n, false
+}
+
+// lineAt returns the length of the first line of s and of its ending, which is
+// 0 if the line goes on.
+func lineAt(s string) (length, ending int) {
+	// Searching window by window keeps a stream that lacks one of the two bytes linear.
+	const window = 4096
+	for ; length < len(s); length += window {
+		part := s[length:min(length+window, len(s))]
+		lf := strings.IndexByte(part, '\n')
+		if lf >= 0 {
+			part = part[:lf]
+		}
+		if cr := strings.IndexByte(part, '\r'); cr >= 0 {
+			if strings.HasPrefix(s[length+cr:], "\r\n") {
+				return length + cr, 2
+			}
+			return length + cr, 1
+		}
+		if lf >= 0 {
+			return length + lf, 1
+		}
+	}
+	return len(s), 0
+}
+
+// Event is what matters of a server-sent event. Its name does not: some clients
+// take a result under any name.
+type Event struct {
+	ID   string
+	Data string
+}
+
+// ParseEvent reads an event, or as much of one as there is.
+func ParseEvent(raw string) Event {
+	var e Event
+	data := make([]string, 0, 1)
+	for raw = strings.TrimPrefix(raw, "\uFEFF"); raw != ""; {
+		length, ending := lineAt(raw)
+		field, value, _ := strings.Cut(raw[:length], ":")
+		switch value = strings.TrimPrefix(value, " "); {
+		case field == "data":
+			data = append(data, value)
+		case field == "id" && ending > 0:
+			e.ID = value
+		}
+		raw = raw[length+ending:]
+	}
+	e.Data = strings.Join(data, "\n")
+	return e
+}
+
+// String frames the event. Data must be JSON, in which a line break is only
+// white space: it is written as a space, so that the size stays as measured.
+func (e Event) String() string {
+	id := ""
+	if e.ID != "" {
+		id = "id: " + e.ID + "\n"
+	}
+	data := strings.ReplaceAll(strings.ReplaceAll(e.Data, "\n", " "), "\r", " ")
+	return "event: message\n" + id + "data: " + data + "\n\n"
+}

@@ -1,0 +1,106 @@
+// Package conf reads YAML or JSON settings strictly. Reading never stops at a
+// mistake: it records a Problem with its position and goes on with a zero
+// value, so that one pass finds every error.
+package conf
+
+import (
+	"bytes"
+	"errors"
+	"regexp"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// Limits on a document with its aliases expanded.
+const (
+	maxNodes = 1_000_000
+	maxDepth = 100
+)
+
+// Document is one file and the problems found in it.
+type Document struct {
+	file     string
+	problems Problems
+}
+
+// Read parses a file's text. The root is absent if the text is not usable.
+func Read(file string, text []byte) (*Document, Node) {
+	d := &Document{file: file}
+	var all []yaml.Node
+	if err := yaml.Load(text, &all, yaml.WithAllDocuments()); err != nil {
+		d.syntaxError(text, err)
+		return d, Node{}
+	}
+	var root Node
+	for _, doc := range all {
+		if len(doc.Content) == 0 || doc.Content[0].ShortTag() == "!!null" {
+			continue
+		}
+		if root.Present() {
+			d.node(doc.Content[0]).Errorf("a second document starts here; put each policy in a file of its own")
+			break
+		}
+		root = d.node(doc.Content[0])
+	}
+	if !root.Present() {
+		d.problems = append(d.problems, Problem{File: file, Line: 1, Column: 1,
+			Message: "the file is empty; a policy starts with rules: [{name: calls, rate: 30/minute}]"})
+	} else if budget := maxNodes; !bounded(root.y, maxDepth, &budget) {
+		root.Errorf("the file is too large or too deep once its aliases are expanded")
+		return d, Node{}
+	}
+	return d, root
+}
+
+func bounded(n *yaml.Node, depth int, budget *int) bool {
+	if *budget--; *budget < 0 || depth < 0 {
+		return false
+	}
+	if n.Alias != nil {
+		return bounded(n.Alias, depth-1, budget)
+	}
+	for _, child := range n.Content {
+		if !bounded(child, depth-1, budget) {
+			return false
+		}
+	}
+	return true
+}
+
+// hints explain the YAML mistakes that are particular to writing policies.
+var hints = []struct {
+	line *regexp.Regexp
+	say  string
+}{
+	{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
+	{regexp.MustCompile(`(^|[\[,:-])\s*\*`), `put a pattern that begins with * in quotes, as in "*_list"`},
+	{regexp.MustCompile(`\{\w+\}`), `put text that holds {braces} in quotes`},
+	{regexp.MustCompile(`\x{00A0}`), "the line holds a no-break space; type it again with plain spaces"},
+}
+
+func (d *Document) syntaxError(text []byte, err error) {
+	p := Problem{File: d.file, Line: 1, Column: 1, Message: err.Error()}
+	if load, ok := errors.AsType[*yaml.LoadError](err); ok {
+		p.Line, p.Column, p.Message = max(load.Mark.Line, 1), max(load.Mark.Column, 1), load.Message
+		if load.Stage == yaml.ReaderStage {
+			p.Message += "; save the file as UTF-8"
+		}
+	}
+	p.Message = "not valid YAML: " + p.Message
+	if lines := bytes.Split(text, []byte("\n")); p.Line <= len(lines) {
+		for _, hint := range hints {
+			if hint.line.Match(lines[p.Line-1]) {
+				p.Message += "; " + hint.say
+				break
+			}
+		}
+	}
+	d.problems = append(d.problems, p)
+}
+
+func (d *Document) node(y *yaml.Node) Node {
+	for y.Alias != nil {
+		y = y.Alias
+	}
+	return Node{y: y, doc: d}
+}

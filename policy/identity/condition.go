@@ -1,0 +1,111 @@
+package identity
+
+import (
+	"slices"
+	"strings"
+
+	"mcplimit/policy/conf"
+)
+
+// Truth is the answer to a question that may depend on what is not known yet.
+// The lesser of two is their "and".
+type Truth int8
+
+// The answers.
+const (
+	No Truth = iota
+	Maybe
+	Yes
+)
+
+// Not negates what is certain.
+func (t Truth) Not() Truth { return Yes - t }
+
+// If turns a fact into a Truth.
+func If(fact bool) Truth {
+	if fact {
+		return Yes
+	}
+	return No
+}
+
+// Term asks that an identity has one of some values, compared as written.
+type Term struct {
+	Ref    Ref
+	Values []string
+}
+
+// Holds reports whether the caller has one of the values.
+func (t Term) Holds(c *Caller) bool {
+	return slices.ContainsFunc(c.Values(t.Ref), func(value string) bool { return slices.Contains(t.Values, value) })
+}
+
+// Condition holds when all its terms do. The empty one always holds.
+type Condition []Term
+
+// Condition reads a map such as {plan: [free, trial]}.
+func (t *Table) Condition(n conf.Node) (condition Condition) {
+	for _, e := range n.Entries() {
+		term := Term{Ref: t.Lookup(e.Key)}
+		for _, value := range e.Value.List() {
+			text := value.Text()
+			if strings.Contains(text, "*") || strings.Contains(text, ", ") {
+				value.Warnf("%q is one value and compares as written; write several as [a, b], and match part of one with an identity's pattern", text)
+			}
+			term.Values = append(term.Values, text)
+		}
+		condition = append(condition, term)
+	}
+	return condition
+}
+
+// Holds tests the condition. Terms that depend on unknown inputs are not read.
+func (condition Condition) Holds(c *Caller, unknown Inputs) Truth {
+	truth := Yes
+	for _, term := range condition {
+		if c.table.Inputs(term.Ref)&unknown != 0 {
+			truth = Maybe
+		} else if !term.Holds(c) {
+			return No
+		}
+	}
+	return truth
+}
+
+// Refs returns the identities that the condition reads.
+func (condition Condition) Refs() []Ref {
+	refs := make([]Ref, len(condition))
+	for i, term := range condition {
+		refs[i] = term.Ref
+	}
+	return refs
+}
+
+// Implies reports whether everybody who meets the condition meets other too.
+func (condition Condition) Implies(other Condition) bool {
+	return !slices.ContainsFunc(other, func(wide Term) bool {
+		return !slices.ContainsFunc(condition, func(narrow Term) bool {
+			return narrow.Ref == wide.Ref && !slices.ContainsFunc(narrow.Values, func(v string) bool { return !slices.Contains(wide.Values, v) })
+		})
+	})
+}
+
+// Contradicts reports whether nobody can meet both conditions. An identity
+// that is split, or that may be an array of scopes, roles or groups, can meet
+// two terms with different values.
+func (t *Table) Contradicts(a, b Condition) bool {
+	return slices.ContainsFunc(a, func(x Term) bool {
+		return x.Ref != None && !t.several(x.Ref) && slices.ContainsFunc(b, func(y Term) bool {
+			return x.Ref == y.Ref && !slices.ContainsFunc(x.Values, func(v string) bool { return slices.Contains(y.Values, v) })
+		})
+	})
+}
+
+// several guesses whether an identity has several values. Whether a claim is
+// an array cannot be known before a token is seen, so a plural name counts.
+func (t *Table) several(ref Ref) bool {
+	d := t.defs[ref]
+	return ref >= builtIns && strings.HasSuffix(d.name, "s") || slices.ContainsFunc(d.sources, func(s source) bool {
+		return s.split != "" || s.path.Many() || strings.HasSuffix(s.name+s.path.String(), "s") || s.other != None && t.several(s.other)
+	})
+}

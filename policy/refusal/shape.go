@@ -1,0 +1,121 @@
+package refusal
+
+import (
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"mcplimit/policy/conf"
+	"mcplimit/policy/identity"
+)
+
+// The three forms of a refusal, which are also the built-in shapes' names.
+const (
+	ToolError = "tool_error"
+	RPCError  = "rpc_error"
+	HTTP      = "http"
+)
+
+// Shape is a form and what the policy says about it. What it leaves unsaid is
+// as in the built-in shape.
+type Shape struct {
+	Form string
+	// Members names the members of a tool error's structuredContent.
+	Members []string
+
+	status, code int
+	text         template // a tool error's text, or an error's message
+	data         template // structuredContent, an error's data, or an HTTP body
+	plain        bool     // the HTTP body is text, not JSON
+	headers      []header
+}
+
+type header struct {
+	name  string
+	value template
+}
+
+// EndsSessions reports whether the shape is sent with an HTTP error status.
+func (s *Shape) EndsSessions() bool {
+	return s != nil && (s.status >= http.StatusMultipleChoices || s.Form == HTTP && s.status == 0)
+}
+
+// Shapes holds a policy's refusals by name.
+type Shapes map[string]*Shape
+
+// ReadShapes reads the policy's refusals section, and adds the built-in shapes.
+func ReadShapes(section conf.Node) Shapes {
+	shapes := Shapes{ToolError: {Form: ToolError}, RPCError: {Form: RPCError}, HTTP: {Form: HTTP}}
+	for _, e := range section.Entries() {
+		if shapes[e.Name] != nil {
+			e.Key.Errorf("%q is a built-in refusal; choose another name", e.Name)
+			continue
+		}
+		form := e.Value.Fields(ToolError, RPCError, HTTP).OneOf(e.Value, ToolError, RPCError, HTTP)
+		shapes[e.Name] = readShape(form.Name, form.Value)
+	}
+	return shapes
+}
+
+// Lookup returns the shape that a node names, or nil if the node is absent.
+func (shapes Shapes) Lookup(n conf.Node) *Shape {
+	name := n.Text()
+	if name != "" && shapes[name] == nil {
+		n.Errorf("the refusal %q is not defined; add it under refusals, or %s", name, conf.Suggest(name, slices.Sorted(maps.Keys(shapes))))
+	}
+	return shapes[name]
+}
+
+func readShape(form string, n conf.Node) *Shape {
+	s := &Shape{Form: form}
+	var f conf.Fields
+	switch form {
+	case ToolError:
+		f = n.Fields("text", "structured")
+		s.text = textTemplate(f.Get("text"))
+		for _, e := range f.Get("structured").Entries() {
+			s.Members, s.data = append(s.Members, e.Name), jsonTemplate(f.Get("structured"))
+		}
+	case RPCError:
+		f = n.Fields("code", "message", "data", "status", "headers")
+		s.text, s.data = textTemplate(f.Get("message")), jsonTemplate(f.Get("data"))
+		s.code, _ = conf.Parse(f.Get("code"), parseCode)
+	case HTTP:
+		f = n.Fields("status", "body", "headers")
+		if body := f.Get("body"); strings.HasPrefix(body.Literal(), `"`) {
+			s.data, s.plain = textTemplate(body), true
+		} else {
+			s.data = jsonTemplate(body)
+		}
+	}
+	if s.status, _ = conf.Parse(f.Get("status"), parseStatus); s.status == http.StatusNotFound {
+		f.Get("status").Warnf("MCP clients take 404 to mean that their session is gone; choose another status")
+	}
+	for _, e := range f.Get("headers").Entries() {
+		name := identity.HeaderName(e.Key)
+		if name[0] == ':' || name == "content-length" || name == "transfer-encoding" {
+			e.Key.Errorf("%q is set by the proxy; remove it", e.Name)
+		}
+		s.headers = append(s.headers, header{name, textTemplate(e.Value)})
+	}
+	return s
+}
+
+func parseCode(text string) (int, error) {
+	code, err := strconv.ParseInt(text, 10, 32)
+	if err != nil || code == 0 {
+		return 0, errors.New("write a whole number other than 0, such as 429")
+	}
+	return int(code), nil
+}
+
+func parseStatus(text string) (int, error) {
+	status, err := strconv.Atoi(text)
+	if err != nil || status < 200 || status > 599 {
+		return 0, errors.New("write an HTTP status from 200 to 599, such as 429")
+	}
+	return status, nil
+}

@@ -1,0 +1,164 @@
+// Package store is the contract between limits and the place that keeps their
+// state. Package storetest holds every implementation to it.
+package store
+
+import (
+	"errors"
+	"time"
+)
+
+// Store keeps counters, slots and idempotency records. It is safe for
+// concurrent use. It takes the time as an argument, and puts up with calls
+// that arrive slightly out of order.
+type Store interface {
+	// Admit checks everything that a call needs and then takes all of it, or
+	// nothing. It writes its findings into a. A claim is durable when Admit
+	// returns. After an error nothing has been taken.
+	Admit(now time.Time, a *Admission) error
+	// Settle ends an admitted call, and must be called at most once for it. A
+	// call with only Spend counters and no refund need not be settled. An
+	// answer is durable when Settle returns; after an error, counters and slots
+	// are settled and the claims' outcome is unknown.
+	Settle(now time.Time, a *Admission, s Settlement) error
+	// Close makes all counts durable and releases the store.
+	Close() error
+}
+
+// ErrFull is returned by Admit when there is no room for another record.
+var ErrFull = errors.New("the store for idempotency records is full")
+
+// Digest is a hash of values that the store never sees.
+type Digest = [16]byte
+
+// Key names a counter or a record.
+type Key struct {
+	// Scope names the policy, the rule, its kind and its span.
+	Scope string
+	ID    Digest
+}
+
+// Admission is one call's request to the store, and the answer.
+type Admission struct {
+	Counters []Counter
+	Claims   []Claim
+	// Dry asks only for the findings.
+	Dry bool
+
+	// Admitted is set by Admit if the call was charged.
+	Admitted bool
+}
+
+// Replay returns the claim whose stored answer stands for the call, or nil.
+func (a *Admission) Replay() *Claim {
+	for i := range a.Claims {
+		if a.Claims[i].State == Done {
+			return &a.Claims[i]
+		}
+	}
+	return nil
+}
+
+// Kind says what a counter counts.
+type Kind uint8
+
+// The kinds of counter.
+const (
+	Spend  Kind = iota // cost within a Window
+	Slot               // running calls; a replay takes none
+	Repeat             // identical calls with identical results within a Window
+)
+
+// Counter is one limit on a call. The counters of a call have different keys.
+type Counter struct {
+	Key    Key
+	Kind   Kind
+	Window Window
+	Limit  int64
+	Cost   int64 // at least 1
+	// Ahead is the cost of the waiters whose turn comes before this call's.
+	Ahead int64
+	// Shadow makes the counter unable to refuse. It is charged when the call is
+	// admitted and it would not have refused.
+	Shadow bool
+	// Refund returns the cost if the call is settled as Failed.
+	Refund bool
+	// Linger keeps a Slot this long after the call is settled as Abandoned.
+	Linger time.Duration
+	// Prompt, if it has Calls, makes only the first call of each prompt count.
+	Prompt Prompt
+	// Call tells the calls of a Repeat apart.
+	Call Digest
+
+	Reading
+}
+
+// Prompt groups up to Calls admitted calls, each at most Gap after the last.
+type Prompt struct {
+	ID    Digest
+	Calls int64
+	Gap   time.Duration
+}
+
+// Reading is what Admit found in a counter.
+type Reading struct {
+	Refused bool
+	// Used includes this call if it was charged.
+	Used int64
+	// Wait is the time until a refused call would pass. It is 0 if the call
+	// never can. For a Slot it is only when a lingering one comes back, if any.
+	Wait time.Duration
+	// Reset is the time until the oldest of what is used comes back.
+	Reset time.Duration
+	// Overflow is set if the rule has too many keys, and the counter that its
+	// newcomers share stood in.
+	Overflow bool
+	// Charged is set if the cost was taken. Receipt is then the store's note of it.
+	Charged bool
+	Receipt int64
+}
+
+// Forever is the Keep of a record that never expires.
+const Forever time.Duration = -1
+
+// Claim asks for the right to run a change once.
+type Claim struct {
+	Key       Key
+	Arguments Digest
+	Keep      time.Duration
+
+	// State and, for Done, Answer are set by Admit.
+	State  State
+	Answer string
+}
+
+// State is what is known of a change.
+type State uint8
+
+// The states. A call is admitted only if all its claims are Fresh or Done.
+const (
+	Fresh    State = iota // it has not been tried
+	Done                  // it ran; Answer is "" if that was too large to keep
+	Running               // another call is making it
+	Unknown               // it was started and never seen to end
+	Conflict              // the key was used with other arguments
+)
+
+// Outcome is how a call ended.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Succeeded Outcome = iota // a key keeps the answer
+	Failed                   // the server says that it did not work: refund, and free the key
+	Broken                   // the server failed, perhaps halfway: refund, but the key is Unknown
+	Deferred                 // the caller is to send it again: free the key
+	Abandoned                // no answer was seen: slots linger, and the key is Unknown
+)
+
+// Settlement ends a call.
+type Settlement struct {
+	Outcome Outcome
+	Answer  string
+	// Result tells the results of a Repeat apart. Zero leaves the count as it is.
+	Result Digest
+}
