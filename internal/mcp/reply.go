@@ -82,7 +82,7 @@ func (r *Reply) TaskResult() (rawjson.Path, string) {
 	if strings.HasPrefix(r.Method, "notifications/tasks") {
 		holder, id, state = "params", rawjson.Member(r.Params, "taskId"), r.Params
 	}
-	if !id.Exists() || !rawjson.Member(state, "result").IsObject() {
+	if !id.Exists() || r.IsToolResult() || !rawjson.Member(state, "result").IsObject() {
 		return nil, ""
 	}
 	return rawjson.Path{holder, "result"}, id.Str

@@ -18,7 +18,7 @@ type Store interface {
 	// Settle ends an admitted call, and must be called at most once for it. A
 	// call with only Spend counters and no refund need not be settled. An
 	// answer is durable when Settle returns; after an error, counters and slots
-	// are settled and the claims' outcome is unknown.
+	// are settled and the claims' outcome is unknown. Settle does not change a.
 	Settle(now time.Time, a *Admission, s Settlement) error
 	// Close makes all counts durable and releases the store.
 	Close() error

@@ -195,7 +195,6 @@ func (cs *counters) settle(now time.Time, a *store.Admission, s store.Settlement
 		switch c.Kind {
 		case store.Spend:
 			t.refund(c.Receipt, c.Cost, c.Window.Grain())
-			c.Used, c.Reset, c.Charged = max(c.Used-c.Cost, 0), t.until(at, 1), false
 			if undo && c.Prompt.Calls > 0 {
 				cs.writeLocked(promptKey(c), false, true).clear()
 			}

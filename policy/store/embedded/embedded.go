@@ -23,13 +23,19 @@ const (
 	sweepEvery = 30 * time.Second
 )
 
+// The defaults of Options.
+const (
+	DefaultMaxKeys        = 1_000_000
+	DefaultMaxRecordBytes = 1 << 30
+)
+
 // Options configure a Store. Zero values take the defaults.
 type Options struct {
 	// Dir holds the files. Without it everything stays in memory.
 	Dir string
-	// MaxKeys is the most counters of one rule; 1,000,000 by default.
+	// MaxKeys is the most counters of one rule.
 	MaxKeys int
-	// MaxRecordBytes is the size at which new idempotency keys are refused; 1 GiB by default.
+	// MaxRecordBytes is the size at which new idempotency keys are refused.
 	MaxRecordBytes int64
 }
 
@@ -44,11 +50,11 @@ type Store struct {
 func Open(o Options) (*Store, error) {
 	s := &Store{
 		counters: counters{
-			maxKeys: cmp.Or(o.MaxKeys, 1_000_000), epoch: time.Now(), durable: o.Dir != "",
+			maxKeys: cmp.Or(o.MaxKeys, DefaultMaxKeys), epoch: time.Now(), durable: o.Dir != "",
 			scopes: map[string]map[store.Digest]*tally{},
 		},
 		claims: claims{
-			maxBytes: cmp.Or(o.MaxRecordBytes, 1<<30), running: map[store.Key]store.Digest{},
+			maxBytes: cmp.Or(o.MaxRecordBytes, DefaultMaxRecordBytes), running: map[store.Key]store.Digest{},
 			records: &memoryRecords{records: map[store.Key][]byte{}},
 		},
 	}

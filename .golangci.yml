@@ -1,0 +1,70 @@
+version: "2"
+linters:
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - gocognit
+    - gocritic
+    - gosec
+    - intrange
+    - misspell
+    - modernize
+    - nilerr
+    - noctx
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - usetesting
+  settings:
+    gocognit:
+      min-complexity: 30
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    # Imports point one way: cmd -> extproc -> exchange -> policy -> rule -> store, mcp.
+    depguard:
+      rules:
+        protobufs:
+          files: ["!**/extproc/**", "!**/e2e/**"]
+          deny:
+            - {pkg: github.com/envoyproxy, desc: only extproc speaks Envoy's protocol}
+        sdk:
+          files: ["!**/internal/demo/**", "!**/e2e/**", "!$test"]
+          deny:
+            - {pkg: github.com/modelcontextprotocol, desc: the SDK is for the demo and the tests}
+        exchange:
+          files: ["**/policy/**"]
+          deny:
+            - {pkg: mcplimit/extproc, desc: limits know nothing of the transport}
+            - {pkg: mcplimit/envoy, desc: limits know nothing of the proxy}
+            - {pkg: google.golang.org/grpc, desc: limits know nothing of the transport}
+        policy:
+          files: ["**/policy/**", "!**/policy/exchange/**"]
+          deny:
+            - {pkg: mcplimit/policy/exchange, desc: a policy does not know how it is enforced}
+        contract:
+          files: ["**/policy/**", "**/extproc/**", "!**/policy/store/**", "!$test"]
+          deny:
+            - {pkg: mcplimit/policy/store/embedded, desc: use the store's contract}
+        rule:
+          files: ["**/policy/rule/**", "**/policy/refusal/**", "**/policy/identity/**", "**/policy/conf/**"]
+          deny:
+            - {pkg: mcplimit/policy$, desc: the parts of a policy do not import the whole}
+        store:
+          files: ["**/policy/store/**"]
+          list-mode: lax
+          allow: [mcplimit/policy/store]
+          deny:
+            - {pkg: mcplimit/, desc: a store knows nothing of policies or MCP}
+        protocol:
+          files: ["**/internal/mcp/**", "**/internal/rawjson/**", "**/internal/fit/**", "**/internal/catalog/**"]
+          deny:
+            - {pkg: mcplimit/policy, desc: these packages know the protocol and no policy}
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt]

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"mcplimit/internal/service"
+	"mcplimit/policy/conf"
+	"mcplimit/policy/exchange"
+	"mcplimit/policy/store/embedded"
+)
+
+type serveCommand struct {
+	Policy     []string      `placeholder:"FILE_OR_DIR" help:"A policy file, or a directory of them. Repeatable. Reloaded on change and on SIGHUP."`
+	Listen     string        `default:"127.0.0.1:9002" help:"Where Envoy connects: HOST:PORT or unix:PATH."`
+	Admin      string        `default:"127.0.0.1:9003" help:"Where /metrics, /healthz and /readyz are served."`
+	AdminToken string        `help:"Lets other machines call sync."`
+	Store      string        `placeholder:"DIR" help:"A directory for counts and idempotency records, or \"memory\". Default: mcplimit in the user's state directory."`
+	CaptureDir string        `placeholder:"DIR" help:"Where captures go. Default: captures in the store's directory."`
+	Drain      time.Duration `default:"10s" help:"How long running calls get to finish at shutdown."`
+	LogLevel   slog.Level    `default:"info" help:"debug, info, warn or error. Refusals are logged at info."`
+
+	TLSCert     string `group:"TLS on the gRPC port" placeholder:"FILE" help:"The certificate, in PEM."`
+	TLSKey      string `group:"TLS on the gRPC port" placeholder:"FILE" help:"Its key."`
+	TLSClientCA string `group:"TLS on the gRPC port" name:"tls-client-ca" placeholder:"FILE" help:"Admit only clients with a certificate from this CA."`
+
+	MaxBody       size  `group:"Built-in limits" default:"${body}" help:"A request body."`
+	MaxDepth      count `group:"Built-in limits" default:"${depth}" help:"The nesting of a request's JSON."`
+	MaxResult     size  `group:"Built-in limits" default:"${result}" help:"One result that is held to be checked."`
+	MaxHeld       size  `group:"Built-in limits" default:"${held}" help:"All held results together."`
+	MaxWaiters    count `group:"Built-in limits" default:"${waiters}" help:"Calls waiting for one counter."`
+	MaxKeys       count `group:"Built-in limits" default:"${keys}" help:"Counters of one rule; further callers share one."`
+	MaxRecords    size  `group:"Built-in limits" default:"${records}" help:"Idempotency records; further keys are refused."`
+	MaxToolLabels count `group:"Built-in limits" default:"${labels}" help:"Tool names as metric labels; further ones are \"other\"."`
+	MaxInline     count `group:"Built-in limits" default:"${inline}" help:"Policies from Envoy's config that are kept compiled."`
+}
+
+func builtInDefaults() kong.Vars {
+	limits := exchange.DefaultLimits()
+	mebibytes := func(n int64) string { return strconv.FormatInt(n>>20, 10) + "MiB" }
+	return kong.Vars{
+		"body": mebibytes(limits.MaxBody), "result": mebibytes(int64(limits.MaxResult)), "held": mebibytes(limits.MaxHeld),
+		"depth": strconv.Itoa(limits.MaxDepth), "waiters": strconv.Itoa(limits.MaxWaiters),
+		"keys": strconv.Itoa(embedded.DefaultMaxKeys), "records": mebibytes(embedded.DefaultMaxRecordBytes),
+		"labels": strconv.Itoa(service.DefaultMaxToolLabels), "inline": strconv.Itoa(service.DefaultMaxInline),
+	}
+}
+
+// size and count are flags that are written as in a policy, and are above zero.
+type (
+	size  int64
+	count int64
+)
+
+func (s *size) UnmarshalText(text []byte) error { return positive((*int64)(s), conf.ParseSize, text) }
+
+func (c *count) UnmarshalText(text []byte) error { return positive((*int64)(c), conf.ParseCount, text) }
+
+func positive(value *int64, parse func(string) (int64, error), text []byte) (err error) {
+	if *value, err = parse(string(text)); err == nil && *value == 0 {
+		return errors.New("it must be more than 0")
+	}
+	return err
+}
+
+func (c *serveCommand) Run(ctx context.Context) error {
+	// The collector runs when the heap has doubled. This block, which is never
+	// touched and so takes no memory, keeps it from running every few thousand
+	// calls while the heap is small, and unlike GOGC costs no more when it is large.
+	ballast := make([]byte, 24<<20)
+	defer runtime.KeepAlive(ballast)
+
+	reload := make(chan os.Signal, 1)
+	signal.Notify(reload, syscall.SIGHUP)
+	config, err := c.config()
+	if err != nil {
+		return wrongCall{err}
+	}
+	s, err := service.Open(ctx, config)
+	if err != nil {
+		return err
+	}
+	return s.Run(ctx, reload)
+}
+
+func (c *serveCommand) config() (service.Config, error) {
+	config := service.Config{
+		Policies: c.Policy, Listen: c.Listen, Admin: c.Admin, AdminToken: c.AdminToken, Drain: c.Drain,
+		TLS:   service.TLS{Cert: c.TLSCert, Key: c.TLSKey, ClientCA: c.TLSClientCA},
+		Store: embedded.Options{Dir: cmp.Or(c.Store, stateDir()), MaxKeys: int(c.MaxKeys), MaxRecordBytes: int64(c.MaxRecords)},
+		Limits: exchange.Limits{
+			MaxBody: int64(c.MaxBody), MaxDepth: int(c.MaxDepth), MaxResult: int(c.MaxResult), MaxHeld: int64(c.MaxHeld), MaxWaiters: int(c.MaxWaiters),
+		},
+		MaxToolLabels: int(c.MaxToolLabels), MaxInline: int(c.MaxInline),
+		Log: slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel})),
+	}
+	files := config.Store.Dir
+	switch scheme, _, isURL := strings.Cut(c.Store, "://"); {
+	case isURL: // the rest may hold a password
+		return config, fmt.Errorf(`--store: this release has no %s store; give a directory, or "memory"`, scheme)
+	case c.Store == "memory":
+		config.Store.Dir, files = "", cmp.Or(stateDir(), ".")
+	case files == "":
+		return config, errors.New(`there is no home directory to keep counts in; give --store a directory, or "memory"`)
+	}
+	config.CaptureDir = cmp.Or(c.CaptureDir, filepath.Join(files, "captures"))
+	return config, nil
+}
+
+// stateDir returns the default place for stored data, or "" if there is none.
+func stateDir() string {
+	if dir := os.Getenv("XDG_STATE_HOME"); dir != "" {
+		return filepath.Join(dir, "mcplimit")
+	}
+	if home, err := os.UserHomeDir(); err == nil {
+		return filepath.Join(home, ".local", "state", "mcplimit")
+	}
+	return ""
+}

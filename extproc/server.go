@@ -1,0 +1,64 @@
+// Package extproc speaks Envoy's external processing protocol: it turns Envoy's
+// messages into the events of an exchange, and the exchange's steps into replies.
+package extproc
+
+import (
+	"math"
+	"time"
+
+	procv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
+	protocodec "google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/mem"
+
+	"mcplimit/internal/rawjson"
+	"mcplimit/policy"
+	"mcplimit/policy/exchange"
+)
+
+// ServiceName is the gRPC service that Envoy calls, as health checks name it.
+const ServiceName = "envoy.service.ext_proc.v3.ExternalProcessor"
+
+// PolicyKey is the gRPC metadata entry that picks a request's policy.
+const PolicyKey = "mcplimit-policy"
+
+// NewServer returns a gRPC server that has the filter registered.
+func NewServer(engine *exchange.Engine, policies *policy.Set, options ...grpc.ServerOption) *grpc.Server {
+	const transportBuffer = 256 << 10
+	server := grpc.NewServer(append(options,
+		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(protocodec.Name)}),
+		// Workers keep their grown stacks. A stream that finds none free gets a new goroutine.
+		grpc.NumStreamWorkers(256),
+		// Fixed windows spare the pings that would size them.
+		grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(16<<20),
+		grpc.ReadBufferSize(transportBuffer), grpc.WriteBufferSize(transportBuffer),
+		// Envoy's buffer limit bounds a message. Refusing one here would turn a 413 into a 500.
+		grpc.MaxRecvMsgSize(math.MaxInt32),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 100 * time.Millisecond, PermitWithoutStream: true}),
+		// A proxy that vanishes without closing its connection must not keep its slots.
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 20 * time.Second}),
+		grpc.WaitForHandlers(true),
+	)...)
+	procv3.RegisterExternalProcessorServer(server, &filter{engine: engine, policies: policies})
+	return server
+}
+
+type filter struct {
+	procv3.UnimplementedExternalProcessorServer
+	engine   *exchange.Engine
+	policies *policy.Set
+}
+
+// codec leaves Envoy's messages undecoded, and treats all others as usual.
+type codec struct{ encoding.CodecV2 }
+
+// Unmarshal implements encoding.CodecV2.
+func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
+	if m, ok := v.(*message); ok {
+		m.read(wire(rawjson.String(data.Materialize())))
+		return nil
+	}
+	return c.CodecV2.Unmarshal(data, v)
+}

@@ -1,0 +1,88 @@
+// Package admin serves the admin port, and calls it for the command line.
+package admin
+
+import (
+	"context"
+	"crypto/subtle"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// Server is what the admin port shows and controls.
+type Server struct {
+	Metrics prometheus.Gatherer
+	Ready   func() bool
+	// Sync drops the kept tool lists of a policy, or of all, and counts them.
+	Sync func(policy string) int
+	// Token lets other machines make the calls that change state.
+	Token string
+}
+
+type syncResult struct {
+	Dropped int `json:"dropped"`
+}
+
+// Handler returns the port's routes.
+func (s *Server) Handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !s.Ready() {
+			http.Error(w, "shutting down", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n")
+	})
+	mux.HandleFunc("POST /sync", func(w http.ResponseWriter, r *http.Request) {
+		if !s.authorized(r) {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			http.Error(w, "from another machine this needs the token that serve was given as --admin-token", http.StatusUnauthorized)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(syncResult{s.Sync(r.URL.Query().Get("policy"))}) // fails only if the client has gone
+	})
+	// A web page must not be able to use the browser's place on loopback.
+	return http.NewCrossOriginProtection().Handler(mux)
+}
+
+// authorized trusts only the usual loopback addresses: an Istio sidecar
+// forwards other machines' requests from 127.0.0.6.
+func (s *Server) authorized(r *http.Request) bool {
+	peer, _ := netip.ParseAddrPort(r.RemoteAddr)
+	if ip := peer.Addr().Unmap(); ip == netip.IPv6Loopback() || ip == netip.AddrFrom4([4]byte{127, 0, 0, 1}) {
+		return true
+	}
+	return s.Token != "" && subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+s.Token)) == 1
+}
+
+// Sync asks the admin port at addr to drop kept tool lists, and returns how many it had.
+func Sync(ctx context.Context, addr, token, policy string) (int, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+strings.TrimPrefix(addr, "http://")+"/sync?policy="+url.QueryEscape(policy), nil)
+	if err != nil {
+		return 0, err
+	}
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return 0, fmt.Errorf("is mcplimit serve running, with its admin port at %s? %w", addr, err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, 1024))
+	var result syncResult
+	if err != nil || response.StatusCode != http.StatusOK || json.Unmarshal(body, &result) != nil {
+		return 0, fmt.Errorf("%s answered %s: %q", addr, response.Status, strings.TrimSpace(string(body)))
+	}
+	return result.Dropped, nil
+}

@@ -1,0 +1,48 @@
+package exchange
+
+import (
+	"log/slog"
+	"sync/atomic"
+
+	"mcplimit/internal/capture"
+	"mcplimit/internal/catalog"
+	"mcplimit/internal/metrics"
+	"mcplimit/policy/store"
+)
+
+// Limits are the built-in limits, which hold whatever a policy says.
+type Limits struct {
+	MaxBody    int64 // bytes of a request body
+	MaxDepth   int   // nesting of a request's JSON
+	MaxResult  int   // bytes of one held result
+	MaxHeld    int64 // bytes of all held results
+	MaxWaiters int   // for one counter
+}
+
+// DefaultLimits returns the limits that the flags default to.
+func DefaultLimits() Limits {
+	return Limits{MaxBody: 16 << 20, MaxDepth: 256, MaxResult: 16 << 20, MaxHeld: 256 << 20, MaxWaiters: 1000}
+}
+
+// Headroom is how far past its limit a request body is still read to the end,
+// so that the refusal can carry the request's id, which some clients put last.
+const Headroom = 1 << 20
+
+// Engine is what the exchanges of a process share. Set its exported fields and
+// do not change them; it is then safe for concurrent use.
+type Engine struct {
+	Store    store.Store
+	Limits   Limits
+	Metrics  *metrics.Metrics
+	Log      *slog.Logger
+	Captures *capture.Writer
+
+	lines  lines
+	ledger ledger
+	lists  catalog.Copies
+	held   atomic.Int64
+	logged throttle
+}
+
+// Sync drops the kept tool lists of one policy, or of all if it is "", and counts them.
+func (e *Engine) Sync(policy string) int { return e.lists.Drop(policy) }

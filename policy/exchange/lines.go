@@ -1,0 +1,131 @@
+package exchange
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"mcplimit/policy/store"
+)
+
+// lines holds the calls that wait for a counter, in order of arrival. A waiter
+// stands in one line at a time, that of the counter which keeps it waiting, so
+// it is in nobody's way at any other.
+type lines struct {
+	size     atomic.Int64 // lets calls skip the lock while nobody waits
+	arrivals atomic.Uint64
+
+	mu    sync.Mutex
+	byKey map[store.Key][]*waiter
+}
+
+type waiter struct {
+	arrival uint64
+	since   time.Time
+	rule    string
+	wake    func()
+	key     store.Key // of its line; zero if it stands in none
+	cost    int64
+}
+
+// countAhead tells each counter the cost of those who wait for it and arrived
+// before w, which is nil for a call that has not waited.
+func (ls *lines) countAhead(counters []store.Counter, w *waiter) {
+	if w == nil && ls.size.Load() == 0 {
+		return
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for i := range counters {
+		c := &counters[i]
+		c.Ahead = 0
+		for _, other := range ls.byKey[c.Key] {
+			if w != nil && other.arrival >= w.arrival {
+				break
+			}
+			c.Ahead += other.cost
+		}
+	}
+}
+
+// join moves w to a counter's line, unless that is full.
+func (ls *lines) join(w *waiter, c *store.Counter, most int) bool {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.leaveLocked(w)
+	line := ls.byKey[c.Key]
+	if len(line) >= most {
+		return false
+	}
+	if ls.byKey == nil {
+		ls.byKey = map[store.Key][]*waiter{}
+	}
+	w.key, w.cost = c.Key, c.Cost
+	i, _ := slices.BinarySearchFunc(line, w, byArrival)
+	ls.byKey[c.Key] = slices.Insert(line, i, w)
+	ls.size.Add(1)
+	return true
+}
+
+func byArrival(a, b *waiter) int { return cmp.Compare(a.arrival, b.arrival) }
+
+func (ls *lines) leave(w *waiter) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.leaveLocked(w)
+}
+
+// leaveLocked takes w out of its line and lets the first of the others look again.
+func (ls *lines) leaveLocked(w *waiter) {
+	line := ls.byKey[w.key]
+	i, found := slices.BinarySearchFunc(line, w, byArrival)
+	if !found {
+		return
+	}
+	ls.size.Add(-1)
+	if line = slices.Delete(line, i, i+1); len(line) == 0 {
+		delete(ls.byKey, w.key)
+	} else {
+		ls.byKey[w.key] = line
+		line[0].wake()
+	}
+	w.key = store.Key{}
+}
+
+// nudge lets the first waiter for each counter look again.
+func (ls *lines) nudge(counters []store.Counter) {
+	if ls.size.Load() == 0 {
+		return
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for i := range counters {
+		if line := ls.byKey[counters[i].Key]; len(line) > 0 {
+			line[0].wake()
+		}
+	}
+}
+
+// joinLine makes the call wait for the plan's counter i. ok is false if the line is full.
+func (x *Exchange) joinLine(now time.Time, i int) (moved, ok bool) {
+	c := &x.plan.Admission.Counters[i]
+	if x.waiter == nil {
+		x.waiter = &waiter{arrival: x.engine.lines.arrivals.Add(1), since: now, wake: x.link.Wake}
+		x.engine.Metrics.Waiters.Inc()
+	}
+	if x.phase, x.waiter.rule = waiting, x.plan.Counters[i].Rule; x.waiter.key == c.Key {
+		return false, true
+	}
+	return true, x.engine.lines.join(x.waiter, c, x.engine.Limits.MaxWaiters)
+}
+
+func (x *Exchange) leaveLine(now time.Time) {
+	if w := x.waiter; w != nil {
+		x.waiter = nil
+		x.engine.lines.leave(w)
+		x.engine.Metrics.Waiters.Dec()
+		x.engine.Metrics.WaitSeconds.WithLabelValues(x.request.Policy.Name, w.rule).Observe(now.Sub(w.since).Seconds())
+	}
+}

@@ -1,0 +1,65 @@
+package exchange
+
+import (
+	"strings"
+	"time"
+
+	"mcplimit/internal/catalog"
+	"mcplimit/internal/mcp"
+	"mcplimit/internal/rawjson"
+	"mcplimit/policy/identity"
+)
+
+// editList makes a tools/list response this caller's.
+func (x *Exchange) editList(now time.Time, message string) (string, error) {
+	p := x.request.Policy
+	return catalog.Rewrite(message, catalog.Options{
+		MaxName: p.Catalog.MaxName, TTL: p.Catalog.TTL, Private: p.PrivateList,
+		TooLong: func(name string) {
+			if x.engine.logged.allow(now) {
+				x.engine.Log.Warn("a tool is left out of the list: its name is longer than max_name", "policy", p.Name, "tool", rawjson.Clip(name))
+			}
+		},
+	}, x.request.Lister())
+}
+
+func (x *Exchange) keepsLists() bool {
+	message := &x.request.Request
+	return x.request.Policy.Catalog.Every > 0 && message.Method == mcp.ToolsList && message.ID != ""
+}
+
+// listKey names all that a server's list may depend on. Credentials that the
+// policy does not read count too, since the server may.
+func (x *Exchange) listKey() catalog.CopyKey {
+	q := &x.request
+	who := q.Who()
+	_, query, _ := strings.Cut(q.Headers.Get(":path"), "?")
+	parts := []string{
+		string(who[:]), q.Headers.Get(":authority"), q.Endpoint, query, q.Request.Version(q.Headers),
+		rawjson.Member(q.Request.Params, "cursor").Raw,
+	}
+	for _, h := range q.Headers {
+		if h.Name != "mcp-session-id" && identity.LooksSecret(h.Name) {
+			parts = append(parts, h.Name, h.Value)
+		}
+	}
+	return catalog.CopyKey{Policy: q.Policy.Name, Request: identity.Sum(parts...)}
+}
+
+// keptList returns the kept copy that answers this request, or "".
+func (x *Exchange) keptList(now time.Time) (result string) {
+	if x.keepsLists() {
+		result, x.listed = x.engine.lists.Get(now, x.listKey())
+	}
+	return result
+}
+
+// keepList keeps the list that the server has sent, as it sent it.
+func (x *Exchange) keepList(now time.Time, m *mcp.Reply) {
+	if !x.keepsLists() || x.outcome.decision == cached || !m.IsToolList() || rawjson.Check(m.Raw, DefaultLimits().MaxDepth) != nil {
+		return
+	}
+	c := &x.request.Policy.Catalog
+	asked := min(rawjson.Member(m.Result, "ttlMs").Num, float64(c.AtMost.Milliseconds()))
+	x.engine.lists.Put(x.listKey(), x.listed, m.Result.Raw, now.Add(max(c.Every, time.Duration(max(asked, 0))*time.Millisecond)))
+}

@@ -1,0 +1,101 @@
+package exchange
+
+import (
+	"strconv"
+	"time"
+
+	"mcplimit/internal/mcp"
+	"mcplimit/internal/rawjson"
+	"mcplimit/policy"
+	"mcplimit/policy/refusal"
+	"mcplimit/policy/store"
+)
+
+// gauge is the counter that a report describes. Its rule is "" if there is none.
+type gauge struct {
+	rule             string
+	limit, remaining int64
+	reset            time.Time
+	window           time.Duration
+}
+
+func (x *Exchange) reports() bool {
+	r := &x.request.Policy.Report
+	return r.Headers != "" || r.InResults()
+}
+
+// readGauge picks, from what the store has just said, the counter with the least left.
+func (x *Exchange) readGauge(now time.Time) (g gauge) {
+	if !x.reports() {
+		return g
+	}
+	for i, l := range x.plan.Counters {
+		if !l.Spends() {
+			continue
+		}
+		c := &x.plan.Admission.Counters[i]
+		other := gauge{l.Rule, c.Limit, max(c.Limit-c.Used, 0), now.Add(c.Reset), c.Window.Length(now)}
+		if g.rule == "" || other.remaining < g.remaining || other.remaining == g.remaining && other.reset.After(g.reset) {
+			g = other
+		}
+	}
+	return g
+}
+
+// peek reads the gauge without charging anything.
+func (x *Exchange) peek(now time.Time) {
+	if !x.reports() {
+		return
+	}
+	dry := store.Admission{Counters: x.plan.Admission.Counters, Dry: true}
+	if err := x.engine.Store.Admit(now, &dry); err != nil {
+		x.engine.storeError(now, err)
+		return
+	}
+	x.terms.gauge = x.readGauge(now)
+}
+
+func (x *Exchange) reportHeaders(now time.Time) mcp.Headers {
+	g := &x.terms.gauge
+	switch reset, window := refusal.Seconds(g.reset.Sub(now)), refusal.Seconds(g.window); {
+	case g.rule == "":
+	case x.request.Policy.Report.Headers == policy.Draft06:
+		return refusal.Draft06(g.limit, g.remaining, reset, window)
+	case x.request.Policy.Report.Headers == policy.Draft10:
+		return refusal.Draft10(g.rule, g.limit, g.remaining, reset, window)
+	}
+	return nil
+}
+
+// report writes a gauge into a tool result. The text of a refusal of ours stays as it is.
+func (x *Exchange) report(now time.Time, message string, g gauge, ours bool) string {
+	paths, at := &x.request.Policy.Report, rawjson.Path{"result"}
+	if g.rule == "" || !paths.InResults() {
+		return message
+	}
+	value := `{"limit":` + strconv.FormatInt(g.limit, 10) + `,"remaining":` + strconv.FormatInt(g.remaining, 10) +
+		`,"reset":` + strconv.FormatInt(refusal.Seconds(g.reset.Sub(now)), 10) + `}`
+	for _, path := range paths.Meta {
+		message, _ = rawjson.Set(message, at.Join(path...), value)
+	}
+	if len(paths.Data) == 0 {
+		return message
+	}
+	if ours {
+		if at = at.Join("structuredContent"); rawjson.Get(message, at).IsObject() {
+			for _, path := range paths.Data {
+				message, _ = rawjson.Set(message, at.Join(path...), value)
+			}
+		}
+		return message
+	}
+	result := mcp.OpenResult(message, at)
+	if result == nil || result.Data[0] != '{' {
+		return message
+	}
+	data := result.Data
+	for _, path := range paths.Data {
+		data, _ = rawjson.Set(data, path, value)
+	}
+	return result.Render(data, "")
+}

@@ -1,0 +1,192 @@
+package exchange
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"mcplimit/internal/mcp"
+	"mcplimit/internal/rawjson"
+	"mcplimit/policy/refusal"
+	"mcplimit/policy/rule"
+)
+
+// RequestHeaders is the first event. end is set if no body follows.
+func (x *Exchange) RequestHeaders(now time.Time, end bool) Step {
+	if end || !x.request.NeedsBody() {
+		return x.judge(now)
+	}
+	if x.link.NoBody != "" {
+		return x.reject(now, Misconfigured(x.link.NoBody))
+	}
+	if x.ceiling, x.maxBody = x.request.BodyCeiling(); x.maxBody > x.engine.Limits.MaxBody {
+		x.ceiling, x.maxBody = nil, x.engine.Limits.MaxBody
+	}
+	if length := x.declaredLength(); length > x.maxBody+Headroom {
+		return x.reject(now, x.oversize(length))
+	}
+	return Step{Do: ReadBody}
+}
+
+func (x *Exchange) declaredLength() int64 {
+	length, _ := strconv.ParseInt(x.request.Headers.Get("content-length"), 10, 64) // 0 if there is none
+	return length
+}
+
+// RequestBody takes the next part of the body, until the request is forwarded or answered.
+func (x *Exchange) RequestBody(now time.Time, chunk string, end bool) Step {
+	x.body.add(chunk)
+	size := int64(x.body.size)
+	if x.phase != reading { // it was judged by its headers, and waits for its turn
+		if size > x.engine.Limits.MaxBody {
+			return x.refuse(now, bodyTooLarge(x.engine.Limits.MaxBody, size))
+		}
+		return Step{}
+	}
+	if !end && size <= x.maxBody+Headroom {
+		return Step{}
+	}
+	x.request.Body = x.body.take()
+	if size <= x.maxBody {
+		return x.judge(now)
+	}
+	if x.request.Endpoint != "" {
+		x.request.Request.ID = mcp.GuessID(x.request.Body, x.request.Body)
+		if end && size <= x.engine.Limits.MaxBody {
+			_, _ = x.parse() // only so that the refusal knows the id and the tool
+		}
+	}
+	return x.reject(now, x.oversize(size))
+}
+
+func (x *Exchange) oversize(size int64) *refusal.Facts {
+	if x.ceiling != nil {
+		return x.ceiling.BodyTooLarge(x.maxBody, size)
+	}
+	return bodyTooLarge(x.maxBody, size)
+}
+
+// reject refuses a request that cannot be judged or, in shadow, lets it pass uncounted.
+func (x *Exchange) reject(now time.Time, f *refusal.Facts) Step {
+	if f.Shadow = x.request.Policy.Shadow; !f.Shadow {
+		return x.refuse(now, f)
+	}
+	x.note(now, f)
+	x.plan, x.needs = rule.Plan{}, needs{}
+	return x.forward(now)
+}
+
+// parse reads the request's message. A batch is left with none, so that only
+// the rules that cover every request apply to it; its cancellations are returned.
+func (x *Exchange) parse() (cancels []mcp.Request, err error) {
+	q := &x.request
+	method := q.Headers.Get(":method")
+	switch {
+	case q.Endpoint == "":
+		return nil, nil
+	case q.Body == "" && (method == http.MethodGet || method == http.MethodDelete):
+		q.Request.Method = method
+		return nil, nil
+	case q.Body == "" && method != http.MethodPost:
+		return nil, nil
+	}
+	if err := cmp.Or(q.Headers.CheckEncoding(), rawjson.Check(q.Body, x.engine.Limits.MaxDepth)); err != nil {
+		return nil, err
+	}
+	root := gjson.Parse(q.Body)
+	if !root.IsArray() {
+		if q.Request, err = mcp.ParseRequest(root); err != nil {
+			return nil, err
+		}
+		return nil, q.Headers.CheckRouting(&q.Request)
+	}
+	for element := range root.Values() {
+		message, err := mcp.ParseRequest(element)
+		if err == nil && x.needsOwnRequest(message) {
+			err = errors.New("a batch holds a message that limits apply to; send each in a request of its own")
+		}
+		if err != nil {
+			return nil, err
+		}
+		if message.Method == mcp.Cancelled {
+			cancels = append(cancels, message)
+		}
+	}
+	return cancels, nil
+}
+
+// needsOwnRequest reports whether anything would have to be done for one message of a batch.
+func (x *Exchange) needsOwnRequest(message mcp.Request) bool {
+	p := x.request.Policy
+	if key, ok := x.callKey(message.ID); ok && x.engine.ledger.pending(key) {
+		return true
+	}
+	return x.request.Covers(message) || p.EditsList && message.Method == mcp.ToolsList ||
+		p.Ceiling != nil && carriesOthers(message.Method) || p.Capture.Max > 0 && message.Method == mcp.ToolsCall
+}
+
+// judge decides on a request that has been read.
+func (x *Exchange) judge(now time.Time) Step {
+	cancels, err := x.parse()
+	if err == nil {
+		err = x.request.Plan(&x.plan)
+	}
+	if err != nil {
+		return x.reject(now, malformed(err))
+	}
+	x.countMatches(now)
+	if step, ok := x.refuseAtOnce(now); ok {
+		return step
+	}
+	slices.SortFunc(x.plan.Timeouts, func(a, b rule.Timeout) int { return cmp.Compare(a.After, b.After) })
+	x.assess()
+	if cause := x.unmet(); cause != "" {
+		return x.reject(now, Misconfigured(cause))
+	}
+	if !x.enter() {
+		return x.refuse(now, malformed(errors.New("a request with this id is still running in this session")))
+	}
+	x.cancel(now, &x.request.Request)
+	for i := range cancels {
+		x.cancel(now, &cancels[i])
+	}
+	return x.admit(now)
+}
+
+// refuseAtOnce acts on the refusals that needed no state.
+func (x *Exchange) refuseAtOnce(now time.Time) (Step, bool) {
+	var first *refusal.Facts
+	for _, f := range x.plan.Refusals {
+		if f.Shadow {
+			x.note(now, f)
+		} else if first == nil {
+			first = f
+		}
+	}
+	if first == nil {
+		return Step{}, false
+	}
+	x.peek(now)
+	return x.refuse(now, first), true
+}
+
+// forward sends the request on.
+func (x *Exchange) forward(now time.Time) Step {
+	x.phase, x.admitted = running, now
+	step := Step{Do: Forward, Body: x.request.Body + x.body.take(), Refusal: x.takeNote()}
+	if x.plan.Arguments != "" {
+		step.Body, step.Changed = rawjson.Set(step.Body, rawjson.Path{"params", "arguments"}, x.plan.Arguments)
+	}
+	if x.needs.holds && x.request.Headers.Get("accept-encoding") != "identity" {
+		step.Headers = mcp.Headers{{Name: "accept-encoding", Value: "identity"}}
+	}
+	if step.Detach = !x.needs.watches; step.Detach {
+		x.phase = done
+	}
+	return step
+}

@@ -1,0 +1,182 @@
+package exchange
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"mcplimit/internal/fit"
+	"mcplimit/internal/mcp"
+	"mcplimit/internal/rawjson"
+	"mcplimit/policy/identity"
+	"mcplimit/policy/refusal"
+	"mcplimit/policy/rule"
+	"mcplimit/policy/store"
+)
+
+// screen returns one of the server's messages as the client may have it, or the
+// refusal that must end this request instead. sole is set if the message is the
+// whole response, and so answers this request whatever its id.
+func (x *Exchange) screen(now time.Time, message string, sole bool) (string, *refusal.Facts) {
+	m, id := mcp.ParseReply(message), x.request.Request.ID
+	if m.Method != "" && !m.IsResponse() {
+		out, _ := x.screenTask(now, &m)
+		return out, nil
+	}
+	if id == "" || !sole && m.ID != "" && !m.ID.Same(id) {
+		t := x.callTerms(&m)
+		out, f := x.shape(now, &m, &t)
+		if f != nil {
+			out = x.refuseOther(now, f, cmp.Or(m.ID, "null"), &t)
+		}
+		return out, nil
+	}
+	if m.IsResponse() && !x.outcome.answered {
+		x.outcome.size = len(message)
+		x.answered(now, x.classify(&m))
+		x.keepList(now, &m)
+	}
+	out, f := x.shape(now, &m, &x.terms)
+	if f == nil && m.IsResponse() {
+		x.deliver(now, out)
+	}
+	return out, f
+}
+
+// classify says how a response ends its call, as the server sent it.
+func (x *Exchange) classify(m *mcp.Reply) (s store.Settlement) {
+	if x.needs.repeats {
+		s.Result = identity.Sum(m.Substance()...)
+	}
+	switch {
+	case !x.needs.settles:
+	case m.Failed():
+		s.Outcome = store.Failed
+	case len(x.plan.Claims) > 0 && m.NeedsInput():
+		s.Outcome = store.Deferred
+	default:
+		s.Answer = m.Result.Raw
+	}
+	return s
+}
+
+// answered settles the call on the server's answer, and brings its report up to date with any refund.
+func (x *Exchange) answered(now time.Time, s store.Settlement) {
+	x.outcome.answered = true
+	x.settle(now, s)
+	if (s.Outcome == store.Failed || s.Outcome == store.Broken) && slices.ContainsFunc(x.plan.Admission.Counters, func(c store.Counter) bool { return c.Refund }) {
+		x.peek(now)
+	}
+}
+
+// isInterim reports whether a result only leads on to the real one.
+func isInterim(m *mcp.Reply) bool { return m.NeedsInput() || m.Task() != "" }
+
+// shape edits a list, adds the report, and holds the result to its budgets.
+func (x *Exchange) shape(now time.Time, m *mcp.Reply, t *terms) (string, *refusal.Facts) {
+	p, message, at := x.request.Policy, m.Raw, rawjson.Path{"result"}
+	if p.EditsList && (t == &x.terms && x.request.Request.Method == mcp.ToolsList && m.Result.IsObject() || t != &x.terms && m.IsToolList()) {
+		var err error
+		if message, err = x.editList(now, message); err != nil {
+			return "", unreadable(err)
+		}
+	}
+	if p.Ceiling != nil {
+		if task := m.Task(); task != "" && t.toolResult {
+			x.engine.ledger.remember(x.taskKey(task), *t)
+		}
+		if out, isState := x.screenTask(now, m); isState {
+			return out, nil
+		}
+	}
+	if len(t.budgets) == 0 && !p.Report.InResults() {
+		return message, nil
+	}
+	for i := range t.budgets {
+		x.engine.Metrics.ResultBytes.WithLabelValues(p.Name, t.budgets[i].Rule).Observe(float64(len(m.Raw)))
+	}
+	if t.toolResult && m.Result.IsObject() {
+		message = x.report(now, message, t.gauge, false)
+	}
+	return x.enforce(now, message, at, t)
+}
+
+// screenTask holds a result that sits inside a task's state to the budgets of
+// the call that began the task. Other messages are returned as they came.
+func (x *Exchange) screenTask(now time.Time, m *mcp.Reply) (_ string, isState bool) {
+	at, task := m.TaskResult()
+	if at == nil || x.request.Policy.Ceiling == nil {
+		return m.Raw, false
+	}
+	t := x.taskTerms(task)
+	out, f := x.enforce(now, m.Raw, at, &t)
+	if f != nil {
+		f.Tool = t.tool
+		x.note(now, f)
+		out, _ = rawjson.Set(m.Raw, at, f.ToolResult())
+	}
+	return out, true
+}
+
+// enforce brings the result at a path of message within every budget, or refuses it.
+func (x *Exchange) enforce(now time.Time, message string, at rawjson.Path, t *terms) (string, *refusal.Facts) {
+	acts := func(b rule.Budget) bool { return b.Cursor.Continues() || b.Exceeds(message, at, b.Bytes) }
+	if !slices.ContainsFunc(t.budgets, acts) {
+		return message, nil
+	}
+	m := mcp.ParseReply(mcp.ResultMessage("0", rawjson.Get(message, at).Raw))
+	// Budgets that can shrink go first, smallest first, since they may spare the others a refusal.
+	budgets := slices.Clone(t.budgets)
+	slices.SortStableFunc(budgets, func(a, b rule.Budget) int {
+		return cmp.Or(int(identity.If(b.Flexible())-identity.If(a.Flexible())), a.Bytes-b.Bytes)
+	})
+	out := message
+	for _, b := range budgets {
+		fitted, f := fitOne(&b, &m, out, at)
+		switch {
+		case b.Shadow && f != nil:
+			x.note(now, f)
+		case b.Shadow:
+		case f != nil:
+			return "", f
+		case fitted != out:
+			out, x.outcome.shrunk = fitted, true
+			x.engine.Metrics.Shrunk.WithLabelValues(x.request.Policy.Name, b.Rule).Inc()
+		}
+	}
+	for _, b := range budgets[:len(budgets)-1] { // one's notice may have put it over another
+		if out != message && !b.Shadow && b.Exceeds(out, at, b.Bytes) {
+			return "", b.TooLarge(b.Size(out, at), true)
+		}
+	}
+	return out, nil
+}
+
+// fitOne applies one budget to message, of which m is the result as the server sent it.
+func fitOne(b *rule.Budget, m *mcp.Reply, message string, at rawjson.Path) (string, *refusal.Facts) {
+	if isInterim(m) {
+		// It is protocol, like a server's request, and is never trimmed. It is
+		// refused only if it also carries more data than a result may.
+		if copies, _ := mcp.Copies(m.Result); copies.Copy() > b.Bytes {
+			return "", b.TooLarge(b.Size(message, at), true)
+		}
+		return message, nil
+	}
+	if !m.Result.IsObject() || m.Failed() {
+		b.Cursor = fit.Cursor{} // an error is no part of the value
+	}
+	return b.Enforce(message, at)
+}
+
+// refuseOther returns the message that replaces the response to another request.
+func (x *Exchange) refuseOther(now time.Time, f *refusal.Facts, id mcp.ID, t *terms) string {
+	f.Tool = t.tool
+	x.note(now, f)
+	to := x.target(true)
+	to.ID, to.Tool = id, t.toolResult
+	reply := f.Render(to)
+	if reply.Result {
+		return x.report(now, reply.Body, t.gauge, true)
+	}
+	return reply.Body
+}

@@ -1,0 +1,140 @@
+// Package policy reads the policy language, matches requests against it, and
+// keeps the loaded policies up to date. docs/policy.md is its contract.
+package policy
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"mcplimit/internal/glob"
+	"mcplimit/policy/conf"
+	"mcplimit/policy/identity"
+	"mcplimit/policy/refusal"
+	"mcplimit/policy/rule"
+)
+
+// Policy is a compiled policy. It never changes, so a request can keep the one
+// that it began with across a reload.
+type Policy struct {
+	Name       string
+	Shadow     bool
+	Identities *identity.Table
+	Rules      []*Rule
+	Report     Report
+	Catalog    Catalog
+	Capture    Capture
+	// Ceiling holds the largest result budget, if there is any. It applies to a
+	// result whose call is no longer known.
+	Ceiling []rule.Budget
+	// EditsList is set if tools/list may be changed, and PrivateList if it may differ by caller.
+	EditsList, PrivateList bool
+	// AllowOnStoreError lets calls without an idempotency key pass when the store fails.
+	AllowOnStoreError bool
+
+	endpoints []endpoint
+	routes    glob.List
+}
+
+// Parse reads a policy that is named after its file unless it names itself. The
+// policy is nil if any of the problems is an error.
+func Parse(file string, text []byte) (*Policy, conf.Problems) {
+	doc, root := conf.Read(file, text)
+	f := root.Fields("name", "endpoints", "identity", "prompts", "rules", "refusals", "report", "catalog", "capture", "routes", "shadow", "on_store_error", "shard")
+	p := &Policy{
+		Name:              cmp.Or(readName(f.Get("name")), strings.ToValidUTF8(strings.TrimSuffix(filepath.Base(file), filepath.Ext(file)), "_")),
+		Shadow:            f.Get("shadow").Bool(),
+		Identities:        identity.NewTable(),
+		Report:            readReport(f.Get("report")),
+		Catalog:           readCatalog(f.Get("catalog")),
+		AllowOnStoreError: f.Get("on_store_error").Choice("local", "allow", "refuse") == "allow",
+		routes:            readGlobs(f.Get("routes")),
+	}
+	for _, n := range f.Get("endpoints").List() {
+		p.endpoints = append(p.endpoints, readEndpoint(n, p.Identities))
+	}
+	p.Identities.Define(f.Get("identity"))
+	p.Capture = readCapture(f.Get("capture"), p.Identities)
+	p.readRules(f)
+	if len(f) > 0 && !f.Has("endpoints") {
+		root.Warnf("without endpoints every path must speak MCP, so a form posted to any path is refused; add endpoints: [/mcp]")
+	}
+	if len(f) > 0 && !slices.ContainsFunc([]string{"rules", "catalog", "capture"}, f.Has) {
+		root.Warnf("the policy has no rules, so it limits nothing; add rules: [{name: calls, rate: 30/minute}]")
+	}
+	problems := doc.Problems()
+	if problems.Err() != nil {
+		return nil, problems
+	}
+	p.summarize()
+	return p, problems
+}
+
+func (p *Policy) readRules(f conf.Fields) {
+	reader := ruleReader{
+		env: rule.Env{
+			Policy: p.Name, Shadow: p.Shadow, Identities: p.Identities,
+			Refusals: refusal.ReadShapes(f.Get("refusals")), Prompts: rule.ReadPrompts(f.Get("prompts"), p.Identities),
+		},
+		endpoints: p.endpoints, shard: p.Identities.Lookup(f.Get("shard")),
+		kinds: rule.Kinds(), lines: map[string]int{}, warned: map[*refusal.Shape]bool{},
+	}
+	for _, n := range f.Get("rules").List() {
+		if r := reader.read(n); r != nil {
+			p.Rules = append(p.Rules, r)
+		}
+	}
+}
+
+func (p *Policy) summarize() {
+	if p.Shadow {
+		p.Report, p.Catalog = Report{}, Catalog{anonymousSeeAll: p.Catalog.anonymousSeeAll}
+	}
+	p.EditsList = p.Catalog.MaxName > 0 || p.Catalog.TTL > 0 || p.Catalog.Every > 0 || len(p.Report.Data) > 0
+	for _, r := range p.Rules {
+		for _, l := range r.Limits() {
+			p.EditsList = p.EditsList || l.EditsList()
+			p.PrivateList = p.PrivateList || l.Shows() && (l.Kind.Name == rule.RequireKind || r.inputs&identity.OnCaller != 0)
+			if b, ok := l.Ceiling(); ok && (p.Ceiling == nil || b.Bytes > p.Ceiling[0].Bytes) {
+				p.Ceiling = []rule.Budget{b}
+			}
+		}
+	}
+}
+
+// Extremes are what a proxy's own limits must leave room for.
+type Extremes struct {
+	// Body is the largest request body that a rule lets through, or rule.Unlimited.
+	Body int64
+	// Wait is the longest time in a queue, and Timeout the longest time limit.
+	Wait, Timeout time.Duration
+}
+
+// Extremes returns the policy's extremes.
+func (p *Policy) Extremes() Extremes {
+	e := Extremes{Body: rule.Unlimited}
+	var plain int64
+	for _, r := range p.Rules {
+		var most int64
+		for _, l := range r.Limits() {
+			if most = max(most, l.Most()); l.Shadow {
+				most = rule.Unlimited
+				continue
+			}
+			if e.Wait = max(e.Wait, l.Wait); l.Kind.Name == rule.TimeoutKind && l.Largest() != rule.Unlimited {
+				e.Timeout = max(e.Timeout, time.Duration(l.Largest()))
+			}
+		}
+		switch {
+		case r.limit.Kind.Name != rule.BodyKind:
+		case r.selector.paths != nil:
+			plain = max(plain, most)
+		case r.everywhere && r.selector.when == nil && r.selector.except == nil:
+			e.Body = min(e.Body, most)
+		}
+	}
+	e.Body = max(e.Body, plain)
+	return e
+}

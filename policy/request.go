@@ -1,0 +1,141 @@
+package policy
+
+import (
+	"mcplimit/internal/catalog"
+	"mcplimit/internal/mcp"
+	"mcplimit/policy/identity"
+	"mcplimit/policy/rule"
+)
+
+// Request is an HTTP request under a policy.
+type Request struct {
+	*identity.Caller
+	Policy *Policy
+	paths  []string // the readings of its path
+}
+
+// Begin places a request, given its headers.
+func (p *Policy) Begin(headers mcp.Headers, proxy identity.Proxy) Request {
+	q := Request{Caller: &identity.Caller{Headers: headers, Proxy: proxy}, Policy: p, paths: readings(headers.Get(":path"))}
+	p.Identities.Bind(q.Caller)
+	if p.endpoints == nil {
+		q.Endpoint = q.paths[0]
+	}
+	for _, path := range q.paths {
+		for i := range p.endpoints {
+			if p.endpoints[i].match(path, q.Caller) {
+				q.Endpoint = path
+				return q
+			}
+		}
+	}
+	return q
+}
+
+// Plan applies every rule that matches. It fails if a rule that is not in
+// shadow read something that a server could read differently.
+func (q *Request) Plan(plan *rule.Plan) (err error) {
+	plan.Matched = make([]*rule.Limit, 0, len(q.Policy.Rules))
+	for _, r := range q.Policy.Rules {
+		shadow := r.limit.Shadow
+		r.visit(q, 0, func(l *rule.Limit, _ bool) {
+			l.Apply(q.Caller, plan)
+			shadow = l.Shadow
+		})
+		if fault := q.TakeFault(); fault != nil && (!shadow || q.Policy.Shadow) {
+			err = fault
+		}
+	}
+	return err
+}
+
+// Covers reports whether any rule that is enforced, or would be but for the
+// policy's shadow, applies to one message of a batch. A body rule that covers
+// the whole request does not count.
+func (q Request) Covers(message mcp.Request) (covered bool) {
+	q.Caller = q.Sending(message)
+	for _, r := range q.Policy.Rules {
+		if !r.everywhere || len(r.overrides) > 0 || r.inputs&(identity.OnCall|identity.OnArguments) != 0 {
+			r.visit(&q, 0, func(l *rule.Limit, _ bool) { covered = covered || !l.Shadow || q.Policy.Shadow })
+		}
+	}
+	return covered
+}
+
+// unread is all that is not known from a request's headers.
+const unread = identity.OnCall | identity.OnArguments | identity.OnBody
+
+// NeedsBody reports whether the request cannot be judged by its headers alone.
+func (q *Request) NeedsBody() (needed bool) {
+	if q.Endpoint != "" {
+		return true
+	}
+	for _, r := range q.Policy.Rules {
+		if r.limit.Kind.Name == rule.BodyKind || r.inputs&identity.OnBody != 0 {
+			r.visit(q, identity.OnBody, func(*rule.Limit, bool) { needed = true })
+		}
+	}
+	_ = q.TakeFault() // Plan finds it again
+	return needed
+}
+
+// BodyCeiling returns the lowest body limit that holds whatever the body says,
+// with its number. The limit is nil if there is none.
+func (q *Request) BodyCeiling() (ceiling *rule.Limit, bytes int64) {
+	bytes = rule.Unlimited
+	for _, r := range q.Policy.Rules {
+		if r.limit.Kind.Name != rule.BodyKind || r.selector.match(q.Caller, q.paths[0], unread) != identity.Yes {
+			continue
+		}
+		var widest *rule.Limit
+		most := int64(-1)
+		r.visit(q, unread, func(l *rule.Limit, _ bool) {
+			n := l.Most()
+			if l.Shadow {
+				n = rule.Unlimited
+			} else if q.Table().Inputs(l.From())&unread == 0 {
+				n = l.Number(q.Caller)
+			}
+			if n > most {
+				widest, most = l, n
+			}
+		})
+		if widest != nil && most < bytes {
+			ceiling, bytes = widest, most
+		}
+	}
+	_ = q.TakeFault() // Plan finds it again
+	return ceiling, bytes
+}
+
+// reportSchema describes what a report writes into a result's data.
+const reportSchema = `{"type":"object","properties":{"limit":{"type":"integer"},"remaining":{"type":"integer"},"reset":{"type":"integer"}}}`
+
+// Lister returns a function that says how each tool is listed for this caller.
+func (q *Request) Lister() func(tool string) catalog.Edits {
+	seesAll := q.Policy.Catalog.anonymousSeeAll && q.Anonymous()
+	return func(tool string) (edits catalog.Edits) {
+		call := Request{Caller: q.Calling(tool), Policy: q.Policy, paths: q.paths}
+		counted := false
+		for _, r := range q.Policy.Rules {
+			r.visit(&call, identity.OnArguments, func(l *rule.Limit, sure bool) {
+				if sure {
+					l.Show(call.Caller, &edits)
+				}
+			})
+			// A client keeps its list when its user signs in or changes plan, so
+			// the schema must admit what any caller could be sent.
+			r.visit(&call, identity.OnArguments|identity.OnCaller, func(l *rule.Limit, _ bool) {
+				l.Widen(&edits)
+				counted = counted || l.Spends()
+			})
+		}
+		for _, path := range q.Policy.Report.Data {
+			if counted {
+				edits.Members = append(edits.Members, catalog.Member{Path: path, Schema: reportSchema})
+			}
+		}
+		edits.Hidden = edits.Hidden && !seesAll
+		return edits
+	}
+}

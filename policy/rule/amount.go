@@ -1,0 +1,150 @@
+package rule
+
+import (
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"mcplimit/policy/conf"
+	"mcplimit/policy/identity"
+)
+
+// Unlimited is the number of a limit that is lifted.
+const Unlimited = math.MaxInt64
+
+// unit is what a limit's number counts.
+type unit struct {
+	parse func(string) (int64, error)
+	scale float64 // from the number that a caller brings or is shown, to ours
+}
+
+var (
+	calls   = &unit{conf.ParseCount, 1}
+	octets  = &unit{conf.ParseSize, 1}
+	seconds = &unit{func(text string) (int64, error) {
+		d, err := conf.ParseDuration(text)
+		return int64(d), err
+	}, float64(time.Second)}
+)
+
+// amount is a limit's number, and how a caller may bring their own.
+type amount struct {
+	value       int64
+	from        identity.Ref
+	least, most int64
+	tiers       []int64 // ascending
+}
+
+var rateSeparator = regexp.MustCompile(`(?i)/|\sper\s`)
+
+// cutRate splits 30/minute, or 30 per minute.
+func cutRate(text string) (count, span string) {
+	parts := append(rateSeparator.Split(text, 2), "")
+	return parts[0], strings.TrimSpace(parts[1])
+}
+
+func (s *settings) readAmount(override conf.Fields) amount {
+	kind := s.limit.Kind
+	a := amount{from: identity.None, most: Unlimited}
+	if kind.unit == nil {
+		if a.value = 1; s.value.Is("unlimited") {
+			a.value = Unlimited
+		}
+		return a
+	}
+	parse := func(text string) (int64, error) {
+		if kind.window != nil {
+			text, _ = cutRate(text)
+		}
+		if strings.EqualFold(strings.TrimSpace(text), "unlimited") {
+			return Unlimited, nil
+		}
+		return kind.unit.parse(text)
+	}
+	a.readScale(s.fields, parse)
+	value, ok := conf.Parse(s.value, parse)
+	if a.value = a.round(value); ok && (value < a.least || value > a.most) {
+		s.value.Errorf("%s is beyond the ends of the rule's range or tiers; choose a value within them, or widen them", s.value.Text())
+	}
+	// An override that lifts a limit or allows nothing means it, whatever the caller brings.
+	if absolute := override.Has(kind.Name) && (value == 0 || value == Unlimited); !absolute || override.Has("from") {
+		a.from = s.Identities.Lookup(s.fields.Get("from"))
+	}
+	return a
+}
+
+func (a *amount) readScale(f conf.Fields, parse func(string) (int64, error)) {
+	if ends := f.Get("range").List(); len(ends) == 2 {
+		least, ok1 := conf.Parse(ends[0], parse)
+		most, ok2 := conf.Parse(ends[1], parse)
+		if ok1 && ok2 && least > most {
+			ends[0].Errorf("the range is backwards; put the lower end first")
+		} else if ok1 && ok2 {
+			a.least, a.most = least, most
+		}
+	} else if len(ends) > 0 {
+		f.Get("range").Errorf("a range has two ends; write it as [lowest, highest]")
+	}
+	for _, n := range f.Get("tiers").List() {
+		if tier, ok := conf.Parse(n, parse); ok && tier >= a.least && tier <= a.most {
+			a.tiers = append(a.tiers, tier)
+		} else if ok {
+			n.Errorf("this tier is outside the rule's range; remove it or widen the range")
+		}
+	}
+	if slices.Sort(a.tiers); len(a.tiers) > 0 {
+		a.least, a.most = a.tiers[0], a.tiers[len(a.tiers)-1]
+	}
+}
+
+// round brings a value within the range, and down to a tier.
+func (a *amount) round(value int64) int64 {
+	value = min(max(value, a.least), a.most)
+	if i, exact := slices.BinarySearch(a.tiers, value); !exact && i > 0 {
+		return a.tiers[i-1]
+	}
+	return value
+}
+
+// Number returns the limit for a caller, in calls, bytes or nanoseconds.
+func (l *Limit) Number(c *identity.Caller) int64 {
+	if values := c.Values(l.amount.from); len(values) > 0 {
+		const most = 1 << 60
+		if n, ok := number(values[0]); ok && n*l.Kind.unit.scale >= 1 {
+			return l.amount.round(int64(min(n*l.Kind.unit.scale, most)))
+		}
+	}
+	return l.amount.value
+}
+
+// Written returns the number that applies to a caller who brings none.
+func (l *Limit) Written() int64 { return l.amount.value }
+
+// Most returns the largest number that any caller can have.
+func (l *Limit) Most() int64 {
+	if l.amount.from != identity.None {
+		return l.amount.most
+	}
+	return l.amount.value
+}
+
+// Largest returns the largest number that the policy states: Most, unless only
+// a caller's own value could reach that.
+func (l *Limit) Largest() int64 {
+	if most := l.Most(); most != Unlimited {
+		return most
+	}
+	return l.Written()
+}
+
+// From returns the identity that the number may come from, or identity.None.
+func (l *Limit) From() identity.Ref { return l.amount.from }
+
+// number reads a finite decimal number from text that a caller sent.
+func number(text string) (float64, bool) {
+	n, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	return n, err == nil && !math.IsNaN(n) && !math.IsInf(n, 0)
+}

@@ -1,0 +1,212 @@
+package rule
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+
+	"mcplimit/internal/catalog"
+	"mcplimit/internal/rawjson"
+	"mcplimit/policy/conf"
+	"mcplimit/policy/identity"
+	"mcplimit/policy/refusal"
+)
+
+func boundsKind() *Kind { return &Kind{Name: "bounds", read: readBounds} }
+
+// check is one thing that can be asked of an argument.
+type check struct {
+	option, keyword string // in a policy, and in JSON Schema
+	upper           bool
+	measure         func(gjson.Result) (size float64, wrongType string)
+	demand          string
+}
+
+var checks = []check{
+	{"min", "minimum", false, numberOf, "be at least %s"},
+	{"max", "maximum", true, numberOf, "be at most %s"},
+	{"min_length", "minLength", false, charactersOf, "have at least %s characters"},
+	{"max_length", "maxLength", true, charactersOf, "have at most %s characters"},
+	{"max_items", "maxItems", true, itemsOf, "have at most %s items"},
+}
+
+func numberOf(v gjson.Result) (float64, string) {
+	if v.Type == gjson.Number {
+		return v.Num, ""
+	}
+	if n, ok := number(v.Str); ok {
+		return n, ""
+	}
+	return 0, "be a number"
+}
+
+func charactersOf(v gjson.Result) (float64, string) {
+	switch v.Type {
+	case gjson.JSON:
+		return 0, "be a string"
+	case gjson.String:
+		return float64(utf8.RuneCountInString(v.Str)), ""
+	default:
+		return float64(len(v.Raw)), ""
+	}
+}
+
+// itemsOf counts a lone value as one item, as servers that accept one do.
+func itemsOf(v gjson.Result) (float64, string) { return float64(length(rawjson.Unwrap(v))), "" }
+
+type bounds []bound
+
+type bound struct {
+	catalog.Bound
+	ends     []end
+	fallback string // the default, as JSON
+}
+
+type end struct {
+	*check
+	value float64
+	text  string
+}
+
+// readBounds lets an override change single options of single arguments, and
+// keep the rest of the rule's.
+func readBounds(s *settings) behaviour {
+	options := []string{"required", "default"}
+	for _, c := range checks {
+		options = append(options, c.option)
+	}
+	var inherited conf.Fields
+	if !s.inherited.Is("unlimited") {
+		inherited = s.inherited.Entries()
+	}
+	var all bounds
+	for _, e := range inherited.Overlay(s.value.Entries()) {
+		if e.Value.Is("unlimited") {
+			continue
+		}
+		own := e.Value.Fields(options...)
+		f := own
+		if base := inherited.Get(e.Name); base.IsMap() {
+			f = base.Fields(options...).Overlay(own)
+		}
+		all = append(all, readBound(e.Key, f, own.Has("default")))
+	}
+	return all
+}
+
+func readBound(key conf.Node, f conf.Fields, ownDefault bool) bound {
+	b := bound{Bound: catalog.Bound{Path: key.Path(), Required: f.Get("required").Bool()}, fallback: f.Get("default").Literal()}
+	for i := range checks {
+		c := &checks[i]
+		if f.Get(c.option).Is("unlimited") {
+			continue
+		}
+		value, ok := conf.Parse(f.Get(c.option), c.parse)
+		if !ok {
+			continue
+		}
+		if n := len(b.ends); c.upper && n > 0 && b.ends[n-1].option == strings.Replace(c.option, "max", "min", 1) && b.ends[n-1].value > value {
+			f.Get(c.option).Errorf("%s is below %s, so nothing can pass; raise it", c.option, b.ends[n-1].option)
+		}
+		e := end{c, value, strconv.FormatFloat(value, 'f', -1, 64)}
+		if !ownDefault && (c.option == "min" || c.option == "max") && e.fault(gjson.Parse(b.fallback)) != "" && gjson.Parse(b.fallback).Type == gjson.Number {
+			b.fallback = e.text // an inherited default moves with the override's ends
+		}
+		b.ends = append(b.ends, e)
+		b.Keywords.Set(c.keyword, e.text)
+	}
+	if b.fallback != "" {
+		b.Keywords.Set("default", b.fallback)
+		b.Required = false
+		if fault := b.fault(gjson.Parse(b.fallback)); fault != "" {
+			f.Get("default").Errorf("the default must %s; change it or the bounds", fault)
+		}
+	}
+	return b
+}
+
+func (c *check) parse(text string) (float64, error) {
+	if c.option != "min" && c.option != "max" {
+		n, err := conf.ParseCount(text)
+		return float64(n), err
+	}
+	if n, ok := number(text); ok {
+		return n, nil
+	}
+	return 0, errors.New("write a plain number, such as 500, -1 or 0.5")
+}
+
+// fault returns what the value must do and does not, or "".
+func (b *bound) fault(v gjson.Result) string {
+	if v.Type == gjson.Null {
+		if b.Required {
+			return "be given"
+		}
+		return ""
+	}
+	for _, e := range b.ends {
+		if fault := e.fault(v); fault != "" {
+			return fault
+		}
+	}
+	return ""
+}
+
+func (e end) fault(v gjson.Result) string {
+	size, wrongType := e.measure(v)
+	if wrongType == "" && (e.upper && size > e.value || !e.upper && size < e.value) {
+		return fmt.Sprintf(e.demand, e.text)
+	}
+	return wrongType
+}
+
+func (all bounds) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
+	const mostNamed = 25 // of one bound's faults, which a # can multiply
+	var names, faults []string
+	for i := range all {
+		b := &all[i]
+		absent, found := false, 0
+		c.Fail(rawjson.Read(c.Request.Arguments, b.Path, func(at rawjson.Place) {
+			absent = absent || at.Value.Type == gjson.Null
+			if fault := b.fault(at.Value); fault != "" {
+				if found++; found <= mostNamed {
+					names = append(names, b.Path.Name(at))
+					faults = append(faults, b.Path.Name(at)+" must "+fault)
+				}
+			}
+		}))
+		if found > mostNamed {
+			faults = append(faults, fmt.Sprintf("so must %d more of %s", found-mostNamed, b.Path))
+		}
+		if absent && b.fallback != "" && !l.Shadow && c.Request.Params.IsObject() {
+			arguments := p.arguments(c)
+			if gjson.Parse(arguments).Type == gjson.Null {
+				arguments = "{}"
+			}
+			p.Arguments = rawjson.SetMissing(arguments, b.Path, b.fallback)
+		}
+	}
+	if len(faults) == 0 {
+		return
+	}
+	f := l.refuse(http.StatusBadRequest, n, "%s. Correct the arguments and call again.", strings.Join(faults, "; "))
+	f.Argument = strings.Join(names, ", ")
+	// One reply names the faults under every rule, so that one correction is enough.
+	if i := slices.IndexFunc(p.Refusals, func(e *refusal.Facts) bool { return e.Kind == f.Kind && !e.Shadow }); i >= 0 && !l.Shadow {
+		first := p.Refusals[i]
+		first.Message, first.Argument = strings.Join(faults, "; ")+"; "+first.Message, f.Argument+", "+first.Argument
+	}
+	p.refuse(f)
+}
+
+func (all bounds) show(_ *identity.Caller, e *catalog.Edits) {
+	for _, b := range all {
+		e.Bounds = append(e.Bounds, b.Bound)
+	}
+}

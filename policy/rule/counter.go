@@ -1,0 +1,52 @@
+package rule
+
+import (
+	"net/http"
+	"time"
+
+	"mcplimit/policy/identity"
+	"mcplimit/policy/refusal"
+	"mcplimit/policy/store"
+)
+
+// An explainer is the behaviour of a kind that has counters.
+type explainer interface {
+	// explain returns the sentence for a counter that refused.
+	explain(l *Limit, c *store.Counter, f *refusal.Facts) string
+}
+
+// count adds a counter to the plan, keyed by the limit's per.
+func (p *Plan) count(l *Limit, c *identity.Caller, counter store.Counter) *store.Counter {
+	id, missing := c.Key(l.Per)
+	if missing != identity.None {
+		p.Fallbacks = append(p.Fallbacks, Fallback{l.Rule, c.Table().Name(missing)})
+	}
+	counter.Key, counter.Shadow = store.Key{Scope: l.scope, ID: id}, l.Shadow
+	counter.Cost = max(counter.Cost, 1)
+	if p.Counters == nil {
+		const usual = 4
+		p.Counters, p.Admission.Counters = make([]*Limit, 0, usual), make([]store.Counter, 0, usual)
+	}
+	p.Counters, p.Admission.Counters = append(p.Counters, l), append(p.Admission.Counters, counter)
+	return &p.Admission.Counters[len(p.Counters)-1]
+}
+
+// Explain returns the refusal of the plan's counter i, as it was read at now.
+func (p *Plan) Explain(i int, now time.Time) *refusal.Facts {
+	l, c := p.Counters[i], &p.Admission.Counters[i]
+	f := l.refuse(http.StatusTooManyRequests, c.Limit, "")
+	f.At, f.Used, f.Window = now, c.Used, c.Window.Length(now)
+	if c.Kind != store.Slot {
+		f.Wait = c.Wait
+	}
+	if e, ok := l.behaviour.(explainer); ok && c.Limit > 0 {
+		f.Message = e.explain(l, c, f)
+	}
+	return f
+}
+
+// Spends reports whether the limit is a rate or a quota, which a report describes.
+func (l *Limit) Spends() bool {
+	_, ok := l.behaviour.(*spend)
+	return ok && !l.Shadow
+}

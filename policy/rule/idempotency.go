@@ -1,0 +1,103 @@
+package rule
+
+import (
+	"cmp"
+	"net/http"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"mcplimit/internal/rawjson"
+	"mcplimit/policy/conf"
+	"mcplimit/policy/identity"
+	"mcplimit/policy/refusal"
+	"mcplimit/policy/store"
+)
+
+func idempotencyKind() *Kind {
+	return &Kind{Name: "idempotency", Counts: true, needsPer: true, options: []string{"keep"}, read: readIdempotency}
+}
+
+type idempotency struct {
+	argument rawjson.Path
+	header   string
+	keep     time.Duration
+}
+
+func readIdempotency(s *settings) behaviour {
+	f := s.value.Fields("argument", "header")
+	f.OneOf(s.value, "argument", "header")
+	b := idempotency{argument: f.Get("argument").Member(), header: identity.HeaderName(f.Get("header")), keep: store.Forever}
+	if keep := s.fields.Get("keep"); !keep.Is("forever") {
+		b.keep = cmp.Or(conf.Positive(keep, conf.ParseDuration), 7*conf.Day)
+	}
+	return b
+}
+
+// key returns the call's key, or "" if it has none.
+func (b idempotency) key(c *identity.Caller) string {
+	if b.header != "" {
+		return c.Header(b.header)
+	}
+	switch v := c.Argument(b.argument); v.Type {
+	case gjson.Null, gjson.String:
+		return v.Str
+	default:
+		return v.Raw
+	}
+}
+
+func (b idempotency) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
+	key := b.key(c)
+	if key == "" || c.Request.ID == "" {
+		return
+	}
+	owner, missing := c.Key(l.Per)
+	if missing != identity.None {
+		// Behind one address there can be many callers, and one must not be given another's answer.
+		p.refuse(l.refuse(http.StatusForbidden, n, "A call with an idempotency key must say whose it is, and this one has no %s. Sign in and try again.", c.Table().Name(missing)))
+		return
+	}
+	id := identity.Sum(string(owner[:]), c.Endpoint, c.Request.Method, c.Request.Name, key)
+	if l.Shadow {
+		// A real claim would delay the call by a disk write. A counter of one finds the same repeats.
+		const forever = 30 * conf.Day
+		window := store.Window{Span: b.keep}
+		if b.keep == store.Forever {
+			window.Span = forever
+		}
+		p.count(l, c, store.Counter{Kind: store.Spend, Window: window, Limit: 1, Refund: true}).Key.ID = id
+		return
+	}
+	arguments := identity.Sum(rawjson.Canonical(cmp.Or(c.Request.Arguments.Raw, "{}")))
+	p.Claims = append(p.Claims, l)
+	p.Admission.Claims = append(p.Admission.Claims, store.Claim{Key: store.Key{Scope: l.scope, ID: id}, Arguments: arguments, Keep: b.keep})
+}
+
+func (idempotency) explain(*Limit, *store.Counter, *refusal.Facts) string {
+	return "This idempotency key was used before."
+}
+
+// ExplainClaim returns the refusal that the plan's claim i calls for, or nil.
+func (p *Plan) ExplainClaim(i int) *refusal.Facts {
+	l, claim := p.Claims[i], &p.Admission.Claims[i]
+	refuse := func(status int, message string) *refusal.Facts {
+		f := l.refuse(status, 0, "%s", message)
+		if b, ok := l.behaviour.(idempotency); ok {
+			f.Argument = b.argument.String()
+		}
+		return f
+	}
+	switch {
+	case claim.State == store.Conflict:
+		return refuse(http.StatusConflict, "Idempotency key conflict: this key was already used with different arguments. Repeat the first call exactly, or use a new key for a new change.")
+	case claim.State == store.Running:
+		return refuse(http.StatusConflict, "A call with this idempotency key is still running. Wait a moment, then try again with the same key to get its answer.")
+	case claim.State == store.Unknown:
+		return refuse(http.StatusConflict, "The outcome of the earlier call with this idempotency key is unknown: it may or may not have been carried out. "+
+			"It will not be run again under this key. Check whether the change was made, and if not, use a new key.")
+	case claim.State == store.Done && claim.Answer == "":
+		return refuse(http.StatusConflict, "The call with this idempotency key has already run, and its answer was too large to keep. It will not be run again under this key.")
+	}
+	return nil
+}

@@ -1,0 +1,129 @@
+// Package rule holds the kinds of limit, one to a file: the settings that each
+// takes, what it asks of a call, and what it says when it refuses. A new kind
+// is a new file and a line in Kinds.
+package rule
+
+import (
+	"slices"
+	"strings"
+
+	"mcplimit/policy/conf"
+	"mcplimit/policy/identity"
+	"mcplimit/policy/refusal"
+	"mcplimit/policy/store"
+)
+
+// Kinds returns every kind of limit.
+func Kinds() []*Kind {
+	return []*Kind{
+		rateKind(), quotaKind(), concurrencyKind(), repeatsKind(),
+		bodyKind(), argumentsKind(), boundsKind(), requireKind(), idempotencyKind(),
+		timeoutKind(), resultKind(),
+	}
+}
+
+// Kind describes a kind of limit.
+type Kind struct {
+	Name string
+	// Counts is set for kinds that keep state, and so take per.
+	Counts bool
+	// Plain is set for kinds that can apply to plain HTTP requests.
+	Plain bool
+
+	options  []string
+	needsPer bool
+	unit     *unit                              // nil if the value is no number
+	window   func(string) (store.Window, error) // reads what follows the slash of 30/minute
+	read     func(*settings) behaviour
+}
+
+// Options returns the fields that a rule or an override of this kind may set.
+func (k *Kind) Options() []string {
+	options := slices.Concat([]string{k.Name, "refusal", "shadow"}, k.options)
+	if k.unit != nil {
+		options = append(options, "from", "range", "tiers")
+	}
+	return options
+}
+
+// Env is what a policy's rules share.
+type Env struct {
+	Policy     string
+	Shadow     bool
+	Identities *identity.Table
+	Refusals   refusal.Shapes
+	Prompts    Prompts
+}
+
+// settings is what a kind reads itself from.
+type settings struct {
+	*Env
+	limit *Limit
+	// fields are the rule's, under those of the override, if any.
+	fields conf.Fields
+	// value is the kind's own field, and inherited the rule's if an override replaces it.
+	value, inherited conf.Node
+}
+
+// Read compiles a rule, and returns its limit followed by one for each override.
+func (k *Kind) Read(env *Env, name string, base conf.Fields, overrides []conf.Fields) []*Limit {
+	common := Limit{Rule: name, Kind: k, Per: env.Identities.LookupAll(base.Get("per"))}
+	if k.needsPer && !base.Has("per") {
+		base.Key(k.Name).Errorf("%s needs per, to say whose calls belong together; add it, as in per: [user]", k.Name)
+	}
+	common.scope = strings.Join([]string{env.Policy, name, k.Name}, "/")
+	layers := append([]conf.Fields{nil}, overrides...)
+	if k.window != nil {
+		common.Window = k.readWindow(base, overrides)
+		common.scope += "/" + common.Window.String()
+	}
+	limits := make([]*Limit, len(layers))
+	for i, layer := range layers {
+		limit := common
+		s := &settings{Env: env, limit: &limit, fields: base.Overlay(layer)}
+		if s.value = s.fields.Get(k.Name); layer.Has(k.Name) {
+			s.inherited = base.Get(k.Name)
+		}
+		limit.Shadow = s.fields.Get("shadow").Bool() || env.Shadow
+		limit.Refusal = env.Refusals.Lookup(s.fields.Get("refusal"))
+		limit.amount = s.readAmount(layer)
+		if k.unit != nil || !s.value.Is("unlimited") {
+			limit.behaviour = k.read(s)
+		}
+		limits[i] = &limit
+	}
+	return limits
+}
+
+// readWindow returns the one span that a rule and its overrides count in.
+func (k *Kind) readWindow(base conf.Fields, overrides []conf.Fields) (window store.Window) {
+	var from conf.Node
+	for _, f := range append([]conf.Fields{base}, overrides...) {
+		n := f.Get(k.Name)
+		if f.Has("from") {
+			from = f.Get("from")
+		}
+		count, span := cutRate(n.Text())
+		if span == "" {
+			if number, err := conf.ParseCount(count); err == nil && number > 0 {
+				n.Errorf("the span is missing; write it as in %d/minute", number)
+			}
+			continue
+		}
+		switch w, ok := conf.Parse(n, func(string) (store.Window, error) { return k.window(span) }); {
+		case !ok:
+			from = conf.Node{}
+		case window == store.Window{}:
+			window = w
+		case w != window:
+			n.Errorf("an override cannot change the span, because the counter stays the rule's; write it per %s, or add another rule", spanWords(window))
+		}
+	}
+	if _, span := cutRate(base.Get(k.Name).Text()); span == "" && window == (store.Window{}) {
+		from.Errorf("from needs a span to count in; give the rule a value such as 100/minute")
+	}
+	return window
+}
+
+// Numeric reports whether the kind's value is a number.
+func (k *Kind) Numeric() bool { return k.unit != nil }

@@ -1,0 +1,212 @@
+package policy
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"mcplimit/internal/glob"
+	"mcplimit/internal/mcp"
+	"mcplimit/policy/conf"
+	"mcplimit/policy/identity"
+	"mcplimit/policy/refusal"
+	"mcplimit/policy/rule"
+)
+
+// Rule is a selector, a limit, and the overrides of that limit.
+type Rule struct {
+	selector  selector
+	limit     *rule.Limit
+	overrides []variant
+	// everywhere is set for a body rule that names no target, and so covers every request to an endpoint.
+	everywhere bool
+	inputs     identity.Inputs // of all the identities that the rule reads
+}
+
+type variant struct {
+	selector selector
+	limit    *rule.Limit
+}
+
+// Limits returns the rule's own limit, followed by those of its overrides.
+func (r *Rule) Limits() []*rule.Limit {
+	limits := []*rule.Limit{r.limit}
+	for _, o := range r.overrides {
+		limits = append(limits, o.limit)
+	}
+	return limits
+}
+
+// visit calls each with every limit of the rule that may apply to a request,
+// and says whether it surely does. With nothing unknown, that is one or none.
+func (r *Rule) visit(q *Request, unknown identity.Inputs, each func(l *rule.Limit, sure bool)) {
+	if r.everywhere && q.Endpoint == "" {
+		return
+	}
+	for _, path := range q.paths {
+		truth := r.selector.match(q.Caller, path, unknown)
+		if truth == identity.No {
+			continue
+		}
+		for i := range r.overrides {
+			o := &r.overrides[i]
+			match := o.selector.match(q.Caller, path, unknown)
+			if match != identity.No {
+				truth = min(truth, match)
+				each(o.limit, truth == identity.Yes)
+			}
+			if match == identity.Yes {
+				return
+			}
+		}
+		each(r.limit, truth == identity.Yes)
+		return
+	}
+}
+
+// validName keeps names usable in headers, keys and labels.
+var validName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_ .:@+-]{0,127}$`)
+
+func readName(n conf.Node) string {
+	name := n.Text()
+	if name != "" && !validName.MatchString(name) {
+		n.Errorf("%q cannot be a name; use up to 128 letters, digits, spaces and . _ - : @ +", name)
+	}
+	return name
+}
+
+// ruleReader reads the rules of one policy.
+type ruleReader struct {
+	env       rule.Env
+	endpoints []endpoint
+	shard     identity.Ref
+	kinds     []*rule.Kind
+	lines     map[string]int // of the names so far
+	warned    map[*refusal.Shape]bool
+}
+
+// read returns nil for a rule whose kind is not known.
+func (rr *ruleReader) read(n conf.Node) *Rule {
+	var kindNames []string
+	for _, k := range rr.kinds {
+		kindNames = append(kindNames, k.Name)
+	}
+	frame := slices.Concat(selectorFields, []string{"name", "overrides"})
+	f := n.Fields(rr.vocabulary(frame)...)
+	nameNode := f.Need(n, "name", "calls")
+	name := readName(nameNode)
+	if line, taken := rr.lines[name]; taken {
+		nameNode.Errorf("the rule on line %d has this name too, and names tell counters apart; rename one", line)
+	} else if name != "" {
+		rr.lines[name] = nameNode.Line()
+	}
+	r := &Rule{selector: readSelector(f, rr.env.Identities)}
+	i := slices.Index(kindNames, f.OneOf(n, kindNames...).Name)
+	if i < 0 {
+		rr.env.Identities.LookupAll(f.Get("per"))
+		rr.env.Refusals.Lookup(f.Get("refusal"))
+		return nil
+	}
+	kind := rr.kinds[i]
+	if r.everywhere = r.selector.open() && kind.Name == rule.BodyKind; r.selector.open() && !r.everywhere {
+		r.selector.methods = glob.List{glob.New(mcp.ToolsCall)}
+	}
+	if kind.Counts {
+		frame = append(frame, "per")
+	}
+	f = rr.keep(f, kind, frame, kindNames)
+	rr.checkPaths(f, kind, &r.selector)
+	rr.readLimits(r, kind, name, f)
+	if kind.Counts && rr.shard != identity.None && !slices.Contains(r.limit.Per, rr.shard) {
+		f.Key(kind.Name).Errorf("the policy's shard is %[1]q, so every counting rule needs it in per; add %[1]s", rr.env.Identities.Name(rr.shard))
+	}
+	return r
+}
+
+// vocabulary returns the frame's fields and those of every kind.
+func (rr *ruleReader) vocabulary(frame []string) []string {
+	words := append(slices.Clone(frame), "per")
+	for _, k := range rr.kinds {
+		words = append(words, k.Options()...)
+	}
+	slices.Sort(words)
+	return slices.Compact(words)
+}
+
+// keep returns the fields that belong to the frame or the kind, and complains
+// of the others, except for those that have been reported already.
+func (rr *ruleReader) keep(f conf.Fields, kind *rule.Kind, frame, reported []string) conf.Fields {
+	return slices.DeleteFunc(f, func(e conf.Entry) bool {
+		if slices.Contains(frame, e.Name) || slices.Contains(kind.Options(), e.Name) {
+			return false
+		}
+		switch {
+		case slices.Contains(reported, e.Name):
+		case e.Name == "per" && kind.Counts:
+			e.Key.Errorf("an override cannot change per, because the counter stays the rule's; make it a rule of its own")
+		default:
+			e.Key.Errorf("%q is not an option of %s; remove it, or use one of: %s", e.Name, kind.Name, strings.Join(kind.Options()[1:], ", "))
+		}
+		return true
+	})
+}
+
+func (rr *ruleReader) checkPaths(f conf.Fields, kind *rule.Kind, s *selector) {
+	switch at := f.Key("paths"); {
+	case s.paths == nil:
+	case !kind.Plain:
+		at.Errorf("%s reads MCP messages, which a plain HTTP request does not have; select by tools or methods", kind.Name)
+	case rr.endpoints == nil:
+		at.Errorf("paths needs endpoints, to tell plain requests from MCP; add it at the top level, as in endpoints: [/mcp]")
+	case all(s.paths, rr.endpoints, func(e endpoint, p pathPattern) bool { return e.text == p.path.String() }):
+		at.Warnf("paths matches only plain HTTP requests, and this is an MCP endpoint; select by tools or methods")
+	}
+}
+
+func (rr *ruleReader) readLimits(r *Rule, kind *rule.Kind, name string, f conf.Fields) {
+	nodes := f.Get("overrides").List()
+	layers := make([]conf.Fields, len(nodes))
+	for i, n := range nodes {
+		layers[i] = rr.keep(n.Fields(rr.vocabulary(selectorFields)...), kind, selectorFields, nil)
+	}
+	limits := kind.Read(&rr.env, name, f, layers)
+	r.limit = limits[0]
+	reads := r.selector.reads()
+	for i, layer := range layers {
+		o := variant{readSelector(layer, rr.env.Identities), limits[i+1]}
+		if len(layer) > 0 && len(layer) == len(nodes[i].Entries()) { // else the cause has been reported
+			r.checkOverride(nodes[i], layer, &o, rr.env.Identities)
+		}
+		r.overrides, reads = append(r.overrides, o), append(reads, o.selector.reads()...)
+	}
+	for i, l := range limits {
+		reads = append(reads, l.Reads()...)
+		rr.checkRefusal(r, l, f.Overlay(append([]conf.Fields{nil}, layers...)[i]).Get("refusal"))
+	}
+	r.inputs = rr.env.Identities.Inputs(reads...)
+}
+
+func (r *Rule) checkOverride(at conf.Node, f conf.Fields, o *variant, identities *identity.Table) {
+	kind := r.limit.Kind
+	if o.selector.open() && o.selector.when == nil && o.selector.except == nil {
+		at.Errorf("an override needs a selector, or it replaces its rule; add tools, methods, paths or when")
+		return
+	}
+	if !slices.ContainsFunc(kind.Options(), f.Has) {
+		at.Warnf("this override sets nothing; give it a new %s or new options", kind.Name)
+	}
+	r.checkReach(at, &o.selector, identities)
+	n := o.limit.Written()
+	renumbers := n != 0 && n != rule.Unlimited && (n != r.limit.Written() || o.limit.From() != r.limit.From())
+	if kind.Counts && kind.Numeric() && renumbers && o.selector.byTool() && !slices.Contains(r.limit.Per, identity.Tool) {
+		at.Errorf("the rule's tools share one counter, so its number cannot differ by tool; add tool to per, or make this a rule of its own")
+	}
+}
+
+// checkRefusal warns, once for each shape, of an HTTP error that answers tool calls.
+func (rr *ruleReader) checkRefusal(r *Rule, l *rule.Limit, at conf.Node) {
+	if at.Present() && l.Refusal.EndsSessions() && !l.Shadow && r.selector.toolGlobs() != nil && !rr.warned[l.Refusal] {
+		rr.warned[l.Refusal] = true
+		at.Warnf("an HTTP error status in answer to a tool call ends the whole session in some clients; a tool_error refusal is safe in all")
+	}
+}

@@ -1,0 +1,113 @@
+package policy
+
+import (
+	"cmp"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tidwall/gjson"
+
+	"mcplimit/internal/rawjson"
+	"mcplimit/policy/conf"
+	"mcplimit/policy/identity"
+)
+
+// Set holds the loaded policies and those that came inline from the proxy, and
+// picks one for each request. It is safe for concurrent use.
+type Set struct {
+	maxInline int
+	loaded    atomic.Pointer[[]*Policy] // by name
+
+	mu     sync.RWMutex
+	inline map[string]choice
+}
+
+// choice is what the proxy's text means: a policy, the name of one, or an error.
+type choice struct {
+	policy *Policy
+	name   string
+	err    error
+}
+
+// NewSet returns an empty set that keeps up to maxInline inline policies compiled.
+func NewSet(maxInline int) *Set {
+	s := &Set{maxInline: maxInline, inline: map[string]choice{}}
+	s.Replace(nil)
+	return s
+}
+
+// Replace swaps all the loaded policies at once.
+func (s *Set) Replace(policies []*Policy) {
+	slices.SortFunc(policies, func(a, b *Policy) int { return strings.Compare(a.Name, b.Name) })
+	s.loaded.Store(&policies)
+}
+
+// Pick returns the policy for a request. named is what the proxy asked for: a
+// name, a whole policy as JSON, or "". Without a policy the request must be
+// refused, so that a typo never lifts a limit.
+func (s *Set) Pick(named string, proxy identity.Proxy) (*Policy, error) {
+	if strings.HasPrefix(named, "{") {
+		c := s.compile(named)
+		if c.name == "" {
+			return c.policy, c.err
+		}
+		named = c.name
+	}
+	loaded := *s.loaded.Load()
+	if named == "" {
+		if len(loaded) == 1 {
+			return loaded[0], nil
+		}
+		route := strings.Join(proxy.Attribute("xds.route_name"), "")
+		if i := slices.IndexFunc(loaded, func(p *Policy) bool { return p.routes.Match(route) }); i >= 0 {
+			return loaded[i], nil
+		}
+	}
+	name := cmp.Or(named, "default")
+	if i, found := slices.BinarySearchFunc(loaded, name, func(p *Policy, name string) int { return strings.Compare(p.Name, name) }); found {
+		return loaded[i], nil
+	}
+	if len(loaded) == 0 {
+		return nil, errors.New("no policy is loaded; give serve a --policy, or write one in the route's metadata")
+	}
+	if named == "" {
+		return nil, errors.New(`the route names no policy, no policy's routes match it, and none is named "default"`)
+	}
+	names := make([]string, len(loaded))
+	for i, p := range loaded {
+		names[i] = p.Name
+	}
+	return nil, fmt.Errorf("the route names the policy %q, which is not loaded; %s", rawjson.Clip(named), conf.Suggest(named, names))
+}
+
+func (s *Set) compile(text string) choice {
+	s.mu.RLock()
+	c, known := s.inline[text]
+	s.mu.RUnlock()
+	if known {
+		return c
+	}
+	if fields := rawjson.Open(text); len(fields) == 1 && fields[0].Name == "name" && gjson.Parse(fields[0].Value).String() != "" {
+		c.name = gjson.Parse(fields[0].Value).String()
+	} else {
+		// Policies without a name must not share counters, so each is named after its text.
+		digest := identity.Sum(text)
+		p, problems := Parse("inline-"+hex.EncodeToString(digest[:4]), []byte(text))
+		c = choice{policy: p, err: problems.Err()}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for other := range s.inline {
+		if len(s.inline) < s.maxInline {
+			break
+		}
+		delete(s.inline, other)
+	}
+	s.inline[text] = c
+	return c
+}
