@@ -21,6 +21,7 @@ import (
 	"mcplimit/policy/exchange"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
+	"mcplimit/policy/rule"
 )
 
 //go:embed standalone.yaml.tmpl
@@ -81,7 +82,7 @@ func Standalone(p *policy.Policy, o Options) (string, error) {
 	c := config{
 		Policy: p.Name, Needs: p.Identities.Needs(),
 		BufferLimit:    min(extremes.Body, cmp.Or(o.MaxBody, exchange.DefaultLimits().MaxBody)) + exchange.Headroom,
-		MessageTimeout: extremes.Wait + margin,
+		MessageTimeout: min(extremes.Wait+margin, rule.MaxWait),
 		IdleTimeout:    max(time.Hour, extremes.Wait+extremes.Timeout+margin),
 	}
 	var errs [4]error

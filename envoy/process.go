@@ -36,7 +36,7 @@ func Start(ctx context.Context, binary, dir, config string) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	//nolint:gosec,noctx // the caller names the program, and Stop ends it
+	//nolint:noctx // Stop ends it
 	p.cmd = exec.Command(binary, "-c", "envoy.yaml", "--config-yaml", admin, "--admin-address-path", "admin.address",
 		"--disable-hot-restart", "--concurrency", "1", "--log-level", "warn", "--file-flush-interval-msec", "100")
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = dir, log, log

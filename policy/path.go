@@ -89,16 +89,15 @@ func readEndpoint(n conf.Node, identities *identity.Table) (e endpoint) {
 
 func (e *endpoint) expression() string {
 	literals := endpointParts.Split(e.text, -1)
-	expression := regexp.QuoteMeta(literals[0])
+	parts := []string{regexp.QuoteMeta(literals[0])}
 	for i, part := range endpointParts.FindAllString(e.text, -1) {
+		wildcard := "([^/]+)"
 		if part == "*" {
-			expression += ".*"
-		} else {
-			expression += "([^/]+)"
+			wildcard = ".*"
 		}
-		expression += regexp.QuoteMeta(literals[i+1])
+		parts = append(parts, wildcard, regexp.QuoteMeta(literals[i+1]))
 	}
-	return expression
+	return strings.Join(parts, "")
 }
 
 // match reports whether p is this endpoint, and gives c the identities in it.

@@ -98,7 +98,7 @@ func singular(unit string) string {
 
 func timeUnit(unit string) (string, error) {
 	if unit == "M" {
-		return "", errors.New("M could be minutes or months; write minute or month")
+		return "", errors.New("a capital M could be minutes or months; write minute or month")
 	}
 	return timeUnits[singular(unit)], nil
 }

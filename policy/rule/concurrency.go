@@ -14,7 +14,7 @@ func concurrencyKind() *Kind {
 	return &Kind{
 		Name: "concurrency", Counts: true, Plain: true, unit: calls, options: []string{"wait", "linger"},
 		read: func(s *settings) behaviour {
-			s.limit.Wait = s.fields.Get("wait").Duration()
+			s.readWait()
 			return concurrency{linger: s.fields.Get("linger").Duration()}
 		},
 	}

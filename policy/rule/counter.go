@@ -15,6 +15,15 @@ type explainer interface {
 	explain(l *Limit, c *store.Counter, f *refusal.Facts) string
 }
 
+// MaxWait is the longest that Envoy lets a filter hold a request.
+const MaxWait = time.Hour
+
+func (s *settings) readWait() {
+	if s.limit.Wait = s.fields.Get("wait").Duration(); s.limit.Wait > MaxWait {
+		s.fields.Get("wait").Errorf("Envoy holds a request for an hour at most; write a shorter wait")
+	}
+}
+
 // count adds a counter to the plan, keyed by the limit's per.
 func (p *Plan) count(l *Limit, c *identity.Caller, counter store.Counter) *store.Counter {
 	id, missing := c.Key(l.Per)

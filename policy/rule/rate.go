@@ -76,7 +76,7 @@ type spend struct {
 
 func readSpend(s *settings) behaviour {
 	b := &spend{refund: s.fields.Get("refund").Bool()}
-	s.limit.Wait = s.fields.Get("wait").Duration()
+	s.readWait()
 	if cost := s.fields.Get("cost"); cost.IsMap() {
 		b.argument = cost.Fields("argument").Get("argument").Path()
 	} else if b.cost = conf.Positive(cost, conf.ParseCount); b.cost > s.limit.Most() && s.limit.Most() > 0 {

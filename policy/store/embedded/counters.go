@@ -234,7 +234,7 @@ func (cs *counters) sweep(now time.Time) {
 			}
 			if seen++; seen%batch == 0 {
 				cs.mu.Unlock()
-				cs.mu.Lock() //nolint:staticcheck // the gap is for waiting calls
+				cs.mu.Lock() // the gap is for waiting calls
 			}
 		}
 		if len(scope) == 0 {

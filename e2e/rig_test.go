@@ -1,0 +1,269 @@
+// Package e2e tests the built binary behind a real Envoy, on loopback.
+package e2e
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"mcplimit/e2e/launch"
+	"mcplimit/envoy"
+)
+
+// Set by TestMain.
+var binary, envoyBinary, toolsDir string
+
+func TestMain(m *testing.M) {
+	code, err := withPrograms(m)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	}
+	os.Exit(code)
+}
+
+func withPrograms(m *testing.M) (int, error) {
+	dir, err := os.MkdirTemp("", "mcplimit-e2e-")
+	if err != nil {
+		return 1, err
+	}
+	defer os.RemoveAll(dir)
+	if toolsDir, err = filepath.Abs("../.tools"); err != nil {
+		return 1, err
+	}
+	fetched, _ := filepath.Glob(toolsDir + "/envoy-*/envoy/_bin/envoy")
+	fetched = append([]string{"envoy"}, fetched...)
+	if envoyBinary, err = exec.LookPath(cmp.Or(os.Getenv("ENVOY"), fetched[len(fetched)-1])); err != nil {
+		return 1, fmt.Errorf("these tests need Envoy; run make tools: %w", err)
+	}
+	binary = filepath.Join(dir, "mcplimit")
+	if out, err := exec.CommandContext(context.Background(), "go", "build", "-race", "-o", binary, "../cmd/mcplimit").CombinedOutput(); err != nil {
+		return 1, fmt.Errorf("building: %w\n%s", err, out)
+	}
+	return m.Run(), nil
+}
+
+// setup says what a test runs.
+type setup struct {
+	policy string
+	// server answers the requests. By default every call is answered "ok".
+	server func(*call)
+	// upstream is the address of a server to use instead.
+	upstream string
+	flags    []string
+	// jwt makes Envoy verify tokens, with the keys at a URL if that is given.
+	jwt  bool
+	keys string
+	// config replaces what `mcplimit envoy` writes; edits are pairs of old and new text in either.
+	config string
+	edits  []string
+}
+
+// rig is a server, the filter and Envoy.
+type rig struct {
+	*testing.T
+	setup
+	dir     string
+	filter  *launch.Process
+	envoy   *envoy.Process
+	seen    *upstream
+	client  *http.Client
+	trailer http.Header // is sent with every request
+}
+
+func start(t *testing.T, s setup) *rig {
+	t.Helper()
+	t.Parallel()
+	return startNow(t, s)
+}
+
+// startNow is start for a test that is already parallel.
+func startNow(t *testing.T, s setup) *rig {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "rig-") //nolint:usetesting // a socket's path must be short
+	must(t, err)
+	r := &rig{T: t, setup: s, dir: dir, client: plainClient}
+	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	if r.upstream == "" {
+		r.seen = newUpstream(t, s.server)
+		r.upstream = r.seen.addr
+	}
+	r.write("policy.yaml", s.policy)
+	r.write("jwks.json", keySet())
+	r.startFilter()
+	t.Cleanup(func() { r.stopFilter(syscall.SIGTERM) })
+	r.envoy, err = envoy.Start(t.Context(), envoyBinary, dir, r.envoyConfig())
+	must(t, err)
+	t.Cleanup(func() {
+		r.envoy.Stop()
+		log := r.read("envoy.log")
+		if strings.Contains(log, "Spurious") || strings.Contains(log, "[critical]") {
+			t.Error("Envoy complained")
+		}
+		if t.Failed() {
+			t.Logf("filter:\n%s\nEnvoy:\n%s", tail(r.filter.Output()), tail(log))
+		}
+	})
+	return r
+}
+
+func tail(s string) string { return s[max(0, len(s)-3000):] }
+
+func (r *rig) socket() string { return filepath.Join(r.dir, "filter.sock") }
+
+func (r *rig) envoyConfig() string {
+	config := r.config
+	if config == "" {
+		args := []string{"envoy", "policy.yaml", "--listen", "127.0.0.1:8080", "--upstream", "127.0.0.1:3000"}
+		if r.jwt {
+			args = append(args, "--issuer", issuer, "--jwks", cmp.Or(r.keys, "jwks.json"))
+		}
+		config = r.command(args...)
+	}
+	for i := 0; i < len(r.edits); i += 2 {
+		if !strings.Contains(config, r.edits[i]) {
+			r.Fatalf("the Envoy configuration has no %q", r.edits[i])
+		}
+		config = strings.ReplaceAll(config, r.edits[i], r.edits[i+1])
+	}
+	config = regexp.MustCompile(`socket_address: \{[^{}]*port_value: 9002}`).ReplaceAllString(config, "pipe: {path: "+r.socket()+"}")
+	return strings.NewReplacer("port_value: 8080}", "port_value: 0}", "port_value: 3000}", "port_value: "+port(r.upstream)+"}").Replace(config)
+}
+
+func port(addr string) string { return addr[strings.LastIndex(addr, ":")+1:] }
+
+// command runs the binary in the rig's directory, and returns its standard output.
+func (r *rig) command(args ...string) string {
+	r.Helper()
+	var stderr strings.Builder
+	cmd := exec.CommandContext(r.Context(), binary, args...)
+	cmd.Dir, cmd.Stderr, cmd.Env = r.dir, &stderr, append(os.Environ(), quickExit)
+	out, err := cmd.Output()
+	if err != nil {
+		r.Fatalf("mcplimit %v: %v\n%s", args, err, &stderr)
+	}
+	return string(out)
+}
+
+// quickExit spares the second that the race detector waits at exit.
+const quickExit = "GORACE=atexit_sleep_ms=0"
+
+func (r *rig) startFilter() {
+	r.Helper()
+	args := []string{"serve", "--policy", "policy.yaml", "--listen", "unix:" + r.socket(), "--admin", "127.0.0.1:0", "--drain", "1s"}
+	cmd := exec.Command(binary, append(args, r.flags...)...) //nolint:noctx // stopFilter ends it
+	cmd.Dir, cmd.Env = r.dir, append(os.Environ(), "XDG_STATE_HOME="+r.dir, quickExit)
+	var err error
+	r.filter, err = launch.Start(cmd, r.dir, launch.Serving)
+	must(r, err)
+}
+
+func (r *rig) stopFilter(signal syscall.Signal) {
+	r.Helper()
+	status := r.filter.Stop(signal)
+	if log := r.filter.Output(); signal != syscall.SIGKILL && status != 0 || strings.Contains(log, "DATA RACE") || strings.Contains(log, "internal error") {
+		r.Errorf("the filter ended with status %d:\n%s", status, log)
+	}
+}
+
+// restart ends the filter with a signal, and waits until Envoy uses a new one.
+func (r *rig) restart(signal syscall.Signal) {
+	r.Helper()
+	r.stopFilter(signal)
+	r.startFilter()
+	r.eventually("Envoy to reconnect", func() bool { return r.send("OPTIONS", "/", "").status != 500 })
+}
+
+func (r *rig) write(name, text string) {
+	r.Helper()
+	must(r, writeFile(filepath.Join(r.dir, name), text))
+}
+
+func writeFile(path, text string) error { return os.WriteFile(path, []byte(text), 0o600) }
+
+// validate has Envoy check a configuration in the rig's directory.
+func (r *rig) validate(name string) {
+	r.Helper()
+	cmd := exec.CommandContext(r.Context(), envoyBinary, "--mode", "validate", "--log-level", "error", "-c", name)
+	cmd.Dir = r.dir
+	if out, err := cmd.CombinedOutput(); err != nil {
+		r.Errorf("Envoy rejects %s: %s", name, out)
+	}
+}
+
+func (r *rig) read(name string) string { return readFile(r, filepath.Join(r.dir, name)) }
+
+func readFile(t testing.TB, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	must(t, err)
+	return string(text)
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// patience is how long a test waits for what should come at once, on a busy machine.
+const patience = 30 * time.Second
+
+func (r *rig) eventually(what string, holds func() bool) {
+	r.Helper()
+	for limit := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(limit) {
+			r.Fatal("gave up waiting for", what)
+		}
+	}
+}
+
+func (r *rig) admin(path string) *response {
+	r.Helper()
+	return r.send("GET", "http://"+r.filter.Ready[1]+path, "")
+}
+
+// metric returns the sum of the samples of mcplimit_NAME that have all these labels.
+func (r *rig) metric(name string, labels ...string) (sum float64) {
+	r.Helper()
+	for line := range strings.Lines(r.admin("/metrics").body) {
+		rest, ok := strings.CutPrefix(line, "mcplimit_"+name)
+		for _, label := range labels {
+			ok = ok && strings.Contains(rest, label)
+		}
+		if ok && (rest[0] == '{' || rest[0] == ' ') {
+			value, err := strconv.ParseFloat(strings.TrimSpace(rest[strings.LastIndex(rest, " "):]), 64)
+			must(r, err)
+			sum += value
+		}
+	}
+	return sum
+}
+
+func (r *rig) awaitMetric(want float64, name string, labels ...string) {
+	r.Helper()
+	r.eventually(fmt.Sprint(name, labels, " to be ", want), func() bool { return r.metric(name, labels...) == want })
+}
+
+func (r *rig) awaitLog(words string) {
+	r.Helper()
+	r.eventually("the log to say "+words, func() bool { return strings.Contains(r.filter.Output(), words) })
+}
+
+// awayFromMidnight keeps a test of a daily quota within one day.
+func awayFromMidnight() {
+	const day = 24 * time.Hour
+	if left := time.Until(time.Now().Truncate(day).Add(day)); left < 2*time.Minute {
+		time.Sleep(left)
+	}
+}

@@ -1,0 +1,84 @@
+package envoy
+
+import (
+	"flag"
+	"os"
+	"strings"
+	"testing"
+
+	"mcplimit/policy"
+)
+
+var update = flag.Bool("update", false, "write the examples' configurations")
+
+func TestExamplesAreWhatTheCommandWrites(t *testing.T) {
+	for _, name := range []string{"budgets-and-429", "prompts-and-plans", "shared-quota"} {
+		p, problems, err := policy.ReadFile("../examples/" + name + "/policy.yaml")
+		if p == nil {
+			t.Fatal(problems, err)
+		}
+		want, err := Standalone(p, Options{
+			Listen: "127.0.0.1:8080", Upstream: "127.0.0.1:3000", Filter: "127.0.0.1:9002",
+			Issuer: "https://auth.example.com", JWKS: "jwks.json", Audience: "https://mcp.example.com/mcp", Resource: "https://mcp.example.com/mcp",
+		})
+		file := "../examples/" + name + "/envoy.yaml"
+		if err == nil && *update {
+			err = os.WriteFile(file, []byte(want), 0o600)
+		}
+		if got, _ := os.ReadFile(file); err != nil || string(got) != want {
+			t.Errorf("%s is stale; run make examples (%v)", file, err)
+		}
+	}
+}
+
+func render(t *testing.T, text string, o Options) (string, error) {
+	t.Helper()
+	p, problems := policy.Parse("100%.yaml", []byte(text))
+	if p == nil {
+		t.Fatal(problems)
+	}
+	return Standalone(p, o)
+}
+
+var addresses = Options{Listen: ":8080", Upstream: "tools.internal:3000", Filter: "unix:/run/mcplimit.sock"}
+
+func TestLimitsFollowThePolicy(t *testing.T) {
+	for text, wants := range map[string][]string{
+		`rules: [{name: a, rate: 1/s}]`: {"request_body_buffer_limit: 17825792 ", "message_timeout: 10s", "stream_idle_timeout: 3600s",
+			`value: "100%%"`, "STRICT_DNS", `{pipe: {path: "/run/mcplimit.sock"}}`, `address: "0.0.0.0"`, `request_attributes: ["source.address"]`},
+		`rules: [{name: a, body: 1MiB, overrides: [{tools: big, body: 2MiB}]}]`:     {"request_body_buffer_limit: 3145728 "},
+		`rules: [{name: a, body: 1MiB, tools: small}]`:                              {"request_body_buffer_limit: 17825792 "},
+		`rules: [{name: a, body: 1MiB, shadow: true}]`:                              {"request_body_buffer_limit: 17825792 "},
+		`rules: [{name: a, concurrency: 1, wait: 45s}, {name: b, timeout: 2h}]`:     {"message_timeout: 55s", "stream_idle_timeout: 7255s"},
+		`rules: [{name: a, per: [route, peer], rate: 1/s}]`:                         {`"xds.route_name"`, `"connection.uri_san_peer_certificate"`},
+		`identity: {k: {metadata: {namespace: n, path: p}}, r: {attribute: req.x}}`: {`forwarding_namespaces: {untyped: ["n"]}`, `"req.x"`},
+	} {
+		config, err := render(t, text, addresses)
+		for _, want := range wants {
+			if !strings.Contains(config, want) {
+				t.Errorf("the configuration for %s lacks %s (%v)", text, want, err)
+			}
+		}
+	}
+}
+
+func TestWrongOptionsNameTheFlag(t *testing.T) {
+	const plain, claims = `rules: [{name: a, rate: 1/s}]`, `identity: {user: {claim: sub}}`
+	for _, c := range []struct {
+		policy string
+		change func(*Options)
+		want   string
+	}{
+		{claims, func(*Options) {}, "add --issuer"},
+		{plain, func(o *Options) { o.Issuer = "x" }, "both --issuer and --jwks"},
+		{plain, func(o *Options) { o.Upstream = "http://a:1/mcp" }, "--upstream http://a:1/mcp: write HOST:PORT"},
+		{plain, func(o *Options) { o.Listen = "example.com:80" }, "an IP address"},
+		{claims, func(o *Options) { o.Issuer, o.JWKS, o.Resource = "x", "y", "mcp" }, "--resource mcp"},
+	} {
+		o := addresses
+		c.change(&o)
+		if _, err := render(t, c.policy, o); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("got %v, want %q", err, c.want)
+		}
+	}
+}

@@ -1,0 +1,122 @@
+# Envoy configuration for the mcplimit policy "shared-quota", written by `mcplimit envoy`.
+# Write it again when the policy's body limits, waits, time limits or identity sources change.
+static_resources:
+  listeners:
+  - name: mcp
+    address: {socket_address: {address: "127.0.0.1", port_value: 8080}}
+    filter_chains:
+    - filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          stat_prefix: mcp
+          # Without this a client could choose its own address. Behind a load balancer, add xff_num_trusted_hops.
+          use_remote_address: true
+          stream_idle_timeout: 3600s
+          # No other spelling of an endpoint's path may get past the token check.
+          normalize_path: true
+          merge_slashes: true
+          path_with_escaped_slashes_action: UNESCAPE_AND_REDIRECT
+          local_reply_config:
+            mappers:
+            - filter: {status_code_filter: {comparison: {op: EQ, value: {default_value: 401, runtime_key: mcp.unauthorized}}}}
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: www-authenticate
+                  value: "Bearer resource_metadata=\"https://mcp.example.com/.well-known/oauth-protected-resource/mcp\""
+          access_log:
+          - name: refusals
+            filter:
+              metadata_filter:
+                matcher: {filter: mcplimit, path: [{key: rule}], value: {present_match: true}}
+                match_if_key_not_found: false
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  time: "%START_TIME%"
+                  path: "%PATH(NQ)%"
+                  status: "%RESPONSE_CODE%"
+                  mcplimit: "%DYNAMIC_METADATA(mcplimit)%"
+          route_config:
+            virtual_hosts:
+            - name: mcp
+              domains: ["*"]
+              routes:
+              - name: discovery
+                match: {prefix: /.well-known/oauth-protected-resource}
+                direct_response:
+                  status: 200
+                  body:
+                    inline_string: "{\"resource\":\"https://mcp.example.com/mcp\",\"authorization_servers\":[\"https://auth.example.com\"]}"
+                response_headers_to_add:
+                - {header: {key: content-type, value: application/json}, append_action: OVERWRITE_IF_EXISTS_OR_ADD}
+                typed_per_filter_config:
+                  mcplimit: {"@type": type.googleapis.com/envoy.config.route.v3.FilterConfig, disabled: true}
+              - name: mcp
+                match: {prefix: /}
+                # mcplimit keeps the time. Add no retries: they would run an admitted call again, unseen.
+                route: {cluster: upstream, timeout: 0s}
+                request_body_buffer_limit: 17825792 # the largest body, and room to read the id of a larger one
+          http_filters:
+          - name: envoy.filters.http.jwt_authn
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.jwt_authn.v3.JwtAuthentication
+              providers:
+                issuer:
+                  issuer: "https://auth.example.com"
+                  audiences: ["https://mcp.example.com/mcp"]
+                  local_jwks: {filename: "jwks.json"}
+                  from_headers: [{name: authorization, value_prefix: "Bearer "}]
+                  forward: true
+                  payload_in_metadata: payload
+                  jwt_cache_config: {}
+              rules:
+              - match: {prefix: /.well-known/}
+              - match: {safe_regex: {regex: "(?i)(/mcp)/?|.*;.*"}}
+                requires: {requires_any: {requirements: [{provider_name: issuer}, {allow_missing: {}}]}}
+              # Elsewhere a valid token names the caller, and the server decides who gets in.
+              - match: {prefix: /}
+                requires: {requires_any: {requirements: [{provider_name: issuer}, {allow_missing_or_failed: {}}]}}
+          # Authentication and CORS filters go before this one.
+          - name: mcplimit
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+              grpc_service:
+                envoy_grpc: {cluster_name: mcplimit}
+                initial_metadata: [{key: mcplimit-policy, value: "shared-quota"}]
+              message_timeout: 10s # above the longest wait in a queue
+              processing_mode:
+                request_body_mode: BUFFERED
+                response_body_mode: FULL_DUPLEX_STREAMED
+                response_trailer_mode: SEND
+              request_attributes: ["source.address"]
+              metadata_options:
+                forwarding_namespaces: {untyped: ["envoy.filters.http.ext_authz", "envoy.filters.http.jwt_authn"]}
+                receiving_namespaces: {untyped: [mcplimit]}
+          - name: envoy.filters.http.router
+            typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router}
+  clusters:
+  - name: mcplimit
+    type: STATIC
+    connect_timeout: 5s
+    # The defaults would fail the 1,025th call that is open at once.
+    circuit_breakers: {thresholds: [{max_connections: 100000, max_requests: 100000, max_pending_requests: 100000}]}
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        explicit_http_config:
+          # Without pings, a frozen filter would leave admitted calls hanging.
+          http2_protocol_options: {connection_keepalive: {interval: 30s, timeout: 5s}}
+    load_assignment:
+      cluster_name: mcplimit
+      endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: "127.0.0.1", port_value: 9002}}}}]}]
+  - name: upstream
+    type: STATIC
+    connect_timeout: 5s
+    # The defaults would fail the 1,025th call that is open at once.
+    circuit_breakers: {thresholds: [{max_connections: 100000, max_requests: 100000, max_pending_requests: 100000}]}
+    load_assignment:
+      cluster_name: upstream
+      endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: "127.0.0.1", port_value: 3000}}}}]}]
