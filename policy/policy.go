@@ -75,7 +75,7 @@ func Parse(file string, text []byte) (*Policy, conf.Problems) {
 func (p *Policy) readRules(f conf.Fields) {
 	reader := ruleReader{
 		env: rule.Env{
-			Policy: p.Name, Shadow: p.Shadow, Identities: p.Identities,
+			Policy: p.Name, Shadow: p.Shadow, Identities: p.Identities, Reported: p.Report.Data,
 			Refusals: refusal.ReadShapes(f.Get("refusals")), Prompts: rule.ReadPrompts(f.Get("prompts"), p.Identities),
 		},
 		endpoints: p.endpoints, shard: p.Identities.Lookup(f.Get("shard")),

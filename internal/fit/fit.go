@@ -22,6 +22,8 @@ type Method struct {
 	Notice    rawjson.Path // the member that says what the steps did
 	Page      *Page
 	Fragments *Fragments
+	// Added are the members that may have been put beside the server's data before Fit sees it.
+	Added []rawjson.Path
 }
 
 // Step drops the values at its paths, or shortens them.
@@ -79,7 +81,7 @@ func (m *Method) Fit(message string, at rawjson.Path, limit int, cursor Cursor) 
 	}
 	f := fitter{Method: m, at: at, limit: limit, cursor: cursor}
 	if m.Flexible() {
-		f.result = mcp.OpenResult(message, at)
+		f.result = mcp.OpenResult(message, at, m.Added...)
 	}
 	if f.result == nil {
 		return Outcome{Verdict: TooLarge}

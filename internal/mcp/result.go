@@ -85,7 +85,8 @@ type block struct {
 
 // OpenResult opens the tool result at a path of message. It returns nil if the
 // message is not valid JSON or the result has no data.
-func OpenResult(message string, at rawjson.Path) *Result {
+// The added members are not the server's, and do not hide a wrapper.
+func OpenResult(message string, at rawjson.Path, added ...rawjson.Path) *Result {
 	if rawjson.Check(message, resultDepth) != nil {
 		return nil
 	}
@@ -119,7 +120,9 @@ func OpenResult(message string, at rawjson.Path) *Result {
 		r.blocks[i].copy = b.text.Exists() && (b.text.Str == data ||
 			rawjson.Check(b.text.Str, resultDepth) == nil && rawjson.Equal(rawjson.Compact(b.text.Str), r.Data))
 	}
-	r.wrapped = strings.HasPrefix(r.Data, `{"result":`) && len(rawjson.Open(r.Data)) == 1
+	r.wrapped = strings.HasPrefix(r.Data, `{"result":`) && !slices.ContainsFunc(rawjson.Open(r.Data)[1:], func(f rawjson.Field) bool {
+		return !slices.ContainsFunc(added, rawjson.Path{f.Name}.Contains)
+	})
 	return r
 }
 

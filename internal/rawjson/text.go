@@ -202,7 +202,7 @@ func escapeAt(s string) (rune, int) {
 
 func hex4(s string) rune {
 	n, _ := strconv.ParseUint(s[:4], 16, 16) // Check has seen four hex digits
-	return rune(n)                          
+	return rune(n)
 }
 
 // CharsUpTo returns the length of the longest run of whole characters, of at

@@ -76,8 +76,12 @@ func (e Entry) Unknown(valid []string) {
 	e.Key.Errorf("unknown field %q; %s", e.Name, advice)
 }
 
+func (f Fields) index(name string) int {
+	return slices.IndexFunc(f, func(e Entry) bool { return e.Name == name })
+}
+
 func (f Fields) entry(name string) Entry {
-	if i := slices.IndexFunc(f, func(e Entry) bool { return e.Name == name }); i >= 0 {
+	if i := f.index(name); i >= 0 {
 		return f[i]
 	}
 	return Entry{}
@@ -122,5 +126,16 @@ func (f Fields) OneOf(owner Node, names ...string) (found Entry) {
 
 // Overlay returns f with the fields of top added or put in place of its own.
 func (f Fields) Overlay(top Fields) Fields {
-	return append(slices.DeleteFunc(slices.Clone(f), func(e Entry) bool { return top.Has(e.Name) }), top...)
+	if len(f) == 0 {
+		return top
+	}
+	f = slices.Clone(f)
+	for _, e := range top {
+		if i := f.index(e.Name); i >= 0 {
+			f[i] = e
+		} else {
+			f = append(f, e)
+		}
+	}
+	return f
 }

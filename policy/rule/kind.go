@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"mcplimit/internal/rawjson"
 	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
@@ -53,6 +54,8 @@ type Env struct {
 	Identities *identity.Table
 	Refusals   refusal.Shapes
 	Prompts    Prompts
+	// Reported are the paths in a result's data that the report is written to.
+	Reported []rawjson.Path
 }
 
 // settings is what a kind reads itself from.

@@ -30,6 +30,7 @@ func readResult(s *settings) behaviour {
 	if path := s.fields.Get("notice").Member(); path != nil {
 		b.Notice = path
 	}
+	b.Added = append(slices.Clip(s.Reported), b.Notice)
 	var whole rawjson.Path // what no step may cut
 	if n := s.fields.Get("page"); n.Present() {
 		f := n.Fields("items", "argument")
@@ -83,7 +84,7 @@ func readStep(n conf.Node, whole rawjson.Path) fit.Step {
 			item.Errorf("the whole result cannot be dropped; name a member, or use shorten")
 		case whole != nil && (path.Contains(whole) || slices.Equal(path, whole.Join(rawjson.Each))):
 			item.Errorf("this would cut %s, and the cursor would skip what was left out; remove the step", cmp.Or(whole.String(), "the data"))
-		case slices.ContainsFunc(step.Paths, func(other rawjson.Path) bool { return other.Contains(path) || path.Contains(other) }):
+		case slices.ContainsFunc(step.Paths, func(other rawjson.Path) bool { return leadsInto(other, path) || leadsInto(path, other) }):
 			item.Errorf("this path overlaps another of the same step; give each a step of its own")
 		default:
 			step.Paths, names = append(step.Paths, path), append(names, cmp.Or(path.String(), "the text"))
@@ -95,6 +96,12 @@ func readStep(n conf.Node, whole rawjson.Path) fit.Step {
 	}
 	step.Say = cmp.Or(f.Get("say").Text(), verb+strings.Join(names, ", ")+" to fit the size limit.")
 	return step
+}
+
+// leadsInto reports whether inner can be outer or a part of it. A step acts on
+// "." only where that is a text or an array, perhaps in a {"result": …} wrapper.
+func leadsInto(outer, inner rawjson.Path) bool {
+	return outer.Contains(inner) && (len(outer) > 0 || len(inner) == 0 || inner[0] == rawjson.Each || inner[0] == "result")
 }
 
 func (b *result) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
