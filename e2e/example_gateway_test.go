@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -123,14 +124,20 @@ func TestGatewayExampleWithRealServers(t *testing.T) {
 		r.callAt(allServers, "docs__search", `{"size":5000}`, headers...).has(title, `"docs"`)
 		r.callAt(allServers, "crm__search", `{"size":5000}`, headers...).refused("tool_result_too_large")
 		r.callAt(allServers, "crm__stall", `{}`, headers...).refused("upstream_timeout")
-		for r.callAt(allServers, "crm__search", `{"size":1}`, headers...).status == 200 && r.metric("matches_total", `"server"`) < 100 {
-			continue
-		}
+		times(57, func() { r.callAt(allServers, "crm__search", `{"size":1}`, headers...).ok() })
 		r.callAt(crm, "search", `{"size":1}`, key).is(429, "mcp_server_rate_limited")
-		got := r.send("POST", allServers, modernCall("docs__search"), key, "Mcp-Protocol-Version: 2026-07-28", "Mcp-Method: tools/call", "Mcp-Name: docs__search")
-		r.Log(got.status, got.body)
-		got = r.send("POST", allServers, rpc("1", "server/discover", `{`+modernMeta+`}`), key, "Mcp-Protocol-Version: 2026-07-28", "Mcp-Method: server/discover")
-		r.Log(got.status, got.body, headers[1:])
+	})
+	r.row("all servers, for a modern client", func(r *rig) {
+		// mcp_router knows only the initialize era. It refuses the probe, and clients fall back.
+		r.send("POST", allServers, rpc("1", "server/discover", `{`+modernMeta+`}`), key, "Mcp-Protocol-Version: 2026-07-28", "Mcp-Method: server/discover").is(400, "")
+		transport := &mcp.StreamableClientTransport{Endpoint: "http://" + r.envoy.Addr + allServers, HTTPClient: &http.Client{Transport: withHeader(key)}}
+		session, err := mcp.NewClient(&mcp.Implementation{Name: "e2e", Version: "1"}, nil).Connect(r.Context(), transport, nil)
+		must(r, err)
+		defer session.Close()
+		result, err := session.CallTool(r.Context(), &mcp.CallToolParams{Name: "docs__search", Arguments: searchInput{Size: 1}})
+		if err != nil || result.IsError || session.InitializeResult().ProtocolVersion >= "2026" {
+			r.Errorf("got %+v, %v in %s", result, err, session.InitializeResult().ProtocolVersion)
+		}
 	})
 }
 
@@ -138,4 +145,14 @@ const modernMeta = `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-
 
 func modernCall(tool string) string {
 	return rpc("1", "tools/call", `{"name":"`+tool+`","arguments":{"size":1},`+modernMeta+`}`)
+}
+
+// withHeader is a transport that adds one header.
+type withHeader string
+
+func (h withHeader) RoundTrip(request *http.Request) (*http.Response, error) {
+	name, value, _ := strings.Cut(string(h), ": ")
+	request = request.Clone(request.Context())
+	request.Header.Set(name, value)
+	return http.DefaultTransport.RoundTrip(request)
 }
