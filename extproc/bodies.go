@@ -2,6 +2,7 @@ package extproc
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	procv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
@@ -23,21 +24,21 @@ const chunkSize = 64 << 10
 func (s *stream) sendHead(side *side, kind protowire.Number, common *procv3.CommonResponse) {
 	if side.headOwed {
 		side.headOwed = false
-		s.send(reply(kind, common))
+		s.reply(kind, common)
 	}
 }
 
 // sendChunks sends part of a full-duplex body, and ends it the way that it ended for us.
 func (s *stream) sendChunks(side *side, kind protowire.Number, body string, end bool) {
 	for ; len(body) > chunkSize; body = body[chunkSize:] {
-		s.send(reply(kind, streamed(body[:chunkSize], false)))
+		s.reply(kind, streamed(body[:chunkSize], false))
 	}
 	if last := end && !side.trailers; body != "" || last {
-		s.send(reply(kind, streamed(body, last)))
+		s.reply(kind, streamed(body, last))
 	}
 	if end && side.trailers {
 		side.trailers = false
-		s.send(reply(kind+requestTrailers-requestBody, nil))
+		s.reply(kind+requestTrailers-requestBody, nil)
 	}
 }
 
@@ -58,7 +59,7 @@ func (s *stream) receiveRequest(now time.Time) {
 	chunk, ok := r.chunk(&s.in)
 	switch {
 	case r.mode != duplex && (r.passing || s.exchange == nil):
-		s.send(reply(s.in.kind, nil))
+		s.reply(s.in.kind, nil)
 	case !ok:
 	case r.passing || s.exchange == nil:
 		s.sendChunks(r, requestBody, chunk, r.ended)
@@ -82,11 +83,13 @@ func (s *stream) forward(step *exchange.Step, asked bool) {
 	case r.headOwed:
 		s.sendHead(r, requestHeaders, withHeaders(step))
 	case r.trailers:
-		s.send(reply(requestTrailers, nil))
+		s.reply(requestTrailers, nil)
 	case step.Changed:
-		s.send(reply(requestBody, withWhole(step)))
+		s.reply(requestBody, withWhole(step))
+	case s.note == nil && slices.Equal(step.Headers, exchange.Uncompressed):
+		s.write(uncompressed)
 	default:
-		s.send(reply(requestBody, withHeaders(step)))
+		s.reply(requestBody, withHeaders(step))
 	}
 }
 
@@ -127,11 +130,11 @@ func (s *stream) receiveResponse(now time.Time) {
 	case s.in.kind == responseTrailers && step.Body != "":
 		s.fail(now, errors.New("trailers came while part of the reply was held; set the ext_proc filter's processing_mode.response_body_mode to FULL_DUPLEX_STREAMED"))
 	case step.Body == chunk:
-		s.send(reply(s.in.kind, withHeaders(&step)))
+		s.reply(s.in.kind, withHeaders(&step))
 	case r.mode == buffered:
-		s.send(reply(responseBody, withWhole(&step)))
+		s.reply(responseBody, withWhole(&step))
 	default:
-		s.send(reply(responseBody, withBody(step.Body)))
+		s.reply(responseBody, withBody(step.Body))
 	}
 }
 

@@ -6,7 +6,9 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	procv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"mcplimit/internal/mcp"
@@ -37,6 +39,28 @@ func reply(kind protowire.Number, common *procv3.CommonResponse) *procv3.Process
 	}
 	return r
 }
+
+// encoded is a reply in its wire form.
+type encoded mem.BufferSlice
+
+func encode(r *procv3.ProcessingResponse) *encoded {
+	bytes, err := proto.Marshal(r)
+	if err != nil {
+		panic(err) // only constant replies are encoded here
+	}
+	return &encoded{mem.SliceBuffer(bytes)}
+}
+
+// The replies that most calls get, encoded once.
+var (
+	unchanged = func() (byKind [responseTrailers + 1]*encoded) {
+		for kind := requestHeaders; kind <= responseTrailers; kind++ {
+			byKind[kind] = encode(reply(kind, nil))
+		}
+		return byKind
+	}()
+	uncompressed = encode(reply(requestBody, withHeaders(&exchange.Step{Headers: exchange.Uncompressed})))
+)
 
 func mutation(status int, headers mcp.Headers) *procv3.HeaderMutation {
 	if status != 0 {

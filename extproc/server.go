@@ -51,8 +51,16 @@ type filter struct {
 	policies *policy.Set
 }
 
-// codec leaves Envoy's messages undecoded, and treats all others as usual.
+// codec leaves Envoy's messages undecoded and our encoded ones as they are, and treats all others as usual.
 type codec struct{ encoding.CodecV2 }
+
+// Marshal implements encoding.CodecV2.
+func (c codec) Marshal(v any) (mem.BufferSlice, error) {
+	if ready, ok := v.(*encoded); ok {
+		return mem.BufferSlice(*ready), nil
+	}
+	return c.CodecV2.Marshal(v)
+}
 
 // Unmarshal implements encoding.CodecV2.
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {

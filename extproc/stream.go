@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	grpcmetadata "google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"mcplimit/policy/exchange"
 	"mcplimit/policy/refusal"
@@ -226,12 +227,25 @@ func (s *stream) act(step exchange.Step, asked bool) {
 	}
 }
 
-// send is the one place that replies.
+// reply answers the message of the given kind. common is nil for no change.
+func (s *stream) reply(kind protowire.Number, common *procv3.CommonResponse) {
+	if common == nil && s.note == nil {
+		s.write(unchanged[kind])
+	} else {
+		s.send(reply(kind, common))
+	}
+}
+
 func (s *stream) send(r *procv3.ProcessingResponse) {
 	if s.note != nil {
 		r.DynamicMetadata, s.note = metadata(s.policy, s.note), nil
 	}
-	if !s.terminal && s.grpc.SendMsg(r) != nil {
+	s.write(r)
+}
+
+// write is the one place that sends to Envoy.
+func (s *stream) write(message any) {
+	if !s.terminal && s.grpc.SendMsg(message) != nil {
 		s.terminal = true // the stream is gone, as RecvMsg is about to say
 	}
 }

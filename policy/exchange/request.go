@@ -175,6 +175,9 @@ func (x *Exchange) refuseAtOnce(now time.Time) (Step, bool) {
 	return x.refuse(now, first), true
 }
 
+// Uncompressed is the change to a request whose response will be read. It is shared: do not modify it.
+var Uncompressed = mcp.Headers{{Name: "accept-encoding", Value: "identity"}}
+
 // forward sends the request on.
 func (x *Exchange) forward(now time.Time) Step {
 	x.phase, x.admitted = running, now
@@ -183,7 +186,7 @@ func (x *Exchange) forward(now time.Time) Step {
 		step.Body, step.Changed = rawjson.Set(step.Body, rawjson.Path{"params", "arguments"}, x.plan.Arguments)
 	}
 	if x.needs.holds && x.request.Headers.Get("accept-encoding") != "identity" {
-		step.Headers = mcp.Headers{{Name: "accept-encoding", Value: "identity"}}
+		step.Headers = Uncompressed
 	}
 	if step.Detach = !x.needs.watches; step.Detach {
 		x.phase = done
