@@ -4,6 +4,7 @@ package extproc
 
 import (
 	"math"
+	"runtime"
 	"time"
 
 	procv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
@@ -29,8 +30,9 @@ func NewServer(engine *exchange.Engine, policies *policy.Set, options ...grpc.Se
 	const transportBuffer = 256 << 10
 	server := grpc.NewServer(append(options,
 		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(protocodec.Name)}),
-		// Workers keep their grown stacks. A stream that finds none free gets a new goroutine.
-		grpc.NumStreamWorkers(256),
+		// Workers keep their grown stacks. They take turns, so more of them means
+		// colder caches; a stream that finds none free gets a new goroutine.
+		grpc.NumStreamWorkers(uint32(64*runtime.GOMAXPROCS(0))), //nolint:gosec // a few thousand at most
 		// Fixed windows spare the pings that would size them.
 		grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(16<<20),
 		grpc.ReadBufferSize(transportBuffer), grpc.WriteBufferSize(transportBuffer),

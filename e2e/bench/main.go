@@ -20,7 +20,7 @@ import (
 type bench struct {
 	envoy, filter, self, dir string
 	rounds                   int
-	duration                 time.Duration
+	warmUp, duration         time.Duration
 }
 
 func main() {
@@ -35,7 +35,8 @@ func run() (err error) {
 	flag.StringVar(&b.envoy, "envoy", "", "the Envoy binary")
 	flag.StringVar(&b.filter, "filter", "bin/mcplimit", "the mcplimit binary")
 	flag.IntVar(&b.rounds, "rounds", 5, "runs of each set-up; the median is shown")
-	flag.DurationVar(&b.duration, "duration", 1500*time.Millisecond, "the length of a run")
+	flag.DurationVar(&b.duration, "duration", time.Second, "the length of a run")
+	flag.DurationVar(&b.warmUp, "warm-up", time.Second, "load before each run, long enough for the filter's heap to reach its size")
 	only := flag.String("only", "", `a regular expression for the "job: set-up" rows to measure`)
 	isStock := flag.Bool("stock", false, "be the stock filter")
 	if flag.Parse(); *isStock {
@@ -70,54 +71,57 @@ func run() (err error) {
 }
 
 // sample is one run of one set-up, in µs of CPU per call, calls per second and ms.
-type sample struct{ proxy, filter, added, inB, rate, p50, p99 float64 }
+type sample struct{ proxy, filter, rate, p50, p99 float64 }
 
-// compare runs the set-ups in turn, round after round, and relates each run to
-// the bare and stock runs of its own round, so that a drifting machine cancels out.
+// median returns the median of each figure.
+func median(samples []sample) sample {
+	of := func(figure func(sample) float64) float64 {
+		return figure(slices.SortedFunc(slices.Values(samples), func(a, b sample) int { return cmp.Compare(figure(a), figure(b)) })[len(samples)/2])
+	}
+	return sample{
+		of(func(s sample) float64 { return s.proxy }), of(func(s sample) float64 { return s.filter }), of(func(s sample) float64 { return s.rate }),
+		of(func(s sample) float64 { return s.p50 }), of(func(s sample) float64 { return s.p99 }),
+	}
+}
+
+// compare runs the set-ups in turn, round after round, so that a drifting machine affects them alike.
 func (b *bench) compare(ctx context.Context, j *job) error {
 	upstream := httptest.NewServer(j)
 	defer upstream.Close()
-	var stacks []*stack
-	for _, s := range append([]setup{{name: bareName}, {name: stockName}}, j.setups...) {
-		st, err := b.start(ctx, j, s, upstream.Listener.Addr().String())
-		if err != nil {
-			return err
-		}
-		defer st.stop()
-		if _, err := j.load(ctx, st.envoy.Addr, "", b.duration/3); err != nil {
-			return fmt.Errorf("warming up %s: %w", s.name, err)
-		}
-		stacks = append(stacks, st)
-	}
-	samples := make([][]sample, len(stacks))
-	for round := range b.rounds {
-		for i, st := range stacks {
-			s, err := b.measure(ctx, j, st)
+	setups := append([]setup{{name: bareName}, {name: stockName}}, j.setups...)
+	samples := make([][]sample, len(setups))
+	for range b.rounds {
+		for i, s := range setups {
+			one, err := b.measure(ctx, j, s, upstream.Listener.Addr().String())
 			if err != nil {
-				return fmt.Errorf("%s: %w", st.name, err)
+				return fmt.Errorf("%s: %w", s.name, err)
 			}
-			samples[i] = append(samples[i], s)
-		}
-		total := func(i int) float64 { return samples[i][round].proxy + samples[i][round].filter }
-		for i := range stacks {
-			samples[i][round].added = total(i) - total(0)
-			samples[i][round].inB = (total(i) - total(0)) / (total(1) - total(0))
+			samples[i] = append(samples[i], one)
 		}
 	}
-	for i, st := range stacks {
-		slices.SortFunc(samples[i], func(x, y sample) int {
-			return cmp.Or(cmp.Compare(x.inB, y.inB), cmp.Compare(x.proxy+x.filter, y.proxy+y.filter))
-		})
-		s := samples[i][b.rounds/2]
-		fmt.Printf("| %s | %s | %.0f | %.0f | %.0f | %.2f | %.0f | %.1f | %.1f |\n", j.name, st.name, s.proxy, s.filter, s.added, s.inB, s.rate, s.p50, s.p99)
+	added := func(s sample) float64 { return s.proxy + s.filter - median(samples[0]).proxy }
+	for i := range setups {
+		s := median(samples[i])
+		fmt.Printf("| %s | %s | %.0f | %.0f | %.0f | %.2f | %.0f | %.1f | %.1f |\n",
+			j.name, setups[i].name, s.proxy, s.filter, added(s), added(s)/added(median(samples[1])), s.rate, s.p50, s.p99)
 	}
 	return nil
 }
 
-func (b *bench) measure(ctx context.Context, j *job, st *stack) (sample, error) {
+// measure starts new processes for every run: the same program can differ by a
+// tenth from one start to the next, and keeps that difference while it lives.
+func (b *bench) measure(ctx context.Context, j *job, s setup, upstream string) (sample, error) {
+	st, err := b.start(ctx, j, s, upstream)
+	if err != nil {
+		return sample{}, err
+	}
+	defer st.stop()
+	if _, err := j.load(ctx, st.envoy.Addr, "", b.warmUp); err != nil {
+		return sample{}, fmt.Errorf("warming up: %w", err)
+	}
 	proxyBefore, filterBefore := st.cpu()
 	began := time.Now()
-	latencies, err := j.load(ctx, st.envoy.Addr, st.want, b.duration)
+	latencies, err := j.load(ctx, st.envoy.Addr, s.want, b.duration)
 	elapsed := time.Since(began)
 	proxy, filter := st.cpu()
 	if err != nil || proxy == 0 {

@@ -25,7 +25,6 @@ const (
 
 // stack is Envoy and, unless it is bare, a filter on one thread.
 type stack struct {
-	setup
 	envoy  *envoy.Process
 	filter *launch.Process
 }
@@ -46,7 +45,7 @@ func (b *bench) start(ctx context.Context, j *job, s setup, upstream string) (*s
 		os.WriteFile(filepath.Join(dir, "jwks.json"), []byte(`{"keys":[{"kty":"oct","alg":"HS256","k":"`+b64([]byte(hmacKey))+`"}]}`), 0o600)); err != nil {
 		return nil, err
 	}
-	st := &stack{setup: s}
+	st := &stack{}
 	if s.name != bareName {
 		args, ready := []string{b.filter, "serve", "--policy", "bench.yaml", "--store", "store", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"}, launch.Serving
 		if s.name == stockName {
