@@ -57,7 +57,7 @@ linters:
         store:
           files: ["**/policy/store/**"]
           list-mode: lax
-          allow: [mcplimit/policy/store]
+          allow: [mcplimit/policy/store, mcplimit/internal/seeded]
           deny:
             - {pkg: mcplimit/, desc: a store knows nothing of policies or MCP}
         protocol:

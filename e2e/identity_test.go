@@ -33,7 +33,7 @@ func TestEverySourceIsRead(t *testing.T) {
 	for _, claimsUnder := range []string{"payload", "my-provider"} {
 		t.Run(claimsUnder, func(t *testing.T) {
 			r := start(t, setup{jwt: true, edits: []string{beforeFilter, keyToMetadata, "payload_in_metadata: payload", "payload_in_metadata: " + claimsUnder}, policy: `
-endpoints: "/gateway/{server}/mcp"
+endpoints: ["/gateway/{server}/mcp", "/a-path-that-is-long-enough/{server}/to-outgrow", "/the-default-size-of-a-regular-expression/*"]
 identity:
   nested: {claim: org.id}
   url: {claim: "https://x.io/org"}

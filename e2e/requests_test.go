@@ -145,6 +145,7 @@ rules:
 	r.call("more", `{"limit":"501","name":"é","rows":[{"id":1},{},{"id":null}]}`).refused(
 		"other must be given; limit must be at most 500; name must have at least 2 characters; rows must have at most 2 items; rows.1.id must be given; rows.2.id must be given.")
 	r.call("a", `{"limit":"many"}`).refused("limit must be a number")
+	r.call("a", `{"limit":501}`).has("result._meta.mcplimit/refusal.[argument,limit]", `["limit",500]`)
 	r.call("small", `{"limit":21,"name":"long"}`).refused("at most 20; name must have at most 3")
 	for sent, want := range map[string]string{
 		`{"name":"a","arguments":{"limit":500,"name":"é😀\u00e9","page":{"sort":1}}}`: `{"limit":500,"name":"é😀\u00e9","page":{"sort":1}}`,

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -117,6 +118,9 @@ func (rr *ruleReader) read(n conf.Node) *Rule {
 	f = rr.keep(f, kind, frame, kindNames)
 	rr.checkPaths(f, kind, &r.selector)
 	rr.readLimits(r, kind, name, f)
+	if slices.Contains(r.limit.Per, identity.Session) {
+		f.Get("per").Warnf("clients can open new sessions at will, and modern ones have none; count per user or token")
+	}
 	if kind.Counts && rr.shard != identity.None && !slices.Contains(r.limit.Per, rr.shard) {
 		f.Key(kind.Name).Errorf("the policy's shard is %[1]q, so every counting rule needs it in per; add %[1]s", rr.env.Identities.Name(rr.shard))
 	}
@@ -181,7 +185,8 @@ func (rr *ruleReader) readLimits(r *Rule, kind *rule.Kind, name string, f conf.F
 	}
 	for i, l := range limits {
 		reads = append(reads, l.Reads()...)
-		rr.checkRefusal(r, l, f.Overlay(append([]conf.Fields{nil}, layers...)[i]).Get("refusal"))
+		own := f.Overlay(append([]conf.Fields{nil}, layers...)[i])
+		rr.checkRefusal(r, l, cmp.Or(own.Get("refusal"), own.Key(kind.Name)))
 	}
 	r.inputs = rr.env.Identities.Inputs(reads...)
 }
@@ -205,8 +210,8 @@ func (r *Rule) checkOverride(at conf.Node, f conf.Fields, o *variant, identities
 
 // checkRefusal warns, once for each shape, of an HTTP error that answers tool calls.
 func (rr *ruleReader) checkRefusal(r *Rule, l *rule.Limit, at conf.Node) {
-	if at.Present() && l.Refusal.EndsSessions() && !l.Shadow && r.selector.toolGlobs() != nil && !rr.warned[l.Refusal] {
+	if l.Refusal.EndsSessions() && !l.Shadow && r.selector.toolGlobs() != nil && !rr.warned[l.Refusal] {
 		rr.warned[l.Refusal] = true
-		at.Warnf("an HTTP error status in answer to a tool call ends the whole session in some clients; a tool_error refusal is safe in all")
+		at.Warnf("an HTTP error status in answer to a tool call ends the whole session in some clients; refusal: tool_error is safe in all")
 	}
 }

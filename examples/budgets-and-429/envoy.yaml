@@ -1,5 +1,7 @@
 # Envoy configuration for the mcplimit policy "budgets-and-429", written by `mcplimit envoy`.
 # Write it again when the policy's body limits, waits, time limits or identity sources change.
+layered_runtime: # room for the expression that matches the endpoints
+  layers: [{name: static, static_layer: {re2: {max_program_size: {error_level: 10000}}}}]
 static_resources:
   listeners:
   - name: mcp
@@ -72,6 +74,7 @@ static_resources:
                   forward: true
                   payload_in_metadata: payload
                   jwt_cache_config: {}
+              bypass_cors_preflight: true
               rules:
               - match: {prefix: /.well-known/}
               - match: {safe_regex: {regex: "(?i)(/mcp)/?|.*;.*"}}

@@ -56,7 +56,7 @@ func (q *queued) line() string {
 	o.Set("result_size", strconv.Itoa(q.ResultSize))
 	o.Set("sent_size", strconv.Itoa(q.sentSize))
 	// Each has half of the cap, and whatever the other leaves.
-	used := addContent(&o, "arguments", q.Arguments, max(q.Max/2, q.Max-len(q.Result)))
+	used := addContent(&o, "arguments", q.Arguments, max(q.Max/2, q.Max-len(q.Result)-len(`""`)))
 	addContent(&o, "result", q.Result, q.Max-used)
 	return o.String() + "\n"
 }

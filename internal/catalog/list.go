@@ -10,11 +10,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
 )
-
-// listDepth bounds the nesting of a list that is edited.
-const listDepth = 1000
 
 // Edits says what the policy does to one tool.
 type Edits struct {
@@ -52,7 +50,7 @@ type Options struct {
 // Rewrite edits a tools/list response. Whatever needs no edit keeps its bytes.
 // It fails if the message is not valid JSON.
 func Rewrite(message string, o Options, editsFor func(tool string) Edits) (string, error) {
-	if err := rawjson.Check(message, listDepth); err != nil {
+	if err := rawjson.Check(message, mcp.ReplyDepth); err != nil {
 		return "", err
 	}
 	return rawjson.Rewrite(message, rawjson.Path{"result"}, func(raw gjson.Result) string {

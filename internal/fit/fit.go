@@ -146,7 +146,13 @@ func (f *fitter) render(d draft) string {
 	return f.result.Render(d.data, notice)
 }
 
-func (f *fitter) size(d draft) mcp.Size { return mcp.Measure(f.render(d), f.at) }
+func (f *fitter) size(d draft) mcp.Size {
+	message := f.render(d)
+	if !f.PerCopy {
+		return mcp.Size{Message: len(message)}
+	}
+	return mcp.Measure(message, f.at)
+}
 
 // room returns the bytes left in the budget, which is negative when over it.
 func (f *fitter) room(s mcp.Size) int {
@@ -157,8 +163,7 @@ func (f *fitter) room(s mcp.Size) int {
 }
 
 func (f *fitter) fits(d draft) bool {
-	const bestSaving = len(`\u0041`) // no spelling of the data is shorter by more than this factor
-	return len(d.data)/bestSaving <= f.limit && !f.Exceeds(f.render(d), f.at, f.limit)
+	return f.room(f.result.Least(d.data)) >= 0 && !f.Exceeds(f.render(d), f.at, f.limit)
 }
 
 // shrink applies steps to a draft that does not fit, until it does. If it never

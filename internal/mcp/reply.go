@@ -9,12 +9,17 @@ import (
 	"mcplimit/internal/rawjson"
 )
 
+// ReplyDepth bounds the nesting of a reply that is edited or kept.
+const ReplyDepth = 1000
+
 // Reply is one JSON-RPC message from a server, or the beginning of one.
 type Reply struct {
 	Raw                   string
 	ID                    ID
 	Method                string
 	Params, Result, Error gjson.Result
+
+	opened rawjson.Object
 }
 
 // ParseReply reads the top level of any text, without validating it.
@@ -96,20 +101,21 @@ func (r *Reply) IsToolResult() bool {
 // IsToolList reports whether the result has the form of a tools/list page.
 func (r *Reply) IsToolList() bool { return r.flag("tools").IsArray() && !r.IsToolResult() }
 
-// flag returns a member of the result. Searching for the name first spares
-// most results a walk.
-func (r *Reply) flag(name string) gjson.Result {
-	if !strings.Contains(r.Result.Raw, name) {
-		return gjson.Result{}
+// members opens the result, the first time that anything is asked about it.
+func (r *Reply) members() rawjson.Object {
+	if r.opened == nil {
+		r.opened = rawjson.Open(r.Result.Raw)
 	}
-	return rawjson.Member(r.Result, name)
+	return r.opened
 }
+
+func (r *Reply) flag(name string) gjson.Result { return gjson.Parse(r.members().Get(name)) }
 
 // Substance returns the parts of a response that make it the same answer as
 // another: all but its id and metadata.
 func (r *Reply) Substance() []string {
 	parts := []string{r.Error.Raw}
-	for _, f := range rawjson.Open(r.Result.Raw) {
+	for _, f := range r.members() {
 		if f.Name != "_meta" {
 			parts = append(parts, f.Name, f.Value)
 		}

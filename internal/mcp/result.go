@@ -9,9 +9,6 @@ import (
 	"mcplimit/internal/rawjson"
 )
 
-// resultDepth bounds the nesting of a result that is opened for editing.
-const resultDepth = 1000
-
 // Size holds the ways to measure a result, in bytes.
 type Size struct {
 	Message    int // the whole JSON-RPC message
@@ -87,7 +84,7 @@ type block struct {
 // message is not valid JSON or the result has no data.
 // The added members are not the server's, and do not hide a wrapper.
 func OpenResult(message string, at rawjson.Path, added ...rawjson.Path) *Result {
-	if rawjson.Check(message, resultDepth) != nil {
+	if rawjson.Check(message, ReplyDepth) != nil {
 		return nil
 	}
 	r := &Result{message: message}
@@ -107,7 +104,7 @@ func OpenResult(message string, at rawjson.Path, added ...rawjson.Path) *Result 
 	data := r.structured.Raw
 	switch {
 	case r.structured.Exists():
-	case gjson.Parse(largest).Type == gjson.JSON && rawjson.Check(largest, resultDepth) == nil:
+	case gjson.Parse(largest).Type == gjson.JSON && rawjson.Check(largest, ReplyDepth) == nil:
 		data = largest
 	case len(texts) > 0:
 		r.Data, r.plain = rawjson.Array(texts), true
@@ -118,7 +115,7 @@ func OpenResult(message string, at rawjson.Path, added ...rawjson.Path) *Result 
 	r.Data = rawjson.Compact(data)
 	for i, b := range r.blocks {
 		r.blocks[i].copy = b.text.Exists() && (b.text.Str == data ||
-			rawjson.Check(b.text.Str, resultDepth) == nil && rawjson.Equal(rawjson.Compact(b.text.Str), r.Data))
+			rawjson.Check(b.text.Str, ReplyDepth) == nil && rawjson.Equal(rawjson.Compact(b.text.Str), r.Data))
 	}
 	r.wrapped = strings.HasPrefix(r.Data, `{"result":`) && !slices.ContainsFunc(rawjson.Open(r.Data)[1:], func(f rawjson.Field) bool {
 		return !slices.ContainsFunc(added, rawjson.Path{f.Name}.Contains)
@@ -185,6 +182,15 @@ func (r *Result) Render(data, remark string) string {
 		edits = append(edits, rawjson.Edit{Old: r.structured, New: data})
 	}
 	return rawjson.Splice(r.message, edits...)
+}
+
+// Least returns a size that the message with this data is no smaller than, at no cost.
+func (r *Result) Least(data string) Size {
+	if r.structured.Exists() {
+		return Size{Message: len(data), Structured: len(data)}
+	}
+	const bestSaving = len(`\u0041`)
+	return Size{Message: len(data) / bestSaving}
 }
 
 // Cost returns what a run of whole characters or elements in the data adds to

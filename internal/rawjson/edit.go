@@ -109,11 +109,14 @@ type Field struct {
 	key   string // Name as it was written
 }
 
+// opens tells a value's type without the unescaping that parsing a string costs.
+func opens(doc, bracket string) bool { return strings.HasPrefix(strings.TrimLeft(doc, Space), bracket) }
+
 // Open splits an object into its members. Anything else has none.
 func Open(doc string) (o Object) {
-	if parsed := gjson.Parse(doc); parsed.IsObject() {
-		o = make(Object, 0, 8)
-		parsed.ForEach(func(key, value gjson.Result) bool {
+	if opens(doc, "{") {
+		o = make(Object, 0, 6)
+		gjson.Parse(doc).ForEach(func(key, value gjson.Result) bool {
 			o = append(o, Field{Name: key.Str, Value: value.Raw, key: key.Raw})
 			return true
 		})
@@ -169,8 +172,8 @@ func (o Object) String() string {
 
 // Elements splits an array into the JSON of its elements. Anything else has none.
 func Elements(doc string) (elements []string) {
-	if parsed := gjson.Parse(doc); parsed.IsArray() {
-		for element := range parsed.Values() {
+	if opens(doc, "[") {
+		for element := range gjson.Parse(doc).Values() {
 			elements = append(elements, element.Raw)
 		}
 	}

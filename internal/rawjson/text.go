@@ -140,7 +140,9 @@ func Quote(s string) string {
 func EscapedLen(s string) int {
 	n := len(s)
 	for i := range len(s) {
-		n += max(len(escapes[s[i]])-1, 0)
+		if c := s[i]; c < ' ' || c == '"' || c == '\\' {
+			n += len(escapes[c]) - 1
+		}
 	}
 	return n
 }
@@ -210,6 +212,16 @@ func hex4(s string) rune {
 func CharsUpTo(inside string, n int) int {
 	end := 0
 	for end < len(inside) {
+		// Up to the next escape or to near the cut, there is nothing to look at.
+		if stop := min(n, len(inside)) - utf8.UTFMax; end < stop && inside[end] != '\\' {
+			for !utf8.RuneStart(inside[stop]) {
+				stop--
+			}
+			if plain, _, _ := strings.Cut(inside[end:stop], `\`); plain != "" {
+				end += len(plain)
+				continue
+			}
+		}
 		size := 1
 		if inside[end] == '\\' {
 			_, size = escapeAt(inside[end:])

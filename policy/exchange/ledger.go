@@ -131,13 +131,14 @@ func (l *ledger) recallLocked(key store.Digest) *terms {
 }
 
 // callKey names a request of this session. Without a session an id means
-// nothing beyond its own HTTP request.
+// nothing beyond its own HTTP request. The path is no part of it, since a
+// server may take one session at several.
 func (x *Exchange) callKey(id mcp.ID) (key store.Digest, ok bool) {
 	session := x.request.Headers.Session()
 	if session == "" || id == "" {
 		return key, false
 	}
-	return identity.Sum("call", x.request.Policy.Name, x.request.Endpoint, session, id.Value()), true
+	return identity.Sum("call", x.request.Policy.Name, session, id.Value()), true
 }
 
 func (x *Exchange) taskKey(task string) store.Digest {

@@ -38,6 +38,9 @@ func (x *Exchange) listKey() catalog.CopyKey {
 		string(who[:]), q.Headers.Get(":authority"), q.Endpoint, query, q.Request.Version(q.Headers),
 		rawjson.Member(q.Request.Params, "cursor").Raw,
 	}
+	for _, claim := range []string{"iss", "sub", "scope"} { // the proxy may have removed the token
+		parts = append(parts, strings.Join(q.Proxy.Claim(claim), " "))
+	}
 	for _, h := range q.Headers {
 		if h.Name != "mcp-session-id" && identity.LooksSecret(h.Name) {
 			parts = append(parts, h.Name, h.Value)
@@ -56,7 +59,7 @@ func (x *Exchange) keptList(now time.Time) (result string) {
 
 // keepList keeps the list that the server has sent, as it sent it.
 func (x *Exchange) keepList(now time.Time, m *mcp.Reply) {
-	if !x.keepsLists() || x.outcome.decision == cached || !m.IsToolList() || rawjson.Check(m.Raw, DefaultLimits().MaxDepth) != nil {
+	if !x.keepsLists() || x.outcome.decision == cached || !m.IsToolList() || rawjson.Check(m.Raw, mcp.ReplyDepth) != nil {
 		return
 	}
 	c := &x.request.Policy.Catalog

@@ -50,6 +50,8 @@ func (x *Exchange) classify(m *mcp.Reply) (s store.Settlement) {
 	}
 	switch {
 	case !x.needs.settles:
+	case len(x.plan.Claims) > 0 && rawjson.Check(m.Raw, mcp.ReplyDepth) != nil:
+		s.Outcome = store.Abandoned // it broke off, so it is neither a failure nor an answer to keep
 	case m.Failed():
 		s.Outcome = store.Failed
 	case len(x.plan.Claims) > 0 && m.NeedsInput():
@@ -98,7 +100,7 @@ func (x *Exchange) shape(now time.Time, m *mcp.Reply, t *terms) (string, *refusa
 	if t.toolResult && m.Result.IsObject() {
 		message = x.report(now, message, t.gauge, false)
 	}
-	return x.enforce(now, message, at, t)
+	return x.enforce(now, m, message, at, t)
 }
 
 // screenTask holds a result that sits inside a task's state to the budgets of
@@ -109,7 +111,7 @@ func (x *Exchange) screenTask(now time.Time, m *mcp.Reply) (_ string, isState bo
 		return m.Raw, false
 	}
 	t := x.taskTerms(task)
-	out, f := x.enforce(now, m.Raw, at, &t)
+	out, f := x.enforce(now, &mcp.Reply{Result: rawjson.Get(m.Raw, at)}, m.Raw, at, &t)
 	if f != nil {
 		f.Tool = t.tool
 		x.note(now, f)
@@ -119,12 +121,12 @@ func (x *Exchange) screenTask(now time.Time, m *mcp.Reply) (_ string, isState bo
 }
 
 // enforce brings the result at a path of message within every budget, or refuses it.
-func (x *Exchange) enforce(now time.Time, message string, at rawjson.Path, t *terms) (string, *refusal.Facts) {
+// m holds that result as the server sent it.
+func (x *Exchange) enforce(now time.Time, m *mcp.Reply, message string, at rawjson.Path, t *terms) (string, *refusal.Facts) {
 	acts := func(b rule.Budget) bool { return b.Cursor.Continues() || b.Exceeds(message, at, b.Bytes) }
 	if !slices.ContainsFunc(t.budgets, acts) {
 		return message, nil
 	}
-	m := mcp.ParseReply(mcp.ResultMessage("0", rawjson.Get(message, at).Raw))
 	// Budgets that can shrink go first, smallest first, since they may spare the others a refusal.
 	budgets := slices.Clone(t.budgets)
 	slices.SortStableFunc(budgets, func(a, b rule.Budget) int {
@@ -132,7 +134,7 @@ func (x *Exchange) enforce(now time.Time, message string, at rawjson.Path, t *te
 	})
 	out := message
 	for _, b := range budgets {
-		fitted, f := fitOne(&b, &m, out, at)
+		fitted, f := fitOne(&b, m, out, at)
 		switch {
 		case b.Shadow && f != nil:
 			x.note(now, f)
@@ -152,7 +154,7 @@ func (x *Exchange) enforce(now time.Time, message string, at rawjson.Path, t *te
 	return out, nil
 }
 
-// fitOne applies one budget to message, of which m is the result as the server sent it.
+// fitOne is enforce for one budget.
 func fitOne(b *rule.Budget, m *mcp.Reply, message string, at rawjson.Path) (string, *refusal.Facts) {
 	if isInterim(m) {
 		// It is protocol, like a server's request, and is never trimmed. It is

@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"net/http"
 	"strings"
 	"time"
 
@@ -56,7 +57,7 @@ func (u *units) count(e *Engine) int64 {
 func (r *reply) looksComplete() bool {
 	n := len(r.unit.chunks)
 	return !r.sse && n > 0 && strings.HasSuffix(strings.TrimRight(r.unit.chunks[n-1], rawjson.Space), "}") &&
-		rawjson.Check(r.unit.String(), DefaultLimits().MaxDepth) == nil
+		rawjson.Check(r.unit.String(), mcp.ReplyDepth) == nil
 }
 
 // consume takes decoded bytes of the body.
@@ -197,7 +198,7 @@ func (x *Exchange) overflow(now time.Time, f *refusal.Facts) {
 // budget that the result is over too, so that a policy's fixed texts hold.
 func (x *Exchange) ownRefusal(f *refusal.Facts, size int) *refusal.Facts {
 	for i := range x.terms.budgets {
-		if b := &x.terms.budgets[i]; !b.Shadow && size > b.Bytes && size > x.engine.Limits.MaxResult-earlyFrom {
+		if b := &x.terms.budgets[i]; !b.Shadow && size > b.Bytes && f.Status == http.StatusRequestEntityTooLarge {
 			return b.TooLarge(size, false)
 		}
 	}
@@ -241,7 +242,7 @@ func (x *Exchange) endUnit(now time.Time) {
 
 // screenAll screens a message, or each of an array of them, as revision 2025-03-26 allows.
 func (x *Exchange) screenAll(now time.Time, data string) (out string, stop *refusal.Facts) {
-	if !gjson.Parse(data).IsArray() || rawjson.Check(data, DefaultLimits().MaxDepth) != nil {
+	if !gjson.Parse(data).IsArray() || rawjson.Check(data, mcp.ReplyDepth) != nil {
 		return x.screen(now, data, !x.reply.sse)
 	}
 	out = rawjson.Rewrite(data, rawjson.Path{rawjson.Each}, func(element gjson.Result) string {

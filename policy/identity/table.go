@@ -78,7 +78,7 @@ type source struct {
 var (
 	sourceKinds    = []string{"claim", "metadata", "attribute", "header", "query", "argument", "body", "identity"}
 	sourceOptions  = []string{"pattern", "lower", "split", "default", "secret"}
-	credentialName = regexp.MustCompile(`(?i)key|token|secret|passw|auth|cookie|credential|session|signature|bearer|jwt`)
+	credentialName = regexp.MustCompile(`(?i)key|token|secret|passw|auth|cookie|credential|session|signature|bearer|jwt|cert`)
 	headerName     = regexp.MustCompile(`^:?[\w!#$%&'*+.^|~-]+$`)
 )
 

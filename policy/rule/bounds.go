@@ -124,7 +124,7 @@ func readBound(key conf.Node, f conf.Fields, ownDefault bool) bound {
 	if b.fallback != "" {
 		b.Keywords.Set("default", b.fallback)
 		b.Required = false
-		if fault := b.fault(gjson.Parse(b.fallback)); fault != "" {
+		if fault, _ := b.fault(gjson.Parse(b.fallback)); fault != "" {
 			f.Get("default").Errorf("the default must %s; change it or the bounds", fault)
 		}
 	}
@@ -142,20 +142,20 @@ func (c *check) parse(text string) (float64, error) {
 	return 0, errors.New("write a plain number, such as 500, -1 or 0.5")
 }
 
-// fault returns what the value must do and does not, or "".
-func (b *bound) fault(v gjson.Result) string {
+// fault returns what the value must do and does not, or "", and the end that it is beyond.
+func (b *bound) fault(v gjson.Result) (string, float64) {
 	if v.Type == gjson.Null {
 		if b.Required {
-			return "be given"
+			return "be given", 0
 		}
-		return ""
+		return "", 0
 	}
 	for _, e := range b.ends {
 		if fault := e.fault(v); fault != "" {
-			return fault
+			return fault, e.value
 		}
 	}
-	return ""
+	return "", 0
 }
 
 func (e end) fault(v gjson.Result) string {
@@ -169,12 +169,16 @@ func (e end) fault(v gjson.Result) string {
 func (all bounds) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 	const mostNamed = 25 // of one bound's faults, which a # can multiply
 	var names, faults []string
+	var limit float64 // that the first fault is beyond
 	for i := range all {
 		b := &all[i]
 		absent, found := false, 0
 		c.Fail(rawjson.Read(c.Request.Arguments, b.Path, func(at rawjson.Place) {
 			absent = absent || at.Value.Type == gjson.Null
-			if fault := b.fault(at.Value); fault != "" {
+			if fault, beyond := b.fault(at.Value); fault != "" {
+				if len(faults) == 0 {
+					limit = beyond
+				}
 				if found++; found <= mostNamed {
 					names = append(names, b.Path.Name(at))
 					faults = append(faults, b.Path.Name(at)+" must "+fault)
@@ -196,7 +200,7 @@ func (all bounds) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 		return
 	}
 	f := l.refuse(http.StatusBadRequest, n, "%s. Correct the arguments and call again.", strings.Join(faults, "; "))
-	f.Argument = strings.Join(names, ", ")
+	f.Argument, f.Limit = strings.Join(names, ", "), limit
 	// One reply names the faults under every rule, so that one correction is enough.
 	if i := slices.IndexFunc(p.Refusals, func(e *refusal.Facts) bool { return e.Kind == f.Kind && !e.Shadow }); i >= 0 && !l.Shadow {
 		first := p.Refusals[i]

@@ -2,6 +2,7 @@ package rule
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
 	"mcplimit/policy/identity"
@@ -24,13 +25,18 @@ func (s *settings) readWait() {
 	}
 }
 
+// key returns the digest of the caller's values, and notes where the address stood in.
+func (p *Plan) key(l *Limit, c *identity.Caller, refs []identity.Ref) store.Digest {
+	id, missing := c.Key(refs)
+	if f := (Fallback{l.Rule, c.Table().Name(missing)}); missing != identity.None && !slices.Contains(p.Fallbacks, f) {
+		p.Fallbacks = append(p.Fallbacks, f)
+	}
+	return id
+}
+
 // count adds a counter to the plan, keyed by the limit's per.
 func (p *Plan) count(l *Limit, c *identity.Caller, counter store.Counter) *store.Counter {
-	id, missing := c.Key(l.Per)
-	if missing != identity.None {
-		p.Fallbacks = append(p.Fallbacks, Fallback{l.Rule, c.Table().Name(missing)})
-	}
-	counter.Key, counter.Shadow = store.Key{Scope: l.scope, ID: id}, l.Shadow
+	counter.Key, counter.Shadow = store.Key{Scope: l.scope, ID: p.key(l, c, l.Per)}, l.Shadow
 	counter.Cost = max(counter.Cost, 1)
 	if p.Counters == nil {
 		const usual = 4

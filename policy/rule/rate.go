@@ -97,7 +97,7 @@ func (b *spend) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 	counter := p.count(l, c, store.Counter{Kind: store.Spend, Window: l.Window, Limit: n, Cost: b.costOf(c), Refund: b.refund})
 	if b.prompts.Defined {
 		// A prompt also belongs to the counter that paid for it.
-		id, _ := c.Key(b.prompts.per)
+		id := p.key(l, c, b.prompts.per)
 		counter.Prompt = store.Prompt{ID: identity.Sum(string(id[:]), string(counter.Key.ID[:])), Calls: b.prompts.calls, Gap: b.prompts.gap}
 	}
 }

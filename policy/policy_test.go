@@ -1,0 +1,196 @@
+package policy
+
+import (
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func rules(text string) string {
+	return "endpoints: /mcp\nidentity: {plan: {claim: plan}, scopes: {claim: scope}}\nrules:\n- " + text
+}
+
+func TestEachMistakeGetsOneMessageWithItsPlaceAndFix(t *testing.T) {
+	override := func(rule, overrides string) string {
+		return rules("{name: a, " + rule + ", overrides: [" + overrides + "]}")
+	}
+	for text, want := range map[string]string{
+		"": "1:1: the file is empty",
+		"endpoints: /mcp\nrule: []\ncatalog: {ttl: 1s}": `2:1: unknown field "rule"; did you mean "rules"?`,
+		rules("{name: a, rate: 1/s}\n---\nname: b"):     "6:1: a second document",
+		rules("{name: a, tools: [*_list]}"):             "4:21: not valid YAML: unknown anchor",
+		"endpoints: [/a/{b}/c]":                         "in quotes",
+		"rules:\n\t- name: a":                           "spaces, not tabs",
+		"a: &a [*a]":                                    "aliases",
+		"\xff\xff":                                      "save the file as UTF-8",
+
+		rules("{name: a, rate: 1/s, rate: 2/s}"):                   `4:24: "rate" is already set on line 4`,
+		rules("{name: a, rate: 1/s, per: }"):                       "the value is empty",
+		rules("{name: a, rate: 1/s, tools: []}"):                   "4:31: the value is empty",
+		rules("{name: a, rate: 1/s, per: plna}"):                   `4:29: the identity "plna" is not defined; add it under identity, or did you mean "plan"?`,
+		rules("{name: a, rate: 1/s, refusal: htp}"):                `did you mean "http"?`,
+		rules("{name: a, rate: 1/s, linger: 1s}"):                  `4:24: "linger" is not an option of rate`,
+		rules("{name: a, quota: 1/day, wait: 1s}"):                 `"wait" is not an option of quota`,
+		rules("{name: a, body: 1, per: plan}"):                     `"per" is not an option of body`,
+		rules("{name: a, rate: 1/s, body: 1}"):                     `"body" cannot stand beside "rate"`,
+		rules("{name: a}"):                                         "one of these is needed here: rate,",
+		rules("{rate: 1/s}"):                                       `"name" is missing`,
+		rules("{name: a/b, rate: 1/s}"):                            "cannot be a name",
+		rules("{name: a, rate: 1/s}\n- {name: a, body: 1}"):        "5:10: the rule on line 4 has this name too",
+		rules("{name: a, rate: 6/M}"):                              "minutes or months",
+		rules("{name: a, rate: 30}"):                               "as in 30/minute",
+		rules("{name: a, rate: 1/month}"):                          "use a quota",
+		rules("{name: a, quota: 1/24h}"):                           "use a rate",
+		rules("{name: a, result: 1,5MB}"):                          "a comma ends a value",
+		rules("{name: a, rate: 1/s, tools: 'b, c'}"):               "write several as [a, b]",
+		rules("{name: a, rate: 1/s, tools: “b”}"):                  "typographic quotes",
+		rules("{name: a, rate: 1/s, shadow: maybe}"):               "use one of: true, false",
+		rules("{name: a, rate: 1/s, wait: 2h}"):                    "an hour at most",
+		rules("{name: a, rate: 1/s, count: prompts}"):              "does not define a prompt",
+		rules("{name: a, repeats: 5/2m}"):                          "repeats needs per",
+		rules("{name: a, per: plan, idempotency: {header: a b}}"):  "not a header name",
+		rules("{name: a, rate: unlimited, from: plan}"):            "from needs a span",
+		rules("{name: a, timeout: 301s, range: [1s, 300s]}"):       "beyond the ends",
+		rules("{name: a, rate: 50/m, tiers: [60, 100]}"):           "beyond the ends",
+		rules("{name: a, timeout: 1s, range: [2s, 1s]}"):           "backwards",
+		rules("{name: a, bounds: {n: {min: 2, max: 1}}}"):          "max is below min",
+		rules("{name: a, bounds: {n: {max: 1, default: 2}}}"):      "the default must be at most 1",
+		rules("{name: a, result: 1, paths: /a}"):                   "reads MCP messages",
+		rules("{name: a, rate: 1/s, paths: 'v1/*'}"):               "begins with /",
+		rules("{name: a, result: 1, shrink: {drop: 'a[].b'}}"):     "with # for every element",
+		rules("{name: a, result: 1, shrink: {drop: .}}"):           "cannot be dropped",
+		rules("{name: a, result: 1, shrink: {shorten: [a, a.b]}}"): "overlaps",
+
+		rules("{name: a, result: 1, page: {items: a}, shrink: {shorten: a}}"):                                "the cursor would skip",
+		rules("{name: a, rate: 1/s}\nshard: plan"):                                                           "every counting rule needs it",
+		rules("{name: a, rate: 1/s, count: prompts, refund: true}\nprompts: {calls: 1, gap: 1s}"):            "cannot be refunded",
+		rules("{name: a, rate: 1/s}\nrefusals: {x: {http: {status: 42}}}"):                                   "from 200 to 599",
+		rules("{name: a, rate: 1/s}\nrefusals: {x: {tool_error: {structured: {n: {limit}}}}}"):               "put a placeholder in quotes",
+		rules("{name: a, rate: 1/s}\ncatalog: {reread: {every: 1h, at_most: 1m}}"):                           "shorter than every",
+		"identity: {a: {identity: b}, b: {identity: a}}":                                                     "in terms of itself",
+		"identity: {tool: {claim: a}}":                                                                       "built in",
+		"identity: {a: {claim: a, pattern: '('}}":                                                            "missing closing )",
+		"rules: [{name: a, rate: 1/s, paths: /a}]":                                                           "paths needs endpoints",
+		override("rate: 1/s", "{when: {plan: a}, rate: 1/m}"):                                                "cannot change the span",
+		override("rate: 1/s", "{when: {plan: a}, per: plan}"):                                                "cannot change per",
+		override("rate: 1/s", "{tools: a, rate: 2/s}"):                                                       "add tool to per",
+		override("rate: 1/s", "{rate: 2/s}"):                                                                 "needs a selector",
+		override("result: 1, tools: a*", "{tools: b*, result: 2}"):                                           "picks nothing that its rule does",
+		override("result: 1", "{methods: resources/read, result: 2}"):                                        "picks nothing that its rule does",
+		override("result: 1, when: {plan: a}", "{when: {plan: b}, result: 2}"):                               "picks nothing that its rule does",
+		override("result: 1, except: {tools: a*}", "{tools: ab, result: 2}"):                                 "takes all that it picks",
+		override("result: 1", "{tools: a*, result: 2}, {tools: b, result: 2}, {tools: [ab*, b], result: 3}"): "takes all that it picks",
+		override("result: 1", "{when: {plan: [a, b]}, result: 2}, {tools: c, when: {plan: a}, result: 3}"):   "takes all that it picks",
+		override("result: 1, tools: a", "{tools: a, result: 2}, {when: {plan: a}, result: 3}"):               "takes all that it picks",
+		override("rate: 1/s, paths: /a/*", "{paths: /a/b*, rate: 2/s}, {paths: POST /a/bc, rate: 3/s}"):      "takes all that it picks",
+	} {
+		p, problems := Parse("p.yaml", []byte(text))
+		if err := problems.Err(); p != nil || strings.Contains(err.Error(), "\n") || !strings.HasPrefix(err.Error(), "p.yaml:") || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s\ngives %v\nwant %s", text, err, want)
+		}
+	}
+}
+
+func TestWhatIsLegalButOddIsAWarning(t *testing.T) {
+	for text, want := range map[string]string{
+		"rules: [{name: a, rate: 1/s}]": "without endpoints",
+		"endpoints: /mcp":               "limits nothing",
+		"{endpoints: /a, identity: {k: {query: k}}, capture: {keep: 1d}}":                  "callers can send any value",
+		rules("{name: a, rate: 1/s, refusal: http}"):                                       "ends the whole session",
+		rules("{name: a, body: 1MB}"):                                                      "ends the whole session",
+		rules("{name: a, rate: 1/s, per: session}"):                                        "new sessions at will",
+		rules("{name: a, rate: 1/s, methods: tool/call}"):                                  `did you mean "tools/call"?`,
+		rules("{name: a, rate: 1/s, paths: /MCP/}"):                                        "this is an MCP endpoint",
+		rules("{name: a, require: {scopes: 'a:*'}}"):                                       "compares as written",
+		rules("{name: a, rate: 1/s, cost: 2}"):                                             "none can pass",
+		rules("{name: a, rate: 0}\nrefusals: {x: {tool_error: {text: 'a {retry_afer}'}}}"): "did you mean {retry_after}?",
+	} {
+		if p, problems := Parse("p.yaml", []byte(text)); p == nil || len(problems) != 1 || !strings.Contains(problems[0].String(), "warning: ") || !strings.Contains(problems[0].Message, want) {
+			t.Errorf("%s\ngives %v\nwant %s", text, problems, want)
+		}
+	}
+}
+
+func TestPoliciesAsPeopleSaveAndTypeThem(t *testing.T) {
+	const clean = "endpoints: [/mcp]\nrules:\n  - name: a\n    rate: 30/minute\n"
+	for _, text := range []string{
+		"\uFEFF" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"\xff\xfe" + strings.Join(strings.Split(clean, ""), "\x00") + "\x00", // UTF-16
+		"---\n" + clean + "---\n",
+		strings.Replace(clean, "30/minute", "30 / Min", 1),
+		strings.Replace(clean, "30/minute", "'30 per 60 seconds' # a comment", 1),
+		"{\n\t\"endpoints\": \"\\/mcp\",\n\t\"rules\": {\"name\": \"a\", \"rate\": \"30/m\"}\n}",
+		"endpoints: /mcp\nrules: [{<<: {name: b, rate: 30/m}, name: a}]",
+		rules("{name: a, rate: 30/m, when: {scopes: a}, overrides: [{when: {scopes: b}, rate: 1/60s}, {tools: x, rate: unlimited}, {tools: y, rate: 0}, {tools: z, cost: 2}]}"),
+	} {
+		p, problems := Parse("p.yaml", []byte(text))
+		if len(problems) > 0 || p.Rules[0].limit.Rule != "a" || p.Rules[0].limit.Written() != 30 || p.Rules[0].limit.Window.Span != time.Minute || p.endpoints[0].text != "/mcp" {
+			t.Errorf("%q gives %v", text, problems)
+		}
+	}
+}
+
+func TestEveryPolicyInTheDocsLoads(t *testing.T) {
+	blocks, found := regexp.MustCompile("(?s)```yaml\n(.*?)```"), 0
+	root := os.DirFS("..")
+	for _, pattern := range []string{"*.md", "docs/*.md", "examples/*/*.md"} {
+		files, _ := fs.Glob(root, pattern)
+		for _, file := range files {
+			text, err := fs.ReadFile(root, file)
+			for _, block := range blocks.FindAllSubmatch(text, -1) {
+				if _, problems := Parse(file, block[1]); !strings.HasPrefix(string(block[1]), "# Envoy") && (err != nil || problems.Err() != nil) {
+					t.Errorf("%s%v %v", block[1], problems.Err(), err)
+				}
+				found++
+			}
+		}
+	}
+	if found < 5 {
+		t.Errorf("only %d blocks were found", found)
+	}
+}
+
+func TestADirectoryIsFollowedThroughSwapsAndMistakes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		l := &Loader{Paths: []string{dir}, Set: NewSet(1), Log: slog.New(slog.DiscardHandler), Loaded: func(bool) {}}
+		step := func(err error, want string) {
+			t.Helper()
+			time.Sleep(1100 * time.Millisecond)
+			var names []string
+			for _, p := range *l.Set.loaded.Load() {
+				names = append(names, p.Name)
+			}
+			if got := strings.Join(names, " "); err != nil || got != want {
+				t.Fatalf("loaded %q, want %q (%v)", got, want, err)
+			}
+		}
+		write := func(name, text string) error { return os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600) }
+		go l.Watch(t.Context(), nil)
+		step(write("..one", "name: one"), "")
+		step(os.Symlink("..one", filepath.Join(dir, "a.yaml")), "one")
+		step(write("..two", "name: two"), "one")
+		step(os.Rename(filepath.Join(dir, "..two"), filepath.Join(dir, "..one")), "two")
+		step(write("..one", ""), "two")
+		step(write("b.json", `{"name": "b"}`), "b two")
+		step(write("c.yml", "name: b"), "b two")
+		step(os.Remove(filepath.Join(dir, "b.json")), "b two")
+		step(os.Remove(filepath.Join(dir, "a.yaml")), "b")
+		step(os.RemoveAll(dir), "b")
+	})
+}
+
+func TestInlinePoliciesAreBoundedAndNeverShareAName(t *testing.T) {
+	s := NewSet(1)
+	a, errA := s.Pick(`{"rules":[{"name":"a","rate":"1/s"}]}`, nil)
+	b, errB := s.Pick(`{"rules":[{"name":"a","rate":"2/s"}]}`, nil)
+	if errA != nil || errB != nil || a.Name == b.Name || len(s.inline) != 1 {
+		t.Errorf("got %v, %v and %v, %v, with %d kept", a, errA, b, errB, len(s.inline))
+	}
+}
