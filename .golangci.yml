@@ -22,6 +22,10 @@ linters:
   settings:
     gocognit:
       min-complexity: 30
+    gosec:
+      excludes:
+        - G204 # running a program that the operator names
+        - G304 # opening a file that the operator names
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -109,12 +108,11 @@ func TestNoKeyRunsTwiceWheneverTheFilterIsKilled(t *testing.T) {
 			}
 		})
 	}
-	random := rand.New(rand.NewPCG(1, 2))
-	times(8, func() {
-		goal := answered.Load() + 5 + random.Int64N(30)
+	for round := range int64(8) {
+		goal := answered.Load() + 5 + 3*round
 		r.eventually("more answers", func() bool { return answered.Load() >= goal })
 		r.restart(syscall.SIGKILL)
-	})
+	}
 	stop()
 	callers.Wait()
 	ran := map[string]bool{}

@@ -67,7 +67,7 @@ func Start(ctx context.Context, binary, dir, config string) (*Process, error) {
 
 // listenerAddress asks Envoy's admin port, and returns "" until Envoy is ready.
 func listenerAddress(ctx context.Context, addressFile string) string {
-	admin, err := os.ReadFile(addressFile) //nolint:gosec // in our own directory
+	admin, err := os.ReadFile(addressFile)
 	if err != nil || get(ctx, "http://"+string(admin)+"/ready") == "" {
 		return ""
 	}

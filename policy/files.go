@@ -35,7 +35,7 @@ func ReadFile(path string) (*Policy, conf.Problems, error) {
 }
 
 func readText(path string) ([]byte, error) {
-	file, err := os.Open(path) //nolint:gosec // the operator names the file
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}

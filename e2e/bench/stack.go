@@ -51,7 +51,7 @@ func (b *bench) start(ctx context.Context, j *job, s setup, upstream string) (*s
 		if s.name == stockName {
 			args, ready = []string{b.self, "-stock"}, regexp.MustCompile(`listening on (\S+)\n`)
 		}
-		cmd := exec.CommandContext(ctx, args[0], args[1:]...) //nolint:gosec // our own programs
+		cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 		cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOMAXPROCS=1")
 		if st.filter, err = launch.Start(cmd, dir, ready); err != nil {
 			return nil, err
@@ -104,7 +104,7 @@ func (st *stack) peakMiB() float64 {
 
 // procNumber returns the first number after a label in a file, or 0.
 func procNumber(file, label string) int64 {
-	text, _ := os.ReadFile(file) //nolint:gosec // under /proc
+	text, _ := os.ReadFile(file)
 	_, rest, _ := strings.Cut(string(text), label)
 	n, _ := strconv.ParseInt(append(strings.Fields(rest), "")[0], 10, 64)
 	return n

@@ -102,7 +102,7 @@ func (w *Writer) write(name, line string) error {
 	if file == nil {
 		err := os.MkdirAll(w.dir, 0o700)
 		if err == nil {
-			file, err = os.OpenFile(filepath.Join(w.dir, name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600) //nolint:gosec // the name is escaped
+			file, err = os.OpenFile(filepath.Join(w.dir, name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 		}
 		if err != nil {
 			return err

@@ -115,7 +115,7 @@ func TestDepthCountsOnlyBrackets(t *testing.T) {
 
 func TestALargeObjectCannotHideARepeatedKey(t *testing.T) {
 	var o Object
-	for _, key := range strings.Split("abcdefghijklmnopqrstuvwxyz", "") {
+	for key := range strings.SplitSeq("abcdefghijklmnopqrstuvwxyz", "") {
 		o.Set(key, "1")
 	}
 	for extra, want := range map[string]bool{`"A":1`: false, `"a":1`: true, `"\u007a":1`: true} {

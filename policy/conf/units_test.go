@@ -34,5 +34,5 @@ func TestDurations(t *testing.T) {
 }
 
 func TestCounts(t *testing.T) {
-	check(t, ParseCount, map[string]string{"010": "10", " 30 ": "30", "1e+06": "1000000", "1.5": "!whole number", "1,000": "!comma", "1.000": "!dot", "ten": "!whole number"})
+	check(t, ParseCount, map[string]string{"010": "10", "\t30": "30", "1e+06": "1000000", "1.5": "!whole number", "1,000": "!comma", "1.000": "!dot", "ten": "!whole number"})
 }

@@ -16,6 +16,7 @@ import (
 	"mcplimit/internal/mcp"
 	"mcplimit/internal/metrics"
 	"mcplimit/policy"
+	"mcplimit/policy/identity"
 	"mcplimit/policy/store"
 	"mcplimit/policy/store/embedded"
 )
@@ -320,7 +321,7 @@ func TestOnlyCallsThatNeedTheResponseAreWatched(t *testing.T) {
 
 func TestTheLedgerForgetsTheOldestCalls(t *testing.T) {
 	var l ledger
-	key := func(i int) store.Digest { return store.Digest{byte(i), byte(i >> 8), byte(i >> 16)} }
+	key := func(i int) store.Digest { return identity.Sum(fmt.Sprint(i)) }
 	for i := range 2*ledgerSize + 1 {
 		l.remember(key(i), terms{})
 	}
