@@ -27,6 +27,9 @@ func TestEachMistakeGetsOneMessageWithItsPlaceAndFix(t *testing.T) {
 		rules("{name: a, tools: [*_list]}"):             "4:21: not valid YAML: unknown anchor",
 		"endpoints: [/a/{b}/c]":                         "in quotes",
 		"rules:\n\t- name: a":                           "spaces, not tabs",
+		"name:\u00a0a\nendpoints: /a":                   "no-break space",
+		"```yaml\nname: a\n```":                         "remove the ```",
+		"// mine\n{\"name\": \"a\"}":                    "start a comment with #",
 		"a: &a [*a]":                                    "aliases",
 		"\xff\xff":                                      "save the file as UTF-8",
 
@@ -123,6 +126,7 @@ func TestPoliciesAsPeopleSaveAndTypeThem(t *testing.T) {
 		"\uFEFF" + strings.ReplaceAll(clean, "\n", "\r\n"),
 		"\xff\xfe" + strings.Join(strings.Split(clean, ""), "\x00") + "\x00", // UTF-16
 		"---\n" + clean + "---\n",
+		"name: Cafe\u0301 1\n" + clean,
 		strings.Replace(clean, "30/minute", "30 / Min", 1),
 		strings.Replace(clean, "30/minute", "'30 per 60 seconds' # a comment", 1),
 		"{\n\t\"endpoints\": \"\\/mcp\",\n\t\"rules\": {\"name\": \"a\", \"rate\": \"30/m\"}\n}",

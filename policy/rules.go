@@ -66,7 +66,7 @@ func (r *Rule) visit(q *Request, unknown identity.Inputs, each func(l *rule.Limi
 }
 
 // validName keeps names usable in headers, keys and labels.
-var validName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_ .:@+-]{0,127}$`)
+var validName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_ .:@+-]{0,127}$`)
 
 func readName(n conf.Node) string {
 	name := n.Text()

@@ -67,15 +67,19 @@ func bounded(n *yaml.Node, depth int, budget *int) bool {
 	return true
 }
 
-// hints explain the YAML mistakes that are particular to writing policies.
+// hints explain the YAML mistakes that are particular to writing policies. Each
+// is tried on the line of the error, with the one before it: the parser often
+// notices a line late.
 var hints = []struct {
-	line *regexp.Regexp
-	say  string
+	lines *regexp.Regexp
+	say   string
 }{
-	{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
-	{regexp.MustCompile(`(^|[\[,:-])\s*\*`), `put a pattern that begins with * in quotes, as in "*_list"`},
-	{regexp.MustCompile(`\{\w+\}`), `put text that holds {braces} in quotes`},
-	{regexp.MustCompile(`\x{00A0}`), "the line holds a no-break space; type it again with plain spaces"},
+	{regexp.MustCompile(`\x{00A0}`), "there is a no-break space on this line or the one before; type it again as a plain space"},
+	{regexp.MustCompile("(?m)^```"), "remove the ``` lines around the policy"},
+	{regexp.MustCompile(`(?m)^\s*//`), "start a comment with #, not //"},
+	{regexp.MustCompile(`(?m)^ *\t.*\z`), "indent with spaces, not tabs"},
+	{regexp.MustCompile(`[\[,:-] *\*.*\z`), `put a pattern that begins with * in quotes, as in "*_list"`},
+	{regexp.MustCompile(`\{\w+\}.*\z`), `put text that holds {braces} in quotes`},
 }
 
 func (d *Document) syntaxError(text []byte, err error) {
@@ -89,7 +93,7 @@ func (d *Document) syntaxError(text []byte, err error) {
 	p.Message = "not valid YAML: " + p.Message
 	if lines := bytes.Split(text, []byte("\n")); p.Line <= len(lines) {
 		for _, hint := range hints {
-			if hint.line.Match(lines[p.Line-1]) {
+			if hint.lines.Match(bytes.Join(lines[max(p.Line-2, 0):p.Line], []byte("\n"))) {
 				p.Message += "; " + hint.say
 				break
 			}
