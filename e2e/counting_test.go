@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"strconv"
 	"strings"
 	"sync"
@@ -141,6 +142,10 @@ rules:
 func TestALoopIsStoppedAndProgressIsNot(t *testing.T) {
 	var polls atomic.Int64
 	r := start(t, setup{policy: byUser + `rules: [{name: loops, per: user, repeats: 5/2m}]`, server: func(c *call) {
+		if c.tool == "broken" {
+			c.w.WriteHeader(http.StatusInternalServerError)
+			return
+		}
 		if c.tool == "poll" {
 			c.result(text(fmt.Sprint(polls.Add(1))))
 			return
@@ -150,6 +155,8 @@ func TestALoopIsStoppedAndProgressIsNot(t *testing.T) {
 	times(5, func() { r.call("same", `{"a":1,"b":2}`, ann).ok() })
 	times(5, func() { r.call("same", `{"b":2.0, "a":1}`, ann).refused("change the arguments") })
 	r.call("same", `{"a":1,"b":2}`, bob).ok()
+	times(5, func() { r.call("broken", `{}`, bob).is(500, "") })
+	r.call("broken", `{}`, bob).refused("Loop guard")
 	times(10, func() { r.call("poll", `{}`, ann).ok() })
 	r.call("same", `{"a":1,"b":2}`, ann).ok()
 }

@@ -87,7 +87,7 @@ func TestAModeThatHidesRequestsIsAnError(t *testing.T) {
 		{"request_body_mode: BUFFERED", "request_body_mode: NONE", "request_body_mode to BUFFERED"},
 		{"request_body_mode: BUFFERED", "request_body_mode: STREAMED", "request_body_mode to BUFFERED"},
 		{"request_body_mode: BUFFERED", "request_body_mode: BUFFERED_PARTIAL", "request_body_mode to BUFFERED"},
-		{"response_trailer_mode: SEND", "response_trailer_mode: SEND\n                request_header_mode: SKIP", "request_header_mode to SEND"},
+		{"request_body_mode: BUFFERED", "request_body_mode: BUFFERED\n                request_header_mode: SKIP", "request_header_mode to SEND"},
 	} {
 		t.Run(c[2], func(t *testing.T) {
 			r := start(t, setup{policy: modePolicy, edits: c[:2]})

@@ -67,9 +67,9 @@ func TestNoOtherReadingGetsPastARule(t *testing.T) {
 	for _, path := range []string{"/mcp/", "/MCP", "//mcp", "/%6Dcp", "/x/../mcp", "/./mcp?a=b", "/mcp;v=1", "/x/%2e%2e/mcp"} {
 		r.send("POST", path, call).refused("does not allow")
 	}
-	for _, method := range []string{"PUT", "GET", "DELETE"} {
-		r.send(method, "/mcp", call).refused("does not allow")
-	}
+	r.send("PUT", "/mcp", call).refused("does not allow")
+	r.send("GET", "/mcp", `{}`).is(400, "a GET has a body")
+	r.send("DELETE", "/mcp", call).is(400, "a DELETE has a body")
 	r.call("list", `{"filter":{"limit":"9"}}`).refused("filter.limit must be at most 5")
 	r.call("list", `{"filter":"{\"limit\":9}"}`).refused("filter.limit must be at most 5")
 	r.seen.wantCalls(0)
@@ -118,6 +118,15 @@ func TestABodyAtItsLimitPassesAndOneByteMoreDoesNot(t *testing.T) {
 	r.seen.wantCalls(2)
 }
 
+// Envoy's own 413 races our replies here, and is empty if it wins.
+func TestABodyFarPastASmallLimitIsToldTheLimit(t *testing.T) {
+	r := start(t, setup{policy: `rules: [{name: body, body: 64KiB}]`})
+	body := callOfSize("a", 3<<20)
+	for _, framing := range []string{"X-Framing: length", "Transfer-Encoding: chunked"} {
+		times(20, func() { r.post(body, framing).is(413, "65536 bytes") })
+	}
+}
+
 func TestBodyAndArgumentLimitsByTool(t *testing.T) {
 	r := start(t, setup{flags: []string{"--max-body", "4MiB"}, policy: `
 rules:
@@ -160,6 +169,21 @@ rules:
 	}
 }
 
+func TestEveryRuleSeesADefault(t *testing.T) {
+	r := start(t, setup{policy: `
+identity: {channel: {argument: channel}}
+rules:
+  - {name: rows, rate: 100/hour, cost: {argument: limit}}
+  - {name: closed, when: {channel: all}, rate: 0}
+  - {name: short, tools: list, arguments: 2}
+  - {name: items, bounds: {rows.#.n: {max: 5}}}
+  - {name: defaults, bounds: {limit: {default: 50}}, overrides: [{tools: send, bounds: {channel: {default: all}}}]}`})
+	r.call("send", `{}`).refused(`"closed"`)
+	r.call("a", `{"rows":{"n":6}}`).refused("rows.0.n must be at most 5")
+	times(2, func() { r.call("list", `{}`).ok() })
+	r.call("list", `{}`).refused(`"rows"`)
+}
+
 func TestPathsLimitPlainRequests(t *testing.T) {
 	r := start(t, setup{policy: `
 endpoints: [/mcp]
@@ -168,6 +192,8 @@ rules:
   - {name: mail, paths: POST /auth/email, per: to, rate: 1/hour, refusal: tool_error}
   - {name: api, paths: /v1/*, methods: tools/call, except: {paths: /v1/free}, rate: 5/hour}
   - {name: upload, paths: /upload, body: 10}
+  - {name: trial, paths: /trial, body: 10, shadow: true}
+  - {name: body, body: 1KiB}
   - {name: slow, paths: /slow, timeout: 200ms}
   - {name: slots, paths: /slot, concurrency: 1}`, server: func(c *call) {
 		if c.URL.Path == "/slow" || c.URL.RawQuery == "hold" {
@@ -184,8 +210,12 @@ rules:
 	r.send("POST", "/auth/email", "email=b%40x.io", form).is(202, "")
 	r.send("GET", "/auth/email", "").is(202, "")
 
-	big := pad(20 << 20) // is not buffered, so no limit on buffers applies
-	r.send("POST", "/v1/chat", big).is(202, "").check(r.seen.last().body == big, "the upload intact")
+	big := pad(20 << 20) // neither the endpoint's limit nor any buffer's applies
+	for _, path := range []string{"/v1/chat", "/slot", "/trial", "/other"} {
+		r.send("POST", path, big).is(202, "").check(r.seen.last().body == big, "the upload intact")
+	}
+	r.send("POST", "/trial", big, "Transfer-Encoding: chunked").is(202, "").check(r.seen.last().body == big, "the upload intact")
+	r.send("GET", "/v1/..%2fmcp", "").is(400, "could be read as")
 	for _, path := range []string{"/v1/", "/V1/a/b", "/v1/a/..%2F..%2Fother", "/v1/free", "/other"} {
 		r.send("GET", path, "").is(202, "")
 	}

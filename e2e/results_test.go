@@ -241,7 +241,7 @@ rules:
 	r.call("a", `{"sse":true,"result":`+text(`{"n": 1}`)+`}`).has("result.content.0.text|@fromstr|meta.left.remaining", "98").hasHeader("RateLimit-Remaining", "98")
 	r.call("a", `{"result":`+both(`[1]`)+`}`).has("result.structuredContent", `[1]`).has("result._meta.left.remaining", "97")
 	r.call("a", `{}`).has("result.content.0.text", `"ok"`).has("result._meta.left.remaining", "96")
-	r.call("a", `{"result":{"content":[],"isError":true}}`).has("result._meta.left.remaining", "96")
+	r.call("a", `{"result":{"content":[],"isError":true}}`).has("result._meta.left.remaining", "96").hasHeader("RateLimit-Remaining", "96")
 	r.call("a", `{"status":500}`).hasHeader("RateLimit-Remaining", "96")
 	r.call("a", `{"n":2}`).refused("at most").has("result._meta.left.remaining", "96").has("result.structuredContent", "")
 	r.call("narrow", `{}`).has("result._meta.left.limit", "1")

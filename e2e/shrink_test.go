@@ -86,8 +86,12 @@ func TestFragmentsJoinToTheValue(t *testing.T) {
 	if joined, parts := r.readParts("read", 2000); joined != value.Load() || parts < 5 {
 		t.Errorf("%d parts join to %q", parts, joined)
 	}
-	cursor := r.call("read", `{"cursor":"theirs"}`).get("result.structuredContent.nextCursor").Raw
-	r.call("read", `{"cursor":`+cursor+`}`).ok().check(r.seen.last().args.Raw == `{"cursor":"theirs"}`, "the server's own cursor at the server")
+	var cursor string
+	for _, theirs := range []string{`{"cursor":"a.\"b"}`, `{"cursor":2}`} {
+		cursor = r.call("read", theirs).get("result.structuredContent.nextCursor").Raw
+		r.call("read", `{"cursor":`+cursor+`}`).ok().check(r.seen.last().args.Raw == theirs, "the server's own cursor at the server")
+	}
+	r.call("read", `{"cursor":`+strings.TrimSuffix(cursor, `"`)+`,\"more\":1"}`).refused("not valid")
 	value.Store("short")
 	r.call("read", `{"cursor":`+cursor+`}`).refused("The value changed")
 	r.call("read", `{"cursor":"mcplimit1.zz"}`).refused("not valid")
@@ -191,5 +195,7 @@ func TestATasksResultIsHeldToItsCallsBudget(t *testing.T) {
 	ask("tasks/get", "old", answer("9", state("old", 500))).is(200, "200 bytes").has("result.result.isError", "true").has("result.taskId", `"old"`)
 	ask("tasks/get", "old", answer("9", `{"taskId":"old","status":"working","statusMessage":"PAD500"}`)).ok()
 	ask("subscriptions/listen", "", `{"method":"notifications/tasks","params":`+state("old", 500)+`}`).has("params.result.isError", "true")
+	r.post(rpc("8", "tools/call", `{"name":"free","task":{},"arguments":{"result":{"task":{"taskId":"free"}}}}`)).ok()
+	ask("tasks/result", "free", answer("9", text("PAD5000"))).ok()
 	r.post("["+rpc("9", "tasks/result", `{"taskId":"old"}`)+"]").is(400, "batch")
 }

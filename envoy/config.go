@@ -57,6 +57,7 @@ type config struct {
 	BufferLimit                 int64
 	MessageTimeout, IdleTimeout time.Duration
 	Needs                       identity.Needs
+	Endpoints                   string // a regular expression, or "" for every path
 	JWT                         *jwt
 }
 
@@ -71,7 +72,6 @@ type jwt struct {
 	Resource, MetadataURL  string
 	KeyServer              *address
 	TLS                    bool
-	Endpoints              string // a regular expression
 	Optional               bool
 }
 
@@ -84,6 +84,9 @@ func Standalone(p *policy.Policy, o Options) (string, error) {
 		BufferLimit:    min(extremes.Body, cmp.Or(o.MaxBody, exchange.DefaultLimits().MaxBody)) + exchange.Headroom,
 		MessageTimeout: min(extremes.Wait+margin, rule.MaxWait),
 		IdleTimeout:    max(time.Hour, extremes.Wait+extremes.Timeout+margin),
+	}
+	if expressions := p.EndpointExpressions(); expressions != nil {
+		c.Endpoints = "(?i)(" + strings.Join(expressions, "|") + ")/?|.*;.*" // behind a semicolon anything may hide
 	}
 	var errs [4]error
 	if c.Listen, errs[0] = parseAddress("--listen", o.Listen, "0.0.0.0"); c.Listen.Host == "localhost" {
@@ -129,10 +132,7 @@ func (o *Options) jwt(p *policy.Policy, readsClaims bool) (*jwt, error) {
 	default:
 		return nil, nil
 	}
-	j := &jwt{Issuer: o.Issuer, Keys: o.JWKS, Audience: o.Audience, Resource: o.Resource, Endpoints: ".*", Optional: p.Catalog.OpenToAnonymous()}
-	if expressions := p.EndpointExpressions(); expressions != nil {
-		j.Endpoints = "(?i)(" + strings.Join(expressions, "|") + ")/?|.*;.*"
-	}
+	j := &jwt{Issuer: o.Issuer, Keys: o.JWKS, Audience: o.Audience, Resource: o.Resource, Optional: p.Catalog.OpenToAnonymous()}
 	if u, err := url.Parse(o.JWKS); err == nil && (u.Scheme == "https" || u.Scheme == "http") {
 		j.TLS = u.Scheme == "https"
 		port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])

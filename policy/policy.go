@@ -106,7 +106,7 @@ func (p *Policy) summarize() {
 
 // Extremes are what a proxy's own limits must leave room for.
 type Extremes struct {
-	// Body is the largest request body that a rule lets through, or rule.Unlimited.
+	// Body is the largest body that the rules let through to an endpoint, or rule.Unlimited.
 	Body int64
 	// Wait is the longest time in a queue, and Timeout the longest time limit.
 	Wait, Timeout time.Duration
@@ -115,7 +115,6 @@ type Extremes struct {
 // Extremes returns the policy's extremes.
 func (p *Policy) Extremes() Extremes {
 	e := Extremes{Body: rule.Unlimited}
-	var plain int64
 	for _, r := range p.Rules {
 		var most int64
 		for _, l := range r.Limits() {
@@ -127,14 +126,9 @@ func (p *Policy) Extremes() Extremes {
 				e.Timeout = max(e.Timeout, time.Duration(l.Largest()))
 			}
 		}
-		switch {
-		case r.limit.Kind.Name != rule.BodyKind:
-		case r.selector.paths != nil:
-			plain = max(plain, most)
-		case r.everywhere && r.selector.when == nil && r.selector.except == nil:
+		if r.everywhere && r.selector.when == nil && r.selector.except == nil {
 			e.Body = min(e.Body, most)
 		}
 	}
-	e.Body = max(e.Body, plain)
 	return e
 }

@@ -71,6 +71,9 @@ func TestEachMistakeGetsOneMessageWithItsPlaceAndFix(t *testing.T) {
 		rules("{name: a, result: 1, shrink: {shorten: [a, a.b]}}"): "overlaps",
 
 		rules("{name: a, result: 1, page: {items: a}, shrink: {shorten: a}}"):                                "the cursor would skip",
+		rules("{name: a, result: 1, page: {items: a}, shrink: {drop: result.a.#}}"):                          "the cursor would skip",
+		rules("{name: a, result: 1, fragments: {field: a}, shrink: {shorten: nextCursor}}"):                  "the cursor would skip",
+		rules("{name: a, rate: 60/m, range: [10/hour, 100/m]}"):                                              "its span is not the rule's",
 		rules("{name: a, rate: 1/s}\nshard: plan"):                                                           "every counting rule needs it",
 		rules("{name: a, rate: 1/s, count: prompts, refund: true}\nprompts: {calls: 1, gap: 1s}"):            "cannot be refunded",
 		rules("{name: a, rate: 1/s}\nrefusals: {x: {http: {status: 42}}}"):                                   "from 200 to 599",
@@ -86,7 +89,8 @@ func TestEachMistakeGetsOneMessageWithItsPlaceAndFix(t *testing.T) {
 		override("rate: 1/s", "{rate: 2/s}"):                                                                 "needs a selector",
 		override("result: 1, tools: a*", "{tools: b*, result: 2}"):                                           "picks nothing that its rule does",
 		override("result: 1", "{methods: resources/read, result: 2}"):                                        "picks nothing that its rule does",
-		override("result: 1, when: {plan: a}", "{when: {plan: b}, result: 2}"):                               "picks nothing that its rule does",
+		override("result: 1, when: {plan: a}", "{when: {plan: b}, result: 2}"):                               "contradicts the rule's",
+		override("body: 1", "{paths: /a, body: 2}"):                                                          "picks nothing that its rule does",
 		override("result: 1, except: {tools: a*}", "{tools: ab, result: 2}"):                                 "takes all that it picks",
 		override("result: 1", "{tools: a*, result: 2}, {tools: b, result: 2}, {tools: [ab*, b], result: 3}"): "takes all that it picks",
 		override("result: 1", "{when: {plan: [a, b]}, result: 2}, {tools: c, when: {plan: a}, result: 3}"):   "takes all that it picks",
@@ -125,6 +129,7 @@ func TestPoliciesAsPeopleSaveAndTypeThem(t *testing.T) {
 	for _, text := range []string{
 		"\uFEFF" + strings.ReplaceAll(clean, "\n", "\r\n"),
 		"\xff\xfe" + strings.Join(strings.Split(clean, ""), "\x00") + "\x00", // UTF-16
+		`{"endpoints": "/mcp", "rules": {"name": "a", "rate": "30/m", "tools": "\ud83d\ude00"}}`,
 		"---\n" + clean + "---\n",
 		"name: Cafe\u0301 1\n" + clean,
 		strings.Replace(clean, "30/minute", "30 / Min", 1),

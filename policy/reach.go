@@ -12,8 +12,12 @@ import (
 // checkReach complains of an override that no request can reach: one outside
 // its rule, or hidden by the rule's except or by earlier overrides.
 func (r *Rule) checkReach(at conf.Node, override *selector, identities *identity.Table) {
-	if !r.selector.overlaps(override) || identities.Contradicts(r.selector.when, override.when) {
+	if !r.selector.overlaps(override) || r.everywhere && override.paths != nil && override.tools == nil && override.methods == nil {
 		at.Errorf("this override can never match, because it picks nothing that its rule does; widen the rule, or make it a rule of its own")
+		return
+	}
+	if identities.Contradicts(r.selector.when, override.when) {
+		at.Errorf("this override can never match, because its when contradicts the rule's; widen the rule or, if the identity has several values, name it in the plural")
 		return
 	}
 	pieces := override.pieces()

@@ -1,6 +1,8 @@
 package policy
 
 import (
+	"errors"
+
 	"mcplimit/internal/catalog"
 	"mcplimit/internal/mcp"
 	"mcplimit/policy/identity"
@@ -35,6 +37,15 @@ func (p *Policy) Begin(headers mcp.Headers, proxy identity.Proxy) Request {
 // Plan applies every rule that matches. It fails if a rule that is not in
 // shadow read something that a server could read differently.
 func (q *Request) Plan(plan *rule.Plan) (err error) {
+	for _, r := range q.Policy.Rules {
+		if r.limit.Kind.Name == rule.BoundsKind {
+			r.visit(q, 0, func(l *rule.Limit, _ bool) { l.Prepare(q.Caller, plan) })
+		}
+		if q.Endpoint != "" && len(q.paths) > 1 && r.picksAnyOf(q.Headers.Get(":method"), q.paths, q.Endpoint) {
+			err = errors.New("its path could be read as an MCP endpoint or as another path that has limits")
+		}
+	}
+	_ = q.TakeFault() // the next loop finds it again
 	plan.Matched = make([]*rule.Limit, 0, len(q.Policy.Rules))
 	for _, r := range q.Policy.Rules {
 		shadow := r.limit.Shadow
@@ -65,18 +76,19 @@ func (q Request) Covers(message mcp.Request) (covered bool) {
 // unread is all that is not known from a request's headers.
 const unread = identity.OnCall | identity.OnArguments | identity.OnBody
 
-// NeedsBody reports whether the request cannot be judged by its headers alone.
-func (q *Request) NeedsBody() (needed bool) {
+// NeedsBody reports whether any rule would read the request's body, and whether
+// one that is not in shadow would.
+func (q *Request) NeedsBody() (wanted, needed bool) {
 	if q.Endpoint != "" {
-		return true
+		return true, true
 	}
 	for _, r := range q.Policy.Rules {
 		if r.limit.Kind.Name == rule.BodyKind || r.inputs&identity.OnBody != 0 {
-			r.visit(q, identity.OnBody, func(*rule.Limit, bool) { needed = true })
+			r.visit(q, identity.OnBody, func(l *rule.Limit, _ bool) { wanted, needed = true, needed || !l.Shadow })
 		}
 	}
 	_ = q.TakeFault() // Plan finds it again
-	return needed
+	return wanted, needed
 }
 
 // BodyCeiling returns the lowest body limit that holds whatever the body says,

@@ -65,6 +65,11 @@ func (r *Rule) visit(q *Request, unknown identity.Inputs, each func(l *rule.Limi
 	}
 }
 
+// picksAnyOf reports whether the rule's paths hold one of these, other than except.
+func (r *Rule) picksAnyOf(method string, paths []string, except string) bool {
+	return !r.limit.Shadow && some(r.selector.paths, paths, func(p pathPattern, path string) bool { return path != except && p.match(method, path) })
+}
+
 // validName keeps names usable in headers, keys and labels.
 var validName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_ .:@+-]{0,127}$`)
 

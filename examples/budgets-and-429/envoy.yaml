@@ -57,10 +57,23 @@ static_resources:
                 typed_per_filter_config:
                   mcplimit: {"@type": type.googleapis.com/envoy.config.route.v3.FilterConfig, disabled: true}
               - name: mcp
-                match: {prefix: /}
+                match: {safe_regex: {regex: "(?i)(/mcp)/?|.*;.*"}}
                 # mcplimit keeps the time. Add no retries: they would run an admitted call again, unseen.
                 route: {cluster: upstream, timeout: 0s}
                 request_body_buffer_limit: 3145728 # the largest body, and room to read the id of a larger one
+              - name: plain
+                match: {prefix: /}
+                route: {cluster: upstream, timeout: 0s}
+                # Bodies stream here, so that no buffer limits an upload. If no rule reads them, NONE is cheaper.
+                typed_per_filter_config:
+                  mcplimit:
+                    "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExtProcPerRoute
+                    overrides:
+                      processing_mode:
+                        request_body_mode: FULL_DUPLEX_STREAMED
+                        request_trailer_mode: SEND
+                        response_body_mode: FULL_DUPLEX_STREAMED
+                        response_trailer_mode: SEND
           http_filters:
           - name: envoy.filters.http.jwt_authn
             typed_config:

@@ -53,6 +53,10 @@ static_resources:
               - name: models
                 match: {prefix: /v1/}
                 route: {cluster: models, timeout: 0s}
+                typed_per_filter_config: # a rate needs only the headers
+                  mcplimit:
+                    "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExtProcPerRoute
+                    overrides: {processing_mode: {request_body_mode: NONE, response_body_mode: NONE}}
           http_filters:
           - name: envoy.filters.http.jwt_authn
             typed_config:

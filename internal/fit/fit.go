@@ -83,10 +83,14 @@ func (m *Method) Fit(message string, at rawjson.Path, limit int, cursor Cursor) 
 	if m.Flexible() {
 		f.result = mcp.OpenResult(message, at, m.Added...)
 	}
-	if f.result == nil {
+	switch {
+	case f.result == nil && cursor.Continues():
+		return Outcome{Verdict: ValueChanged}
+	case f.result == nil:
 		return Outcome{Verdict: TooLarge}
+	case f.result.Unify():
+		f.remark = "The text was replaced by the data's JSON to fit the size limit."
 	}
-	f.result.Unify()
 	whole := draft{data: f.result.Data}
 	if m.Fragments != nil && !f.resume(&whole) {
 		return Outcome{Verdict: ValueChanged}
@@ -111,6 +115,7 @@ type fitter struct {
 	at     rawjson.Path
 	limit  int
 	cursor Cursor
+	remark string // says what was done to the text, if no step has anything to say
 	value  string // the inside of the whole string that fragments are cut from
 }
 
@@ -131,7 +136,7 @@ func (d draft) with(data string) draft { return draft{data, d.notices} }
 func (f *fitter) render(d draft) string {
 	notice := strings.Join(slices.Compact(slices.Clone(d.notices)), " ")
 	if notice == "" {
-		return f.result.Render(d.data, "")
+		return f.result.Render(d.data, f.remark)
 	}
 	quoted := rawjson.Quote(notice)
 	old := rawjson.Get(d.data, f.Notice)

@@ -80,9 +80,11 @@ func open(t *rapid.T, m *Method, out string, limit int) (data gjson.Result, size
 	if err := json.Unmarshal([]byte(out), &s); err != nil || !strings.Contains(out, image) || !strings.HasSuffix(out, `"_meta":{"n":1.0}}}`) {
 		t.Fatalf("damaged: %s (%v)", out, err)
 	}
-	texts, last := 0, s.Result.Content[len(s.Result.Content)-1].Text
+	texts, last := 0, ""
 	for _, block := range s.Result.Content {
-		texts += len(block.Text)
+		if texts += len(block.Text); !strings.HasPrefix(block.Text, "The text was replaced") {
+			last = block.Text
+		}
 	}
 	if size = len(out); m.PerCopy {
 		size = max(texts, len(s.Result.StructuredContent))
@@ -198,7 +200,7 @@ func TestFragmentsJoinToTheOriginal(t *testing.T) {
 			outcome := m.Fit(in, at, limit, cursor)
 			data, _ := open(t, m, outcome.Message, limit)
 			joined.WriteString(data.Get("body").Str)
-			if cursor, _ = ParseCursor(data.Get("next").Str); !cursor.Continues() {
+			if cursor, _ = ParseCursor(data.Get("next")); !cursor.Continues() {
 				break
 			}
 			if changed := m.Fit(message(`{"body":`+seeded.Spell(value+"!", false)+`}`), at, limit, cursor); changed.Verdict != ValueChanged {
@@ -225,6 +227,8 @@ func TestParticularResults(t *testing.T) {
 		"the server's notice":     {message(`{"notice":"Hi.","a":` + x(50) + `}`), 30, drop("D.", "a"), "structuredContent", `{"notice":"Hi. D."}`},
 		"a notice with no place":  {message(`{"notice":1,"a":` + x(50) + `}`), 30, drop("D.", "a"), "[structuredContent,content.#.text]", `[{"notice":1},["D."]]`},
 		"data that is an array":   {message(`[1,2,3,4,5]`), 6, shorten("S.", "."), "[structuredContent,content.#.text]", `[[1,2],["S."]]`},
+		"text that is replaced":   {message(`{"a":1}`, x(200)), 99, drop("D.", "a"), "content.#.text", `["{\"a\":1}","The text was replaced by the data's JSON to fit the size limit."]`},
+		"no content":              {`{"result":{"structuredContent":[1,2,3]}}`, 4, shorten("S.", "."), "@this", `{"structuredContent":[1],"content":[{"type":"text","text":"S."}]}`},
 		"a wrapper":               {message(`{"result":[{"a":`+x(50)+`}]}`, `"one item"`), 40, drop("D.", "#.a"), "content.#.text", `["{\"result\":[{}],\"notice\":\"D.\"}"]`},
 		"a wrapper that is named": {message(`{"result":` + x(50) + `}`), 30, shorten("S.", "result"), "structuredContent", `{"result":"xxx","notice":"S."}`},
 	} {
@@ -241,7 +245,7 @@ func TestPlainTextComesInFragmentsToo(t *testing.T) {
 	in := message("", `"`+strings.Repeat("a", 150)+strings.Repeat("b", 100)+`"`)
 	first := gjson.Get(m.Fit(in, at, 248, Cursor{}).Message, "result.content.#.text").Array()
 	_, text, _ := strings.Cut(first[1].Str, "call again with cursor set to ")
-	cursor, _ := ParseCursor(text)
+	cursor, _ := ParseCursor(gjson.Parse(`"` + text + `"`))
 	if rest := gjson.Get(m.Fit(in, at, 248, cursor).Message, "result.content.1.text").Str; first[0].Str+rest != strings.Repeat("a", 150)+strings.Repeat("b", 100) {
 		t.Errorf("got %v, then %q", first, rest)
 	}

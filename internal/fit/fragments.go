@@ -29,23 +29,38 @@ type Fragments struct {
 type Cursor struct {
 	offset int
 	digest string // of the whole value
-	// Server is the server's own cursor, under which the value was fetched.
-	Server string
+	// server is the server's own cursor, under which the value was fetched:
+	// "s" and a string, "n" and a number, or nothing.
+	server string
 }
 
-// ParseCursor reads the cursor argument of a call. Text that is not one of our
+// ParseCursor reads the cursor argument of a call. What is not one of our
 // cursors is the server's.
-func ParseCursor(text string) (Cursor, error) {
-	rest, ours := strings.CutPrefix(text, cursorPrefix)
-	if !ours {
-		return Cursor{Server: strings.Clone(text[:min(len(text), MaxCursor)])}, nil
+func ParseCursor(argument gjson.Result) (Cursor, error) {
+	rest, ours := strings.CutPrefix(argument.Str, cursorPrefix)
+	switch {
+	case argument.Type == gjson.Null:
+		return Cursor{}, nil
+	case argument.Type != gjson.String:
+		return Cursor{server: "n" + argument.Raw[:min(len(argument.Raw), MaxCursor)]}, nil
+	case !ours:
+		return Cursor{server: "s" + rest[:min(len(rest), MaxCursor)]}, nil
 	}
-	parts := strings.SplitN(strings.Clone(rest[:min(len(rest), MaxCursor)]), ".", 3)
+	parts := append(strings.SplitN(strings.Clone(rest[:min(len(rest), MaxCursor)]), ".", 3), "", "")
 	offset, err := strconv.ParseInt(parts[0], 16, 32)
-	if err != nil || offset <= 0 || len(parts) != 3 {
+	c := Cursor{offset: int(offset), digest: parts[1], server: parts[2]}
+	if err != nil || offset <= 0 || c.server != "" && rawjson.Check(c.Server(), 0) != nil {
 		return Cursor{}, errors.New("malformed cursor")
 	}
-	return Cursor{offset: int(offset), digest: parts[1], Server: parts[2]}, nil
+	return c, nil
+}
+
+// Server returns the server's own cursor as JSON, or "" if there was none.
+func (c Cursor) Server() string {
+	if text, ok := strings.CutPrefix(c.server, "s"); ok {
+		return rawjson.Quote(text)
+	}
+	return strings.TrimPrefix(c.server, "n")
 }
 
 // Continues reports whether the cursor is one of ours.
@@ -53,7 +68,7 @@ func (c Cursor) Continues() bool { return c.offset > 0 }
 
 // String has one length for every offset, so room can be left for it in advance.
 func (c Cursor) String() string {
-	return fmt.Sprintf("%s%08x.%s.%s", cursorPrefix, c.offset, c.digest, c.Server)
+	return fmt.Sprintf("%s%08x.%s.%s", cursorPrefix, c.offset, c.digest, c.server)
 }
 
 func digest(value string) string {

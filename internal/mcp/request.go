@@ -128,6 +128,11 @@ func (r *Request) Tool() string {
 	return r.Name
 }
 
+// MayBecomeTask reports whether a tool call asks for a task, or says that its client takes one.
+func (r *Request) MayBecomeTask() bool {
+	return r.Method == ToolsCall && (rawjson.Member(r.Params, "task").Exists() || strings.Contains(rawjson.Member(r.Params, "_meta").Raw, "tasks"))
+}
+
 // CancelledID returns the id that a notifications/cancelled names.
 func (r *Request) CancelledID() ID {
 	if r.Method != Cancelled {

@@ -3,6 +3,7 @@ package mcp
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/tidwall/gjson"
 
@@ -70,6 +71,7 @@ type Result struct {
 	message             string
 	content, structured gjson.Result
 	blocks              []block
+	copies              int  // of the blocks
 	plain               bool // Data is the array of the texts
 	wrapped             bool // Data is {"result": …}, as Python servers send non-objects
 }
@@ -113,14 +115,23 @@ func OpenResult(message string, at rawjson.Path, added ...rawjson.Path) *Result 
 		return nil
 	}
 	r.Data = rawjson.Compact(data)
-	for i, b := range r.blocks {
-		r.blocks[i].copy = b.text.Exists() && (b.text.Str == data ||
-			rawjson.Check(b.text.Str, ReplyDepth) == nil && rawjson.Equal(rawjson.Compact(b.text.Str), r.Data))
-	}
+	r.findCopies(data)
 	r.wrapped = strings.HasPrefix(r.Data, `{"result":`) && !slices.ContainsFunc(rawjson.Open(r.Data)[1:], func(f rawjson.Field) bool {
 		return !slices.ContainsFunc(added, rawjson.Path{f.Name}.Contains)
 	})
 	return r
+}
+
+// findCopies marks the text blocks that equal the data, given as it was sent.
+func (r *Result) findCopies(data string) {
+	canonical := sync.OnceValue(func() string { return rawjson.Canonical(r.Data) })
+	for i, b := range r.blocks {
+		if text := b.text.Str; text == data ||
+			rawjson.Check(text, ReplyDepth) == nil && (rawjson.Compact(text) == r.Data || rawjson.Canonical(text) == canonical()) {
+			r.blocks[i].copy = true
+			r.copies++
+		}
+	}
 }
 
 // Locate turns a path as a policy writes it into a path into Data. For plain
@@ -145,13 +156,15 @@ func InWrapper(path rawjson.Path) rawjson.Path {
 
 // Unify makes the data's JSON replace the text blocks, if they are another
 // rendering of structuredContent, which could not follow a change of the data.
-func (r *Result) Unify() {
+// It reports whether the text may have said more than the data; a wrapper's does not.
+func (r *Result) Unify() (lossy bool) {
 	first := slices.IndexFunc(r.blocks, func(b block) bool { return b.text.Exists() })
-	if first < 0 || !r.structured.Exists() || slices.ContainsFunc(r.blocks, func(b block) bool { return b.copy }) {
-		return
+	if first < 0 || !r.structured.Exists() || r.copies > 0 {
+		return false
 	}
-	r.blocks[first].copy = true
+	r.blocks[first].copy, r.copies = true, 1
 	r.blocks = slices.DeleteFunc(r.blocks, func(b block) bool { return b.text.Exists() && !b.copy })
+	return !r.wrapped
 }
 
 // Render returns the message with data in every copy, and with remark, unless
@@ -177,6 +190,8 @@ func (r *Result) Render(data, remark string) string {
 	edits := make([]rawjson.Edit, 0, 2)
 	if r.content.Exists() {
 		edits = append(edits, rawjson.Edit{Old: r.content, New: rawjson.Array(blocks)})
+	} else if remark != "" {
+		data += `,"content":` + rawjson.Array(blocks)
 	}
 	if r.structured.Exists() {
 		edits = append(edits, rawjson.Edit{Old: r.structured, New: data})
@@ -202,11 +217,6 @@ func (r *Result) Cost(run string) (size Size) {
 	if r.structured.Exists() {
 		size = Size{Message: len(run), Structured: len(run)}
 	}
-	for _, b := range r.blocks {
-		if b.copy {
-			text := rawjson.Plain(run)
-			size = size.Add(Size{Message: rawjson.EscapedLen(text), Text: len(text)})
-		}
-	}
-	return size
+	text := rawjson.Plain(run)
+	return size.Add(Size{Message: r.copies * rawjson.EscapedLen(text), Text: r.copies * len(text)})
 }

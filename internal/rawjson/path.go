@@ -87,8 +87,9 @@ func Get(doc string, path Path) gjson.Result {
 }
 
 // Read visits each place at path in what a caller sent, missing values
-// included. It fails where a server could read another value than we do, and
-// it looks into JSON that was sent as a string, because some servers do.
+// included. It fails where a server could read another value than we do. Like
+// some servers, it looks into JSON that was sent as a string, and takes a lone
+// value for a list of one.
 func Read(root gjson.Result, path Path, visit func(Place)) error {
 	w := walker{member: strictMember, unwrap: true, visit: visit}
 	return w.walk(Place{Value: root}, path)
@@ -113,6 +114,9 @@ func (w *walker) walk(at Place, path Path) (err error) {
 			return err
 		}
 		return w.walk(at, path[1:])
+	}
+	if w.unwrap && !at.Value.IsArray() && at.Value.Type != gjson.Null {
+		return w.walk(Place{at.Value, append(slices.Clip(at.Indexes), 0)}, path[1:])
 	}
 	if at.Value.IsArray() {
 		at.Value.ForEach(func(index, element gjson.Result) bool {

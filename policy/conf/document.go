@@ -9,6 +9,8 @@ import (
 	"regexp"
 
 	"go.yaml.in/yaml/v4"
+
+	"mcplimit/internal/rawjson"
 )
 
 // Limits on a document with its aliases expanded.
@@ -26,6 +28,9 @@ type Document struct {
 // Read parses a file's text. The root is absent if the text is not usable.
 func Read(file string, text []byte) (*Document, Node) {
 	d := &Document{file: file}
+	if bytes.Contains(bytes.ToLower(text), []byte(`\ud`)) && rawjson.Check(string(text), maxDepth) == nil {
+		text = []byte(rawjson.Plain(string(text))) // YAML has all of JSON's escapes but its surrogate pairs
+	}
 	var all []yaml.Node
 	if err := yaml.Load(text, &all, yaml.WithAllDocuments()); err != nil {
 		d.syntaxError(text, err)

@@ -93,19 +93,20 @@ type Exchange struct {
 	phase   phase
 	began   time.Time
 
-	body     buffer
-	ceiling  *rule.Limit // the body limit that the headers settle, if any
-	maxBody  int64
-	plan     rule.Plan
-	needs    needs
-	ticket   ticket
-	waiter   *waiter
-	until    time.Time // when a waiter looks again
-	admitted time.Time
-	terms    terms
-	listed   uint64 // the ticket for keeping a copy of the list
-	reply    *reply
-	outcome  outcome
+	body      buffer
+	needsBody bool        // to enforce a rule
+	ceiling   *rule.Limit // the body limit that the headers settle, if any
+	maxBody   int64
+	plan      rule.Plan
+	needs     needs
+	ticket    ticket
+	waiter    *waiter
+	until     time.Time // when a waiter looks again
+	admitted  time.Time
+	terms     terms
+	listed    uint64 // the ticket for keeping a copy of the list
+	reply     *reply
+	outcome   outcome
 }
 
 // Begin starts an exchange. Close must be called when it is over.
@@ -153,7 +154,7 @@ func (x *Exchange) Wake(now time.Time) Step {
 		x.note(now, f)
 	}
 	if r := x.reply; r != nil && !r.headSent && !r.headDue.IsZero() && !now.Before(r.headDue) {
-		return x.relay(r.sendHead(), false)
+		return x.relay(x.sendHead(now), false)
 	}
 	return Step{}
 }

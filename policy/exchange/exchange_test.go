@@ -1,7 +1,6 @@
 package exchange
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -27,6 +26,7 @@ type world struct {
 	engine *Engine
 	policy *policy.Policy
 	now    time.Time
+	woken  int
 }
 
 // claims is a proxy that has verified a token.
@@ -69,7 +69,7 @@ const aCall = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"s
 var ann = claims{"sub": "ann", "org": "acme", "client_id": "app", "key_id": "k", "plan": "business"}
 
 func (w *world) send(path, body string) (*Exchange, Step) {
-	x := w.engine.Begin(w.now, w.policy, mcp.Headers{{Name: ":method", Value: "POST"}, {Name: ":path", Value: path}}, ann, Link{Wake: func() {}})
+	x := w.engine.Begin(w.now, w.policy, mcp.Headers{{Name: ":method", Value: "POST"}, {Name: ":path", Value: path}}, ann, Link{Wake: func() { w.woken++ }})
 	x.RequestHeaders(w.now, false)
 	return x, x.RequestBody(w.now, body, true)
 }
@@ -216,6 +216,32 @@ func TestWaitersForARateGoInOrder(t *testing.T) {
 	}
 }
 
+func TestAWaiterDoesNotBlockAHigherLimit(t *testing.T) {
+	w := newWorld(t, `{identity: {plan: {argument: key}}, rules: [{name: slots, concurrency: 1, wait: 1m, overrides: [{when: {plan: pro}, concurrency: 2}]}]}`)
+	pro := strings.Replace(aCall, `"k"`, `"pro"`, 1)
+	w.send("/mcp", aCall)
+	free, _ := w.send("/mcp", aCall)
+	running, admitted := w.send("/mcp", pro)
+	waiting, _ := w.send("/mcp", pro)
+	if running.Close(w.now); admitted.Do != Forward || w.woken != 2 || free.Wake(w.now).Do != Wait || waiting.Wake(w.now).Do != Forward {
+		t.Errorf("the first call got %+v, and %d waiters were woken", admitted, w.woken)
+	}
+}
+
+func TestOddRepliesGetPastNothing(t *testing.T) {
+	w := newWorld(t, `rules: [{name: r, result: 1MB, overrides: [{tools: search, result: 60}]}, {name: q, tools: hidden, require: {tool: a}}, {name: c, rate: 1/s, refund: true}]`)
+	long := strings.Repeat("x", earlyFrom)
+	for _, c := range [][]string{
+		{`{"id":1,"method":"tools/list"}`, mcp.JSON, "\uFEFF" + `{"id":1,"result":{"tools":[{"name":"hidden"}]}}`},
+		{aCall, mcp.JSON, `{"id":1,"error":{"message":"` + long, `"}}`}, // is refunded, or the next would not pass
+		{aCall, mcp.EventStream, `data: {"id":"1","result":{"hidden":"` + long + `"}}`},
+	} {
+		if got, forwarded := w.exchange("/mcp", c[0], c[1], c[2:]...); !forwarded || !strings.Contains(got, "The call ran") {
+			t.Errorf("%.60s became %.200s", c[2], got)
+		}
+	}
+}
+
 func TestEventsSplitAnywhereGiveTheSameStream(t *testing.T) {
 	w := newWorld(t, `rules: [{name: results, result: 60}]`)
 	for _, ending := range []string{"\n", "\r\n", "\r"} {
@@ -328,42 +354,5 @@ func TestTheLedgerForgetsTheOldestCalls(t *testing.T) {
 	_, first := l.recall(key(0))
 	if _, recent := l.recall(key(ledgerSize + 1)); first || !recent {
 		t.Errorf("the first call is known: %v; a recent one: %v", first, recent)
-	}
-}
-
-func BenchmarkExchange(b *testing.B) {
-	page := func(hits int) string {
-		hit := `{"id":1,"title":"Report","summary":"` + strings.Repeat(`The café did better than expected this year.\n`, 12) + `"}`
-		data := `{"hits":[` + strings.Repeat(hit+",", hits-1) + hit + `]}`
-		return fmt.Sprintf(`{"content":[{"type":"text","text":%q}],"structuredContent":%s}`, data, data)
-	}
-	schema := `{"type":"object","additionalProperties":false,"properties":{"limit":{"type":"integer"},"a":{"description":"` + strings.Repeat("Words. ", 400) + `"}}}`
-	tool := `{"name":"a","inputSchema":` + schema + `,"outputSchema":` + schema + `}`
-	const rates = `{name: a, per: user, rate: 1e9/m}, {name: b, per: [user, tool], rate: 1e9/m}, {name: c, per: org, rate: 1e9/m}`
-	const others = `, {name: d, quota: 1e9/day, refund: true}, {name: e, concurrency: 4}, {name: f, timeout: 1m}, {name: g, result: 2MB}, {name: h, body: 1MB}`
-	for _, c := range []struct{ name, rules, result, request string }{
-		{"rates", rates, page(1), ""},
-		{"all", rates + others, page(1), ""},
-		{"all 1.2MB", rates + others, page(1000), ""},
-		{"drop 64KiB", `{name: a, result: 32KiB, shrink: {drop: hits.#.summary}}`, page(54), ""},
-		{"drop 5MB", `{name: a, result: 2.5MB, shrink: {drop: hits.#.summary}}`, page(4200), ""},
-		{"shorten 64KiB", `{name: a, result: 32KiB, shrink: {shorten: hits.#.summary}}`, page(54), ""},
-		{"shorten 5MB", `{name: a, result: 2.5MB, shrink: {shorten: hits.#.summary}}`, page(4200), ""},
-		{"list", `{name: a, bounds: {limit: {max: 5}}}, {name: b, result: 1MB, shrink: {drop: a}}`, `{"tools":[` + strings.Repeat(tool+",", 169) + tool + `]}`, `{"id":1,"method":"tools/list"}`},
-	} {
-		b.Run(c.name, func(b *testing.B) {
-			w := newWorld(b, `{identity: {user: {claim: sub}, org: {claim: org}}, rules: [`+c.rules+`]}`)
-			var chunks []string
-			for rest := mcp.ResultMessage("1", c.result); rest != ""; rest = rest[len(chunks[len(chunks)-1]):] {
-				chunks = append(chunks, rest[:min(len(rest), 128<<10)])
-			}
-			b.SetBytes(int64(len(c.result)))
-			b.ReportAllocs()
-			for b.Loop() {
-				if got, _ := w.exchange("/mcp", cmp.Or(c.request, aCall), mcp.JSON, chunks...); strings.HasSuffix(got, "}}}}") {
-					b.Fatal(got)
-				}
-			}
-		})
 	}
 }

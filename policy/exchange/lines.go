@@ -22,16 +22,17 @@ type lines struct {
 }
 
 type waiter struct {
-	arrival uint64
-	since   time.Time
-	rule    string
-	wake    func()
-	key     store.Key // of its line; zero if it stands in none
-	cost    int64
+	arrival     uint64
+	since       time.Time
+	rule        string
+	wake        func()
+	key         store.Key // of its line; zero if it stands in none
+	cost, limit int64
 }
 
 // countAhead tells each counter the cost of those who wait for it and arrived
-// before w, which is nil for a call that has not waited.
+// before w, which is nil for a call that has not waited. Those with a lower
+// limit do not count: the room above it is not theirs to wait for.
 func (ls *lines) countAhead(counters []store.Counter, w *waiter) {
 	if w == nil && ls.size.Load() == 0 {
 		return
@@ -45,7 +46,9 @@ func (ls *lines) countAhead(counters []store.Counter, w *waiter) {
 			if w != nil && other.arrival >= w.arrival {
 				break
 			}
-			c.Ahead += other.cost
+			if other.limit >= c.Limit {
+				c.Ahead += other.cost
+			}
 		}
 	}
 }
@@ -62,7 +65,7 @@ func (ls *lines) join(w *waiter, c *store.Counter, most int) bool {
 	if ls.byKey == nil {
 		ls.byKey = map[store.Key][]*waiter{}
 	}
-	w.key, w.cost = c.Key, c.Cost
+	w.key, w.cost, w.limit = c.Key, c.Cost, c.Limit
 	i, _ := slices.BinarySearchFunc(line, w, byArrival)
 	ls.byKey[c.Key] = slices.Insert(line, i, w)
 	ls.size.Add(1)
@@ -89,7 +92,7 @@ func (ls *lines) leaveLocked(w *waiter) {
 		delete(ls.byKey, w.key)
 	} else {
 		ls.byKey[w.key] = line
-		line[0].wake()
+		wakeFirst(line)
 	}
 	w.key = store.Key{}
 }
@@ -102,8 +105,17 @@ func (ls *lines) nudge(counters []store.Counter) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	for i := range counters {
-		if line := ls.byKey[counters[i].Key]; len(line) > 0 {
-			line[0].wake()
+		wakeFirst(ls.byKey[counters[i].Key])
+	}
+}
+
+// wakeFirst wakes each waiter that has nobody ahead.
+func wakeFirst(line []*waiter) {
+	var highest int64
+	for _, w := range line {
+		if w.limit > highest {
+			highest = w.limit
+			w.wake()
 		}
 	}
 }

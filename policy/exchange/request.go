@@ -18,17 +18,18 @@ import (
 
 // RequestHeaders is the first event. end is set if no body follows.
 func (x *Exchange) RequestHeaders(now time.Time, end bool) Step {
-	if end || !x.request.NeedsBody() {
+	var wanted bool
+	if wanted, x.needsBody = x.request.NeedsBody(); end || !wanted {
 		return x.judge(now)
 	}
 	if x.link.NoBody != "" {
-		return x.reject(now, Misconfigured(x.link.NoBody))
+		return x.withoutBody(now, Misconfigured(x.link.NoBody))
 	}
 	if x.ceiling, x.maxBody = x.request.BodyCeiling(); x.maxBody > x.engine.Limits.MaxBody {
 		x.ceiling, x.maxBody = nil, x.engine.Limits.MaxBody
 	}
 	if length := x.declaredLength(); length > x.maxBody+Headroom {
-		return x.reject(now, x.oversize(length))
+		return x.withoutBody(now, x.oversize(length))
 	}
 	return Step{Do: ReadBody}
 }
@@ -61,7 +62,7 @@ func (x *Exchange) RequestBody(now time.Time, chunk string, end bool) Step {
 			_, _ = x.parse() // only so that the refusal knows the id and the tool
 		}
 	}
-	return x.reject(now, x.oversize(size))
+	return x.withoutBody(now, x.oversize(size))
 }
 
 func (x *Exchange) oversize(size int64) *refusal.Facts {
@@ -69,6 +70,17 @@ func (x *Exchange) oversize(size int64) *refusal.Facts {
 		return x.ceiling.BodyTooLarge(x.maxBody, size)
 	}
 	return bodyTooLarge(x.maxBody, size)
+}
+
+// withoutBody deals with a body that cannot be read. If only rules in shadow
+// wanted it, the others decide.
+func (x *Exchange) withoutBody(now time.Time, f *refusal.Facts) Step {
+	if x.needsBody {
+		return x.reject(now, f)
+	}
+	f.Shadow = true
+	x.note(now, f)
+	return x.judge(now)
 }
 
 // reject refuses a request that cannot be judged or, in shadow, lets it pass uncounted.
@@ -89,8 +101,10 @@ func (x *Exchange) parse() (cancels []mcp.Request, err error) {
 	switch {
 	case q.Endpoint == "":
 		return nil, nil
-	case q.Body == "" && (method == http.MethodGet || method == http.MethodDelete):
-		q.Request.Method = method
+	case method == http.MethodGet || method == http.MethodDelete:
+		if q.Request.Method = method; q.Body != "" { // some servers would read it, and others not
+			return nil, errors.New("a " + method + " has a body")
+		}
 		return nil, nil
 	case q.Body == "" && method != http.MethodPost:
 		return nil, nil

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"mcplimit/internal/mcp"
+	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
 	"mcplimit/policy/store"
 )
@@ -44,12 +45,13 @@ func (r *reply) close(e *Engine) {
 }
 
 // sendHead returns a step with the response's head, unless that has gone.
-func (r *reply) sendHead() Step {
+func (x *Exchange) sendHead(now time.Time) Step {
+	r := x.reply
 	if r.headSent {
 		return Step{}
 	}
 	r.headSent = true
-	return Step{Head: true, Headers: r.head}
+	return Step{Head: true, Headers: append(r.head, x.reportHeaders(now)...)}
 }
 
 // ResponseHeaders takes the head of the response. end is set if no body follows.
@@ -66,14 +68,13 @@ func (x *Exchange) ResponseHeaders(now time.Time, headers mcp.Headers, end bool)
 	if x.reply = r; x.phase != running {
 		x.leaveLine(now) // the proxy itself has answered
 		x.phase = done
-		return x.relay(r.sendHead(), end)
+		return x.relay(x.sendHead(now), end)
 	}
 	if status >= http.StatusBadRequest || status >= http.StatusMultipleChoices && x.request.Request.ID != "" {
-		x.answered(now, store.Settlement{Outcome: outcomeOf(status)})
+		x.answered(now, store.Settlement{Outcome: outcomeOf(status), Result: identity.Sum(headers.Get(":status"))})
 	} else if err := x.open(headers, end); err != nil && x.needs.checks {
 		return x.refuse(now, unreadable(err))
 	}
-	r.head = append(r.head, x.reportHeaders(now)...)
 	if r.opaque || x.request.Request.ID == "" {
 		x.plan.Timeouts = nil // the head is all the result that there is to wait for
 	}
@@ -81,7 +82,7 @@ func (x *Exchange) ResponseHeaders(now time.Time, headers mcp.Headers, end bool)
 		x.finish(now)
 	}
 	if !x.holdsHead() {
-		return x.relay(r.sendHead(), end)
+		return x.relay(x.sendHead(now), end)
 	}
 	if limit := x.timeLimit(); r.sse && x.link.Delivery == Duplex && (limit == 0 || limit > clientPatience) {
 		r.headDue = x.began.Add(headHold)
@@ -147,7 +148,7 @@ func (x *Exchange) ResponseBody(now time.Time, chunk string, end bool) Step {
 	if r.out.size == 0 && !end {
 		return Step{}
 	}
-	step := r.sendHead()
+	step := x.sendHead(now)
 	step.Body = r.out.take()
 	return x.relay(step, end)
 }
@@ -209,7 +210,7 @@ func (x *Exchange) cut(now time.Time, f *refusal.Facts) Step {
 	r.release(x.engine)
 	begun := r.headSent || r.out.size > 0
 	own := x.render(now, f, begun)
-	step := r.sendHead()
+	step := x.sendHead(now)
 	switch {
 	case r.sse && x.request.Request.ID == "":
 		step.Body = r.out.take() // a GET has no id to answer; the client resumes it

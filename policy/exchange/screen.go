@@ -24,7 +24,7 @@ func (x *Exchange) screen(now time.Time, message string, sole bool) (string, *re
 		return out, nil
 	}
 	if id == "" || !sole && m.ID != "" && !m.ID.Same(id) {
-		t := x.callTerms(&m)
+		t := x.callTerms(&m).with(x.terms) // clients take "1" for the answer to 1
 		out, f := x.shape(now, &m, &t)
 		if f != nil {
 			out = x.refuseOther(now, f, cmp.Or(m.ID, "null"), &t)
@@ -77,7 +77,7 @@ func isInterim(m *mcp.Reply) bool { return m.NeedsInput() || m.Task() != "" }
 // shape edits a list, adds the report, and holds the result to its budgets.
 func (x *Exchange) shape(now time.Time, m *mcp.Reply, t *terms) (string, *refusal.Facts) {
 	p, message, at := x.request.Policy, m.Raw, rawjson.Path{"result"}
-	if p.EditsList && (t == &x.terms && x.request.Request.Method == mcp.ToolsList && m.Result.IsObject() || t != &x.terms && m.IsToolList()) {
+	if p.EditsList && (t == &x.terms && x.request.Request.Method == mcp.ToolsList && !m.Error.Exists() || t != &x.terms && m.IsToolList()) {
 		var err error
 		if message, err = x.editList(now, message); err != nil {
 			return "", unreadable(err)

@@ -148,7 +148,7 @@ func (x *Exchange) refuseEarly(now time.Time) bool {
 			size = r.length
 		}
 		if size > b.Bytes && !b.Shadow {
-			x.unread(now)
+			x.unread(now, &m)
 			r.stop, r.eventID = b.TooLarge(size, exact), event.ID
 			return true
 		}
@@ -160,9 +160,14 @@ func (x *Exchange) refuseEarly(now time.Time) bool {
 const earlyFrom = 256 << 10
 
 // unread settles a call whose result is too large to be read to its end.
-func (x *Exchange) unread(now time.Time) {
+// It counts as a success unless its beginning, m, says otherwise.
+func (x *Exchange) unread(now time.Time, m *mcp.Reply) {
+	s := store.Settlement{Outcome: store.Succeeded, Result: identity.Sum("unread")}
+	if m.Failed() {
+		s.Outcome = store.Failed
+	}
 	x.outcome.size = max(x.reply.unit.size, x.reply.length)
-	x.answered(now, store.Settlement{Outcome: store.Succeeded, Result: identity.Sum("unread")})
+	x.answered(now, s)
 }
 
 // overflow deals with a unit that cannot be held any longer.
@@ -174,7 +179,7 @@ func (x *Exchange) overflow(now time.Time, f *refusal.Facts) {
 	m := mcp.ParsePartial(event.Data)
 	isResult := m.Method == "" || strings.HasPrefix(m.Method, "notifications/tasks")
 	if m.Method == "" && x.request.Request.ID != "" {
-		x.unread(now)
+		x.unread(now, &m)
 		for i := range x.terms.budgets {
 			if b := &x.terms.budgets[i]; !b.PerCopy && len(event.Data) > b.Bytes && b.Shadow {
 				x.note(now, b.TooLarge(len(event.Data), false))

@@ -34,9 +34,10 @@ type Caller struct {
 	Request mcp.Request
 	Body    string
 
-	table *Table
-	known []known
-	fault error
+	filled string // the arguments with their defaults, if any were missing
+	table  *Table
+	known  []known
+	fault  error
 }
 
 type known struct {
@@ -74,7 +75,7 @@ func (c *Caller) Sending(r mcp.Request) *Caller {
 }
 
 func (c *Caller) forget() *Caller {
-	c.known, c.fault = slices.Clone(c.known), nil
+	c.known, c.fault, c.filled = slices.Clone(c.known), nil, ""
 	for i, d := range c.table.defs {
 		if d.inputs&(OnCall|OnArguments) != 0 {
 			c.known[i] = known{}
@@ -82,6 +83,17 @@ func (c *Caller) forget() *Caller {
 	}
 	return c
 }
+
+// Arguments returns the tool's arguments as the server will get them, defaults included.
+func (c *Caller) Arguments() gjson.Result {
+	if c.filled != "" {
+		return gjson.Parse(c.filled)
+	}
+	return c.Request.Arguments
+}
+
+// Fill replaces what Arguments returns.
+func (c *Caller) Fill(arguments string) { c.forget().filled = arguments }
 
 // Fail records that the request could be read in more than one way.
 func (c *Caller) Fail(err error) {
@@ -100,7 +112,7 @@ func (c *Caller) TakeFault() error {
 
 // Argument returns the first value at a path into the tool's arguments.
 func (c *Caller) Argument(path rawjson.Path) (value gjson.Result) {
-	c.Fail(rawjson.Read(c.Request.Arguments, path, func(at rawjson.Place) {
+	c.Fail(rawjson.Read(c.Arguments(), path, func(at rawjson.Place) {
 		if !value.Exists() {
 			value = at.Value
 		}
@@ -211,7 +223,7 @@ func (c *Caller) read(s *source) (values []string, err error) {
 	case "attribute":
 		return c.Proxy.Attribute(s.name), nil
 	case "argument":
-		return jsonValues(c.Request.Arguments, s.path)
+		return jsonValues(c.Arguments(), s.path)
 	case "body":
 		return c.bodyValues(s.path)
 	case "identity":

@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -101,11 +102,13 @@ func (t *Table) Contradicts(a, b Condition) bool {
 	})
 }
 
+var listName = regexp.MustCompile(`(?i)(s|scope|scp|role|group|permission|aud|audience|tag)$`)
+
 // several guesses whether an identity has several values. Whether a claim is
-// an array cannot be known before a token is seen, so a plural name counts.
+// an array cannot be known before a token is seen, so its name has to tell.
 func (t *Table) several(ref Ref) bool {
 	d := t.defs[ref]
-	return ref >= builtIns && strings.HasSuffix(d.name, "s") || slices.ContainsFunc(d.sources, func(s source) bool {
-		return s.split != "" || s.path.Many() || strings.HasSuffix(s.name+s.path.String(), "s") || s.other != None && t.several(s.other)
+	return ref >= builtIns && listName.MatchString(d.name) || slices.ContainsFunc(d.sources, func(s source) bool {
+		return s.split != "" || s.path.Many() || listName.MatchString(s.name+s.path.String()) || s.other != None && t.several(s.other)
 	})
 }

@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"errors"
 	"math"
 	"regexp"
 	"slices"
@@ -64,7 +65,14 @@ func (s *settings) readAmount(override conf.Fields) amount {
 		}
 		return kind.unit.parse(text)
 	}
-	a.readScale(s.fields, parse)
+	a.readScale(s.fields, func(text string) (int64, error) {
+		if _, span := cutRate(text); span != "" && kind.window != nil {
+			if w, err := kind.window(span); err != nil || w != s.limit.Window {
+				return 0, errors.New("its span is not the rule's; write the number alone")
+			}
+		}
+		return parse(text)
+	})
 	value, ok := conf.Parse(s.value, parse)
 	if a.value = a.round(value); ok && (value < a.least || value > a.most) {
 		s.value.Errorf("%s is beyond the ends of the rule's range or tiers; choose a value within them, or widen them", s.value.Text())

@@ -18,7 +18,10 @@ import (
 	"mcplimit/policy/refusal"
 )
 
-func boundsKind() *Kind { return &Kind{Name: "bounds", read: readBounds} }
+// BoundsKind is the name of the kind that limits single arguments.
+const BoundsKind = "bounds"
+
+func boundsKind() *Kind { return &Kind{Name: BoundsKind, read: readBounds} }
 
 // check is one thing that can be asked of an argument.
 type check struct {
@@ -166,15 +169,31 @@ func (e end) fault(v gjson.Result) string {
 	return wrongType
 }
 
+func (all bounds) fill(c *identity.Caller, p *Plan) {
+	for i := range all {
+		b := &all[i]
+		if b.fallback == "" || !c.Request.Params.IsObject() {
+			continue
+		}
+		before := c.Arguments().Raw
+		if c.Arguments().Type == gjson.Null {
+			before = "{}"
+		}
+		if after := rawjson.SetMissing(before, b.Path, b.fallback); after != before {
+			p.Arguments = after
+			c.Fill(after)
+		}
+	}
+}
+
 func (all bounds) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 	const mostNamed = 25 // of one bound's faults, which a # can multiply
 	var names, faults []string
 	var limit float64 // that the first fault is beyond
 	for i := range all {
 		b := &all[i]
-		absent, found := false, 0
-		c.Fail(rawjson.Read(c.Request.Arguments, b.Path, func(at rawjson.Place) {
-			absent = absent || at.Value.Type == gjson.Null
+		found := 0
+		c.Fail(rawjson.Read(c.Arguments(), b.Path, func(at rawjson.Place) {
 			if fault, beyond := b.fault(at.Value); fault != "" {
 				if len(faults) == 0 {
 					limit = beyond
@@ -187,13 +206,6 @@ func (all bounds) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 		}))
 		if found > mostNamed {
 			faults = append(faults, fmt.Sprintf("so must %d more of %s", found-mostNamed, b.Path))
-		}
-		if absent && b.fallback != "" && !l.Shadow && c.Request.Params.IsObject() {
-			arguments := p.arguments(c)
-			if gjson.Parse(arguments).Type == gjson.Null {
-				arguments = "{}"
-			}
-			p.Arguments = rawjson.SetMissing(arguments, b.Path, b.fallback)
 		}
 	}
 	if len(faults) == 0 {

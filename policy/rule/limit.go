@@ -66,6 +66,14 @@ type Plan struct {
 // Fallback notes that the address stood in for an identity.
 type Fallback struct{ Rule, Identity string }
 
+// Prepare fills in the limit's defaults. It comes before any Apply, so that
+// every rule judges the arguments that the server will get.
+func (l *Limit) Prepare(c *identity.Caller, p *Plan) {
+	if b, ok := l.behaviour.(bounds); ok && !l.Shadow {
+		b.fill(c, p)
+	}
+}
+
 // Apply adds the limit's part to a plan.
 func (l *Limit) Apply(c *identity.Caller, p *Plan) {
 	p.Matched = append(p.Matched, l)
@@ -132,14 +140,6 @@ func (l *Limit) refuse(status int, n int64, format string, args ...any) *refusal
 }
 
 func (p *Plan) refuse(f *refusal.Facts) { p.Refusals = append(p.Refusals, f) }
-
-// arguments returns the call's arguments as edited so far.
-func (p *Plan) arguments(c *identity.Caller) string {
-	if p.Arguments != "" {
-		return p.Arguments
-	}
-	return c.Request.Arguments.Raw
-}
 
 func plural(n int64, noun string) string {
 	if n != 1 {

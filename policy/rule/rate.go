@@ -108,7 +108,7 @@ func (b *spend) costOf(c *identity.Caller) int64 {
 		return b.cost
 	}
 	var total float64
-	c.Fail(rawjson.Read(c.Request.Arguments, b.argument, func(at rawjson.Place) {
+	c.Fail(rawjson.Read(c.Arguments(), b.argument, func(at rawjson.Place) {
 		if v := rawjson.Unwrap(at.Value); v.Type == gjson.JSON {
 			total += float64(length(v))
 		} else if n, _ := number(v.String()); n > 0 { // an overflowing number is +Inf

@@ -10,6 +10,7 @@ import (
 
 	"mcplimit/internal/catalog"
 	"mcplimit/internal/fit"
+	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
@@ -31,17 +32,17 @@ func readResult(s *settings) behaviour {
 		b.Notice = path
 	}
 	b.Added = append(slices.Clip(s.Reported), b.Notice)
-	var whole rawjson.Path // what no step may cut
+	var whole []rawjson.Path // what no step may cut
 	if n := s.fields.Get("page"); n.Present() {
 		f := n.Fields("items", "argument")
 		b.Page = &fit.Page{Items: f.Need(n, "items", "hits").Path(), Argument: cmp.Or(f.Get("argument").Text(), "limit")}
-		if whole = b.Page.Items; whole.Many() {
+		if whole = append(whole, b.Page.Items); b.Page.Items.Many() {
 			f.Get("items").Errorf("name the list itself, without #")
 		}
 	}
 	if n := s.fields.Get("fragments"); n.Present() {
 		b.Fragments = readFragments(n)
-		if whole = b.Fragments.Field; b.Page != nil {
+		if whole = append(whole, b.Fragments.Field, b.Fragments.Next); b.Page != nil {
 			s.fields.Key("fragments").Errorf("a result is either a page or sent in fragments; remove one of the two")
 		}
 	}
@@ -72,7 +73,7 @@ func readFragments(n conf.Node) *fit.Fragments {
 	return fragments
 }
 
-func readStep(n conf.Node, whole rawjson.Path) fit.Step {
+func readStep(n conf.Node, whole []rawjson.Path) fit.Step {
 	f := n.Fields("drop", "shorten", "say")
 	action := f.OneOf(n, "drop", "shorten")
 	step := fit.Step{Shorten: action.Name == "shorten"}
@@ -82,8 +83,8 @@ func readStep(n conf.Node, whole rawjson.Path) fit.Step {
 		case path == nil:
 		case len(path) == 0 && !step.Shorten:
 			item.Errorf("the whole result cannot be dropped; name a member, or use shorten")
-		case whole != nil && (path.Contains(whole) || slices.Equal(path, whole.Join(rawjson.Each))):
-			item.Errorf("this would cut %s, and the cursor would skip what was left out; remove the step", cmp.Or(whole.String(), "the data"))
+		case slices.ContainsFunc(whole, func(kept rawjson.Path) bool { return kept != nil && cuts(path, kept) }):
+			item.Errorf("this would cut what page or fragments must keep whole, and the cursor would skip what was left out; remove the step")
 		case slices.ContainsFunc(step.Paths, func(other rawjson.Path) bool { return leadsInto(other, path) || leadsInto(path, other) }):
 			item.Errorf("this path overlaps another of the same step; give each a step of its own")
 		default:
@@ -96,6 +97,15 @@ func readStep(n conf.Node, whole rawjson.Path) fit.Step {
 	}
 	step.Say = cmp.Or(f.Get("say").Text(), verb+strings.Join(names, ", ")+" to fit the size limit.")
 	return step
+}
+
+// cuts reports whether a step on path would cut the list or string at kept.
+func cuts(path, kept rawjson.Path) bool {
+	if len(path) == 0 {
+		return leadsInto(path, kept)
+	}
+	path, kept = mcp.InWrapper(path), mcp.InWrapper(kept)
+	return path.Contains(kept) || slices.Equal(path, kept.Join(rawjson.Each))
 }
 
 // leadsInto reports whether inner can be outer or a part of it. A step acts on
@@ -112,12 +122,12 @@ func (b *result) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 	}
 	if b.Fragments != nil && !l.Shadow {
 		var err error
-		if budget.Cursor, err = fit.ParseCursor(c.Argument(b.Fragments.Argument).Str); err != nil {
+		if budget.Cursor, err = fit.ParseCursor(c.Argument(b.Fragments.Argument)); err != nil {
 			p.refuse(budget.badCursor("This cursor is not valid."))
-		} else if budget.Cursor.Server != "" && budget.Cursor.Continues() {
-			p.Arguments, _ = rawjson.Set(p.arguments(c), b.Fragments.Argument, rawjson.Quote(budget.Cursor.Server))
+		} else if budget.Cursor.Server() != "" && budget.Cursor.Continues() {
+			p.Arguments, _ = rawjson.Set(c.Arguments().Raw, b.Fragments.Argument, budget.Cursor.Server())
 		} else if budget.Cursor.Continues() {
-			p.Arguments = rawjson.Drop(p.arguments(c), b.Fragments.Argument)
+			p.Arguments = rawjson.Drop(c.Arguments().Raw, b.Fragments.Argument)
 		}
 	}
 	p.Budgets = append(p.Budgets, budget)

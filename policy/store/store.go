@@ -85,6 +85,7 @@ type Counter struct {
 	// Linger keeps a Slot this long after the call is settled as Abandoned.
 	Linger time.Duration
 	// Prompt, if it has Calls, makes only the first call of each prompt count.
+	// A Limit of 0 refuses the others too.
 	Prompt Prompt
 	// Call tells the calls of a Repeat apart.
 	Call Digest

@@ -112,7 +112,7 @@ func (cs *counters) readLocked(now time.Time, c *store.Counter) {
 		c.Used = t.used()
 	}
 	wanted := c.Ahead + c.Cost
-	c.Refused = c.Used+wanted > c.Limit && !cs.inPromptLocked(now, c)
+	c.Refused = c.Used+wanted > c.Limit && (c.Limit == 0 || !cs.inPromptLocked(now, c))
 	switch {
 	case !c.Refused || c.Cost > c.Limit:
 	case c.Kind == store.Slot:

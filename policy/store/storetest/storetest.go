@@ -161,6 +161,9 @@ func testPrompts(t *testing.T, s store.Store) {
 	l.Want(true, Call(prompt(1)))
 	l.Want(true, Call(prompt(2)))
 	l.Want(false, Call(prompt(3)))
+	closed := prompt(1)
+	closed.Limit = 0
+	l.Want(false, Call(closed))
 	l.Now = l.Now.Add(time.Minute)
 	l.Want(false, Call(prompt(1), Rate("closed", 0))) // is no call of the prompt
 	l.Want(true, Call(prompt(1)))
