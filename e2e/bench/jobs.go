@@ -51,6 +51,7 @@ func jobs() []job {
 	}
 	return []job{
 		{name: "1.3 KB result", result: small, connections: 32, setups: append(common[:2:2],
+			setup{"no rule matches", "rules: [{name: r, tools: other, rate: 1/day}]", passed},
 			setup{"refused by a rate", "rules: [{name: r, rate: 1/day}]", "mcplimit/refusal"},
 			setup{"a rate, reported in the data", "report: {result: [meta.left, _meta.left]}\nrules: [{name: r, per: [user], rate: 1000000/minute}]", "remaining"},
 			setup{"bounds, require and repeats", `rules:

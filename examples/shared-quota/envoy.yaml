@@ -100,7 +100,7 @@ static_resources:
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
               grpc_service:
-                envoy_grpc: {cluster_name: mcplimit, skip_envoy_headers: true}
+                envoy_grpc: {cluster_name: mcplimit}
                 initial_metadata: [{key: mcplimit-policy, value: "shared-quota"}]
               message_timeout: 10s # above the longest wait in a queue
               processing_mode:
