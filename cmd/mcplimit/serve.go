@@ -80,7 +80,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	// The collector runs when the heap has doubled. This block, which is never
 	// touched and so takes no memory, keeps it from running every few thousand
 	// calls while the heap is small, and unlike GOGC costs no more when it is large.
-	ballast := make([]byte, 24<<20)
+	ballast := make([]byte, 16<<20)
 	defer runtime.KeepAlive(ballast)
 
 	reload := make(chan os.Signal, 1)
