@@ -89,7 +89,7 @@ static_resources:
                   jwt_cache_config: {}
               bypass_cors_preflight: true
               rules:
-              - match: {prefix: /.well-known/}
+              - match: {prefix: /.well-known/oauth-protected-resource} # never reaches the server
               - match: {safe_regex: {regex: "(?i)(/mcp)/?|.*;.*"}}
                 requires: {provider_name: issuer}
               # Elsewhere a valid token names the caller, and the server decides who gets in.

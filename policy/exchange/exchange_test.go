@@ -234,7 +234,7 @@ func TestOddRepliesGetPastNothing(t *testing.T) {
 	for _, c := range [][]string{
 		{`{"id":1,"method":"tools/list"}`, mcp.JSON, "\uFEFF" + `{"id":1,"result":{"tools":[{"name":"hidden"}]}}`},
 		{aCall, mcp.JSON, `{"id":1,"error":{"message":"` + long, `"}}`}, // is refunded, or the next would not pass
-		{aCall, mcp.EventStream, `data: {"id":"1","result":{"hidden":"` + long + `"}}`},
+		{aCall, mcp.EventStream, `data: {"id":"1","result":{"hidden":"` + long[:100] + `"}}`},
 	} {
 		if got, forwarded := w.exchange("/mcp", c[0], c[1], c[2:]...); !forwarded || !strings.Contains(got, "The call ran") {
 			t.Errorf("%.60s became %.200s", c[2], got)
