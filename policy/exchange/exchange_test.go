@@ -228,6 +228,17 @@ func TestAWaiterDoesNotBlockAHigherLimit(t *testing.T) {
 	}
 }
 
+func TestABudgetThatShrinksSparesTheOthersARefusal(t *testing.T) {
+	w := newWorld(t, `rules: [{name: rigid, result: 300}, {name: flexible, result: 400, shrink: {drop: a}}]`)
+	reply := func(a, b int) string {
+		got, _ := w.exchange("/mcp", aCall, mcp.JSON, `{"id":1,"result":{"structuredContent":{"a":"`+strings.Repeat("x", a)+`","b":"`+strings.Repeat("x", b)+`"}}}`)
+		return got
+	}
+	if shrunk, refused := reply(500, 1), reply(500, 250); !strings.Contains(shrunk, "Left out a") || !strings.Contains(refused, `"rule":"rigid"`) {
+		t.Errorf("got %s and %s", shrunk, refused)
+	}
+}
+
 func TestOddRepliesGetPastNothing(t *testing.T) {
 	w := newWorld(t, `rules: [{name: r, result: 1MB, overrides: [{tools: search, result: 60}]}, {name: q, tools: hidden, require: {tool: a}}, {name: c, rate: 1/s, refund: true}]`)
 	long := strings.Repeat("x", earlyFrom)

@@ -130,7 +130,13 @@ func (x *Exchange) enforce(now time.Time, m *mcp.Reply, message string, at rawjs
 	// Budgets that can shrink go first, smallest first, since they may spare the others a refusal.
 	budgets := slices.Clone(t.budgets)
 	slices.SortStableFunc(budgets, func(a, b rule.Budget) int {
-		return cmp.Or(int(identity.If(b.Flexible())-identity.If(a.Flexible())), a.Bytes-b.Bytes)
+		switch {
+		case a.Flexible() == b.Flexible():
+			return cmp.Compare(a.Bytes, b.Bytes)
+		case a.Flexible():
+			return -1
+		}
+		return 1
 	})
 	out := message
 	for _, b := range budgets {
