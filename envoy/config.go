@@ -132,7 +132,7 @@ func (o *Options) jwt(p *policy.Policy, readsClaims bool) (*jwt, error) {
 	default:
 		return nil, nil
 	}
-	j := &jwt{Issuer: o.Issuer, Keys: o.JWKS, Audience: o.Audience, Resource: o.Resource, Optional: p.Catalog.OpenToAnonymous()}
+	j := &jwt{Issuer: o.Issuer, Keys: o.JWKS, Audience: o.Audience, Resource: o.Resource, Optional: p.Catalog.AnonymousSeeAll}
 	if u, err := url.Parse(o.JWKS); err == nil && (u.Scheme == "https" || u.Scheme == "http") {
 		j.TLS = u.Scheme == "https"
 		port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])

@@ -90,7 +90,7 @@ func (p *Policy) readRules(f conf.Fields) {
 
 func (p *Policy) summarize() {
 	if p.Shadow {
-		p.Report, p.Catalog = Report{}, Catalog{anonymousSeeAll: p.Catalog.anonymousSeeAll}
+		p.Report, p.Catalog = Report{}, Catalog{AnonymousSeeAll: p.Catalog.AnonymousSeeAll}
 	}
 	p.EditsList = p.Catalog.MaxName > 0 || p.Catalog.TTL > 0 || p.Catalog.Every > 0 || len(p.Report.Data) > 0
 	for _, r := range p.Rules {

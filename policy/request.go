@@ -2,6 +2,7 @@ package policy
 
 import (
 	"errors"
+	"slices"
 
 	"mcplimit/internal/catalog"
 	"mcplimit/internal/mcp"
@@ -37,12 +38,12 @@ func (p *Policy) Begin(headers mcp.Headers, proxy identity.Proxy) Request {
 // Plan applies every rule that matches. It fails if a rule that is not in
 // shadow read something that a server could read differently.
 func (q *Request) Plan(plan *rule.Plan) (err error) {
+	if q.straddles() {
+		err = errors.New("its path could be read as an MCP endpoint or as another path that has limits")
+	}
 	for _, r := range q.Policy.Rules {
 		if r.limit.Kind.Name == rule.BoundsKind {
 			r.visit(q, 0, func(l *rule.Limit, _ bool) { l.Prepare(q.Caller, plan) })
-		}
-		if q.Endpoint != "" && len(q.paths) > 1 && r.picksAnyOf(q.Headers.Get(":method"), q.paths, q.Endpoint) {
-			err = errors.New("its path could be read as an MCP endpoint or as another path that has limits")
 		}
 	}
 	_ = q.TakeFault() // the next loop finds it again
@@ -58,6 +59,16 @@ func (q *Request) Plan(plan *rule.Plan) (err error) {
 		}
 	}
 	return err
+}
+
+// straddles reports whether one reading of the path is an endpoint, and another
+// is in the paths of a rule that is enforced.
+func (q *Request) straddles() bool {
+	return q.Endpoint != "" && len(q.paths) > 1 && slices.ContainsFunc(q.Policy.Rules, func(r *Rule) bool {
+		return !r.limit.Shadow && some(r.selector.paths, q.paths, func(p pathPattern, path string) bool {
+			return path != q.Endpoint && p.match(q.Headers.Get(":method"), path)
+		})
+	})
 }
 
 // Covers reports whether any rule that is enforced, or would be but for the
@@ -125,7 +136,7 @@ const reportSchema = `{"type":"object","properties":{"limit":{"type":"integer"},
 
 // Lister returns a function that says how each tool is listed for this caller.
 func (q *Request) Lister() func(tool string) catalog.Edits {
-	seesAll := q.Policy.Catalog.anonymousSeeAll && q.Anonymous()
+	seesAll := q.Policy.Catalog.AnonymousSeeAll && q.Anonymous()
 	return func(tool string) (edits catalog.Edits) {
 		call := Request{Caller: q.Calling(tool), Policy: q.Policy, paths: q.paths}
 		counted := false

@@ -65,11 +65,6 @@ func (r *Rule) visit(q *Request, unknown identity.Inputs, each func(l *rule.Limi
 	}
 }
 
-// picksAnyOf reports whether the rule's paths hold one of these, other than except.
-func (r *Rule) picksAnyOf(method string, paths []string, except string) bool {
-	return !r.limit.Shadow && some(r.selector.paths, paths, func(p pathPattern, path string) bool { return path != except && p.match(method, path) })
-}
-
 // validName keeps names usable in headers, keys and labels.
 var validName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_ .:@+-]{0,127}$`)
 
@@ -174,9 +169,9 @@ func (rr *ruleReader) checkPaths(f conf.Fields, kind *rule.Kind, s *selector) {
 
 func (rr *ruleReader) readLimits(r *Rule, kind *rule.Kind, name string, f conf.Fields) {
 	nodes := f.Get("overrides").List()
-	layers := make([]conf.Fields, len(nodes))
+	layers, words := make([]conf.Fields, len(nodes)), rr.vocabulary(selectorFields)
 	for i, n := range nodes {
-		layers[i] = rr.keep(n.Fields(rr.vocabulary(selectorFields)...), kind, selectorFields, nil)
+		layers[i] = rr.keep(n.Fields(words...), kind, selectorFields, nil)
 	}
 	limits := kind.Read(&rr.env, name, f, layers)
 	r.limit = limits[0]
@@ -188,9 +183,9 @@ func (rr *ruleReader) readLimits(r *Rule, kind *rule.Kind, name string, f conf.F
 		}
 		r.overrides, reads = append(r.overrides, o), append(reads, o.selector.reads()...)
 	}
-	for i, l := range limits {
+	for i, layer := range append([]conf.Fields{nil}, layers...) {
+		l, own := limits[i], f.Overlay(layer)
 		reads = append(reads, l.Reads()...)
-		own := f.Overlay(append([]conf.Fields{nil}, layers...)[i])
 		rr.checkRefusal(r, l, cmp.Or(own.Get("refusal"), own.Key(kind.Name)))
 	}
 	r.inputs = rr.env.Identities.Inputs(reads...)

@@ -44,7 +44,8 @@ func readReport(n conf.Node) (r Report) {
 
 // Catalog says what tools/list shows.
 type Catalog struct {
-	anonymousSeeAll bool
+	// AnonymousSeeAll lists the guarded tools to callers without a token, who are then expected.
+	AnonymousSeeAll bool
 	MaxName         int
 	TTL             time.Duration
 	// Every, if not 0, is how long a kept copy is good for. The server may ask for up to AtMost.
@@ -55,7 +56,7 @@ func readCatalog(n conf.Node) Catalog {
 	f := n.Fields("anonymous", "max_name", "ttl", "reread")
 	reread := f.Get("reread").Fields("every", "at_most")
 	c := Catalog{
-		anonymousSeeAll: f.Get("anonymous").Choice("all", "none") == "all",
+		AnonymousSeeAll: f.Get("anonymous").Choice("all", "none") == "all",
 		MaxName:         int(conf.Positive(f.Get("max_name"), conf.ParseCount)),
 		TTL:             conf.Positive(f.Get("ttl"), conf.ParseDuration),
 		Every:           conf.Positive(reread.Need(f.Get("reread"), "every", "15m"), conf.ParseDuration),
@@ -65,9 +66,6 @@ func readCatalog(n conf.Node) Catalog {
 	}
 	return c
 }
-
-// OpenToAnonymous reports whether the policy expects callers without a token.
-func (c *Catalog) OpenToAnonymous() bool { return c.anonymousSeeAll }
 
 // Capture says whose calls are written down. Max is 0 if nobody's are.
 type Capture struct {

@@ -51,7 +51,7 @@ func (b Bound) show(root string) string {
 			if tightened := b.tighten(declared); tightened != declared {
 				setProperty(parent, name, tightened)
 			}
-			if others := without(parent.Get("required"), name); b.Required && len(others) == len(rawjson.Elements(parent.Get("required"))) {
+			if required, others := requires(*parent, name); b.Required && !required {
 				parent.Set("required", rawjson.Array(append(others, rawjson.Quote(name))))
 			}
 		}

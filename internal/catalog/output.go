@@ -43,8 +43,8 @@ func allowMissing(root string, path rawjson.Path) string {
 			return
 		}
 		parent.Delete("minProperties", "dependentRequired")
-		if rest := without(parent.Get("required"), name); len(rest) < len(rawjson.Elements(parent.Get("required"))) {
-			parent.Set("required", rawjson.Array(rest))
+		if required, others := requires(*parent, name); required {
+			parent.Set("required", rawjson.Array(others))
 		}
 	})
 }
@@ -63,13 +63,14 @@ func allowMember(root string, m Member) string {
 		root = editSchema(root, m.Path[:depth], func(schema *rawjson.Object) {
 			schema.Delete("maxProperties", "propertyNames")
 			declared := property(*schema, name)
+			required, _ := requires(*schema, name)
 			switch {
 			case declared == "" && closed(*schema):
 				if others := schema.Get("additionalProperties"); strings.HasPrefix(others, "{") {
 					ours = either(others, ours)
 				}
 				setProperty(schema, name, ours)
-			case declared != "" && !admits(declared, m, depth, slices.Contains(rawjson.Elements(schema.Get("required")), rawjson.Quote(name))):
+			case declared != "" && !admits(declared, m, depth, required):
 				setProperty(schema, name, either(declared, ours))
 			}
 		})

@@ -144,7 +144,9 @@ func nested(path rawjson.Path, schema string) string {
 	return schema
 }
 
-// without returns a list of names less one.
-func without(list, name string) []string {
-	return slices.DeleteFunc(rawjson.Elements(list), func(raw string) bool { return gjson.Parse(raw).Str == name })
+// requires reports whether an object schema requires a member, and returns the others that it does.
+func requires(schema rawjson.Object, name string) (required bool, others []string) {
+	all := rawjson.Elements(schema.Get("required"))
+	others = slices.DeleteFunc(all, func(raw string) bool { return gjson.Parse(raw).Str == name })
+	return len(others) < len(all), others
 }

@@ -34,7 +34,11 @@ func (x *Exchange) guard(now time.Time) {
 // that cannot shrink it. Looking only when the size has doubled keeps that linear.
 func (x *Exchange) refuseEarly(now time.Time) bool {
 	r := x.reply
-	if r.unit.size < r.inspect || x.request.Request.ID == "" || len(x.plan.Claims) > 0 || x.request.Request.Method == mcp.TasksGet {
+	// A body that is small or has all come is judged whole, with its true size and outcome.
+	if r.unit.size < max(earlyFrom, r.inspect) || r.unit.size == r.length {
+		return false
+	}
+	if x.request.Request.ID == "" || len(x.plan.Claims) > 0 || x.request.Request.Method == mcp.TasksGet {
 		return false
 	}
 	over := false
@@ -46,8 +50,7 @@ func (x *Exchange) refuseEarly(now time.Time) bool {
 			over = over || r.unit.size > b.Bytes
 		}
 	}
-	// A body that is small or has all come is judged whole, with its true size and outcome.
-	if !over || r.unit.size < earlyFrom || r.unit.size == r.length {
+	if !over {
 		return false
 	}
 	r.inspect = 2 * r.unit.size

@@ -75,17 +75,18 @@ func (x *Exchange) report(now time.Time, message string, g gauge, ours bool) str
 	}
 	value := `{"limit":` + strconv.FormatInt(g.limit, 10) + `,"remaining":` + strconv.FormatInt(g.remaining, 10) +
 		`,"reset":` + strconv.FormatInt(refusal.Seconds(g.reset.Sub(now)), 10) + `}`
-	for _, path := range paths.Meta {
-		message, _ = rawjson.Set(message, at.Join(path...), value)
+	write := func(doc string, under rawjson.Path, places []rawjson.Path) string {
+		for _, path := range places {
+			doc, _ = rawjson.Set(doc, under.Join(path...), value)
+		}
+		return doc
 	}
-	if len(paths.Data) == 0 {
+	if message = write(message, at, paths.Meta); len(paths.Data) == 0 {
 		return message
 	}
 	if ours {
 		if at = at.Join("structuredContent"); rawjson.Get(message, at).IsObject() {
-			for _, path := range paths.Data {
-				message, _ = rawjson.Set(message, at.Join(path...), value)
-			}
+			return write(message, at, paths.Data)
 		}
 		return message
 	}
@@ -93,9 +94,5 @@ func (x *Exchange) report(now time.Time, message string, g gauge, ours bool) str
 	if result == nil || result.Data[0] != '{' {
 		return message
 	}
-	data := result.Data
-	for _, path := range paths.Data {
-		data, _ = rawjson.Set(data, path, value)
-	}
-	return result.Render(data, "")
+	return result.Render(write(result.Data, nil, paths.Data), "")
 }

@@ -94,8 +94,8 @@ func (x *Exchange) reject(now time.Time, f *refusal.Facts) Step {
 }
 
 // parse reads the request's message. A batch is left with none, so that only
-// the rules that cover every request apply to it; its cancellations are returned.
-func (x *Exchange) parse() (cancels []mcp.Request, err error) {
+// the rules that cover every request apply to it; the ids that it cancels are returned.
+func (x *Exchange) parse() (cancels []mcp.ID, err error) {
 	q := &x.request
 	method := q.Headers.Get(":method")
 	switch {
@@ -127,8 +127,8 @@ func (x *Exchange) parse() (cancels []mcp.Request, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if message.Method == mcp.Cancelled {
-			cancels = append(cancels, message)
+		if id := message.CancelledID(); id != "" {
+			cancels = append(cancels, id)
 		}
 	}
 	return cancels, nil
@@ -165,9 +165,9 @@ func (x *Exchange) judge(now time.Time) Step {
 	if !x.enter() {
 		return x.refuse(now, malformed(errors.New("a request with this id is still running in this session")))
 	}
-	x.cancel(now, &x.request.Request)
-	for i := range cancels {
-		x.cancel(now, &cancels[i])
+	x.cancel(now, x.request.Request.CancelledID())
+	for _, id := range cancels {
+		x.cancel(now, id)
 	}
 	return x.admit(now)
 }

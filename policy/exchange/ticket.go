@@ -67,10 +67,10 @@ func (x *Exchange) settle(now time.Time, s store.Settlement) {
 	}
 }
 
-// cancel acts on a notifications/cancelled. The slot is free before the
-// notification is forwarded, so the caller's next call finds it so.
-func (x *Exchange) cancel(now time.Time, message *mcp.Request) {
-	key, ok := x.callKey(message.CancelledID())
+// cancel acts on the id, if any, of a notifications/cancelled. The slot is free
+// before the notification is forwarded, so the caller's next call finds it so.
+func (x *Exchange) cancel(now time.Time, id mcp.ID) {
+	key, ok := x.callKey(id)
 	if !ok {
 		return
 	}

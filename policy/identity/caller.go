@@ -58,9 +58,7 @@ func (c *Caller) Set(ref Ref, value string) {
 
 // Calling returns the same caller about to call a tool, with no arguments yet.
 func (c *Caller) Calling(tool string) *Caller {
-	other := *c
-	other.Request = mcp.Request{Method: mcp.ToolsCall, Name: tool}
-	return other.forget()
+	return c.Sending(mcp.Request{Method: mcp.ToolsCall, Name: tool})
 }
 
 // Sending returns the same caller about to send another message.
