@@ -65,6 +65,8 @@ func TestSchemasWidenAsFarAsNeededAndNoFurther(t *testing.T) {
 		"report in the server's object": {`{"properties":{"meta":` + closedHit + `}}`, Edits{Members: []Member{report}},
 			[]string{`{"meta":{"left":1}}`, `{"meta":{"id":1,"text":"abc","left":1}}`}, []string{`{"meta":1}`}},
 		"notice in a map": {`{"additionalProperties":{"type":"integer"}}`, Edits{Members: []Member{notice}}, []string{`{"notice":"n"}`, `{"notice":1}`}, []string{`{"a":"n"}`}},
+		"notice in two branches": {`{"anyOf":[{"required":["a"],"additionalProperties":{"type":"integer"}},{"additionalProperties":false}]}`, Edits{Members: []Member{notice}},
+			[]string{`{"notice":"n"}`, `{"a":1,"notice":1}`}, []string{`{"notice":1}`}},
 		"wrapper": {`{"type":"object","x-fastmcp-wrap-result":true,"required":["result"],"properties":{"result":{"type":"array","items":` + closedHit + `}}}`,
 			Edits{Dropped: []rawjson.Path{path("#.text")}, Refusals: [][]string{{"code"}}}, []string{`{"result":[{"id":1}]}`, refusal}, []string{`{"result":[{}]}`}},
 		"oneOf": {`{"oneOf":[{"required":["a"]},{"required":["b"]}]}`, Edits{Dropped: []rawjson.Path{path("a")}}, []string{`{"b":1}`, `{}`}, nil},

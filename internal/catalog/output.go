@@ -59,8 +59,8 @@ func closed(schema rawjson.Object) bool {
 // allowMember admits a member that we add, and the objects that we make to hold it.
 func allowMember(root string, m Member) string {
 	for depth, name := range m.Path {
-		ours := nested(m.Path[depth+1:], m.Schema)
 		root = editSchema(root, m.Path[:depth], func(schema *rawjson.Object) {
+			ours := nested(m.Path[depth+1:], m.Schema)
 			schema.Delete("maxProperties", "propertyNames")
 			declared := property(*schema, name)
 			required, _ := requires(*schema, name)
