@@ -37,9 +37,9 @@ linters:
           deny:
             - {pkg: github.com/envoyproxy, desc: only extproc speaks Envoy's protocol}
         sdk:
-          files: ["!**/internal/demo/**", "!**/e2e/**", "!$test"]
+          files: ["!**/internal/demo/**", "!**/internal/starter/**", "!**/e2e/**", "!$test"]
           deny:
-            - {pkg: github.com/modelcontextprotocol, desc: the SDK is for the demo and the tests}
+            - {pkg: github.com/modelcontextprotocol, desc: "the SDK is for demo, init and the tests"}
         exchange:
           files: ["**/policy/**"]
           deny:

@@ -31,12 +31,23 @@ type Policy struct {
 	Ceiling []rule.Budget
 	// EditsList is set if tools/list may be changed, and PrivateList if it may differ by caller.
 	EditsList, PrivateList bool
-	// AllowOnStoreError lets calls without an idempotency key pass when the store fails.
-	AllowOnStoreError bool
+	// OnStoreError says what becomes of a call without an idempotency key when the store fails.
+	OnStoreError Fallback
 
+	shard     identity.Ref
 	endpoints []endpoint
 	routes    glob.List
 }
+
+// Fallback is a way to do without the store.
+type Fallback string
+
+// The fallbacks.
+const (
+	Local  Fallback = "local" // each replica enforces on its own counts
+	Allow  Fallback = "allow"
+	Refuse Fallback = "refuse"
+)
 
 // Parse reads a policy that is named after its file unless it names itself. The
 // policy is nil if any of the problems is an error.
@@ -44,13 +55,13 @@ func Parse(file string, text []byte) (*Policy, conf.Problems) {
 	doc, root := conf.Read(file, text)
 	f := root.Fields("name", "endpoints", "identity", "prompts", "rules", "refusals", "report", "catalog", "capture", "routes", "shadow", "on_store_error", "shard")
 	p := &Policy{
-		Name:              cmp.Or(readName(f.Get("name")), strings.ToValidUTF8(strings.TrimSuffix(filepath.Base(file), filepath.Ext(file)), "_")),
-		Shadow:            f.Get("shadow").Bool(),
-		Identities:        identity.NewTable(),
-		Report:            readReport(f.Get("report")),
-		Catalog:           readCatalog(f.Get("catalog")),
-		AllowOnStoreError: f.Get("on_store_error").Choice("local", "allow", "refuse") == "allow",
-		routes:            readGlobs(f.Get("routes")),
+		Name:         cmp.Or(readName(f.Get("name")), strings.ToValidUTF8(strings.TrimSuffix(filepath.Base(file), filepath.Ext(file)), "_")),
+		Shadow:       f.Get("shadow").Bool(),
+		Identities:   identity.NewTable(),
+		Report:       readReport(f.Get("report")),
+		Catalog:      readCatalog(f.Get("catalog")),
+		OnStoreError: cmp.Or(Fallback(f.Get("on_store_error").Choice(string(Local), string(Allow), string(Refuse))), Local),
+		routes:       readGlobs(f.Get("routes")),
 	}
 	for _, n := range f.Get("endpoints").List() {
 		p.endpoints = append(p.endpoints, readEndpoint(n, p.Identities))
@@ -73,12 +84,13 @@ func Parse(file string, text []byte) (*Policy, conf.Problems) {
 }
 
 func (p *Policy) readRules(f conf.Fields) {
+	p.shard = p.Identities.Lookup(f.Get("shard"))
 	reader := ruleReader{
 		env: rule.Env{
 			Policy: p.Name, Shadow: p.Shadow, Identities: p.Identities, Reported: p.Report.Data,
 			Refusals: refusal.ReadShapes(f.Get("refusals")), Prompts: rule.ReadPrompts(f.Get("prompts"), p.Identities),
 		},
-		endpoints: p.endpoints, shard: p.Identities.Lookup(f.Get("shard")),
+		endpoints: p.endpoints, shard: p.shard,
 		kinds: rule.Kinds(), lines: map[string]int{}, warned: map[*refusal.Shape]bool{},
 	}
 	for _, n := range f.Get("rules").List() {

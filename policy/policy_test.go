@@ -147,13 +147,14 @@ func TestPoliciesAsPeopleSaveAndTypeThem(t *testing.T) {
 
 func TestEveryPolicyInTheDocsLoads(t *testing.T) {
 	blocks, found := regexp.MustCompile("(?s)```yaml\n(.*?)```"), 0
+	other := regexp.MustCompile(`^# (Envoy|Kubernetes|Helm|Prometheus|Test)`) // loaded by the tests of what reads them
 	root := os.DirFS("..")
 	for _, pattern := range []string{"*.md", "docs/*.md", "examples/*/*.md"} {
 		files, _ := fs.Glob(root, pattern)
 		for _, file := range files {
 			text, err := fs.ReadFile(root, file)
 			for _, block := range blocks.FindAllSubmatch(text, -1) {
-				if _, problems := Parse(file, block[1]); !strings.HasPrefix(string(block[1]), "# Envoy") && (err != nil || problems.Err() != nil) {
+				if _, problems := Parse(file, block[1]); !other.Match(block[1]) && (err != nil || problems.Err() != nil) {
 					t.Errorf("%s%v %v", block[1], problems.Err(), err)
 				}
 				found++

@@ -58,6 +58,9 @@ func (q *Request) Plan(plan *rule.Plan) (err error) {
 			err = fault
 		}
 	}
+	if shard := q.Policy.shard; shard != identity.None && len(plan.Counters)+len(plan.Claims) > 0 {
+		plan.Admission.Shard, _ = q.Key([]identity.Ref{shard})
+	}
 	return err
 }
 

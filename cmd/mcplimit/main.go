@@ -26,6 +26,10 @@ type commands struct {
 	Envoy envoyCommand `cmd:"" help:"Print the Envoy configuration that fits a policy."`
 	Demo  demoCommand  `cmd:"" help:"Show each limit at work, behind a real Envoy."`
 	Sync  syncCommand  `cmd:"" help:"Make a running filter drop its kept tool lists."`
+
+	Author  authorCommands `embed:""`
+	Trial   trialCommands  `embed:""`
+	Version versionFlags   `embed:""`
 }
 
 // wrongCall is an error in the command line.
@@ -36,13 +40,16 @@ var errReported = errors.New("reported")
 
 func main() { os.Exit(run()) }
 
+func newParser(ctx context.Context) *kong.Kong {
+	return kong.Must(&commands{}, kong.Name("mcplimit"), kong.Description("Limits on MCP traffic, as an Envoy ext_proc filter."),
+		kong.DefaultEnvars("MCPLIMIT"), kong.BindTo(ctx, (*context.Context)(nil)), builtInDefaults())
+}
+
 func run() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	parser := kong.Must(&commands{}, kong.Name("mcplimit"), kong.Description("Limits on MCP traffic, as an Envoy ext_proc filter."),
-		kong.DefaultEnvars("MCPLIMIT"), kong.BindTo(ctx, (*context.Context)(nil)), builtInDefaults())
-	command, err := parser.Parse(os.Args[1:])
+	command, err := newParser(ctx).Parse(os.Args[1:])
 	if err != nil {
 		err = wrongCall{fmt.Errorf("%w\nRun mcplimit --help for the commands and their flags", err)}
 	} else if err = command.Run(); err == nil {

@@ -27,25 +27,25 @@ type serveCommand struct {
 	Policy     []string      `placeholder:"FILE_OR_DIR" help:"A policy file, or a directory of them. Repeatable. Reloaded on change and on SIGHUP."`
 	Listen     string        `default:"127.0.0.1:9002" help:"Where Envoy connects: HOST:PORT or unix:PATH."`
 	Admin      string        `default:"127.0.0.1:9003" help:"Where /metrics, /healthz and /readyz are served."`
-	AdminToken string        `help:"Lets other machines call sync."`
 	Store      string        `placeholder:"DIR" help:"A directory for counts and idempotency records, or \"memory\". Default: mcplimit in the user's state directory."`
 	CaptureDir string        `placeholder:"DIR" help:"Where captures go. Default: captures in the store's directory."`
 	Drain      time.Duration `default:"10s" help:"How long running calls get to finish at shutdown."`
 	LogLevel   slog.Level    `default:"info" help:"debug, info, warn or error. Refusals are logged at info."`
 
+	Watch watchFlags `embed:""`
+
 	TLSCert     string `group:"TLS on the gRPC port" placeholder:"FILE" help:"The certificate, in PEM."`
 	TLSKey      string `group:"TLS on the gRPC port" placeholder:"FILE" help:"Its key."`
 	TLSClientCA string `group:"TLS on the gRPC port" name:"tls-client-ca" placeholder:"FILE" help:"Admit only clients with a certificate from this CA."`
 
-	MaxBody       size  `group:"Built-in limits" default:"${body}" help:"A request body."`
-	MaxDepth      count `group:"Built-in limits" default:"${depth}" help:"The nesting of a request's JSON."`
-	MaxResult     size  `group:"Built-in limits" default:"${result}" help:"One result that is held to be checked."`
-	MaxHeld       size  `group:"Built-in limits" default:"${held}" help:"All held results together."`
-	MaxWaiters    count `group:"Built-in limits" default:"${waiters}" help:"Calls waiting for one counter."`
-	MaxKeys       count `group:"Built-in limits" default:"${keys}" help:"Counters of one rule; further callers share one."`
-	MaxRecords    size  `group:"Built-in limits" default:"${records}" help:"Idempotency records; further keys are refused."`
-	MaxToolLabels count `group:"Built-in limits" default:"${labels}" help:"Tool names as metric labels; further ones are \"other\"."`
-	MaxInline     count `group:"Built-in limits" default:"${inline}" help:"Policies from Envoy's config that are kept compiled."`
+	MaxBody    size  `group:"Built-in limits" default:"${body}" help:"A request body."`
+	MaxDepth   count `group:"Built-in limits" default:"${depth}" help:"The nesting of a request's JSON."`
+	MaxResult  size  `group:"Built-in limits" default:"${result}" help:"One result that is held to be checked."`
+	MaxHeld    size  `group:"Built-in limits" default:"${held}" help:"All held results together."`
+	MaxWaiters count `group:"Built-in limits" default:"${waiters}" help:"Calls waiting for one counter."`
+	MaxKeys    count `group:"Built-in limits" default:"${keys}" help:"Counters of one rule; further callers share one."`
+	MaxRecords size  `group:"Built-in limits" default:"${records}" help:"Idempotency records; further keys are refused."`
+	MaxInline  count `group:"Built-in limits" default:"${inline}" help:"Policies from Envoy's config that are kept compiled."`
 }
 
 func builtInDefaults() kong.Vars {
@@ -98,14 +98,14 @@ func (c *serveCommand) Run(ctx context.Context) error {
 
 func (c *serveCommand) config() (service.Config, error) {
 	config := service.Config{
-		Policies: c.Policy, Listen: c.Listen, Admin: c.Admin, AdminToken: c.AdminToken, Drain: c.Drain,
+		Policies: c.Policy, Listen: c.Listen, Admin: c.Admin, Watch: c.Watch.config(), Drain: c.Drain,
 		TLS:   service.TLS{Cert: c.TLSCert, Key: c.TLSKey, ClientCA: c.TLSClientCA},
 		Store: embedded.Options{Dir: cmp.Or(c.Store, stateDir()), MaxKeys: int(c.MaxKeys), MaxRecordBytes: int64(c.MaxRecords)},
 		Limits: exchange.Limits{
 			MaxBody: int64(c.MaxBody), MaxDepth: int(c.MaxDepth), MaxResult: int(c.MaxResult), MaxHeld: int64(c.MaxHeld), MaxWaiters: int(c.MaxWaiters),
 		},
-		MaxToolLabels: int(c.MaxToolLabels), MaxInline: int(c.MaxInline),
-		Log: slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel})),
+		MaxInline: int(c.MaxInline),
+		Log:       slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel})),
 	}
 	files := config.Store.Dir
 	switch scheme, _, isURL := strings.Cut(c.Store, "://"); {

@@ -22,6 +22,8 @@ type Server struct {
 	Ready   func() bool
 	// Sync drops the kept tool lists of a policy, or of all, and counts them.
 	Sync func(policy string) int
+	// Guarded holds further routes, by pattern, that change state or show callers.
+	Guarded map[string]http.Handler
 	// Token lets other machines make the calls that change state.
 	Token string
 }
@@ -42,17 +44,26 @@ func (s *Server) Handler() http.Handler {
 		}
 		_, _ = io.WriteString(w, "ok\n")
 	})
-	mux.HandleFunc("POST /sync", func(w http.ResponseWriter, r *http.Request) {
+	mux.Handle("POST /sync", s.guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(syncResult{s.Sync(r.URL.Query().Get("policy"))}) // fails only if the client has gone
+	})))
+	for pattern, handler := range s.Guarded {
+		mux.Handle(pattern, s.guard(handler))
+	}
+	// A web page must not be able to use the browser's place on loopback.
+	return http.NewCrossOriginProtection().Handler(mux)
+}
+
+func (s *Server) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !s.authorized(r) {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			http.Error(w, "from another machine this needs the token that serve was given as --admin-token", http.StatusUnauthorized)
 			return
 		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(syncResult{s.Sync(r.URL.Query().Get("policy"))}) // fails only if the client has gone
+		next.ServeHTTP(w, r)
 	})
-	// A web page must not be able to use the browser's place on loopback.
-	return http.NewCrossOriginProtection().Handler(mux)
 }
 
 // authorized trusts only the usual loopback addresses: an Istio sidecar

@@ -4,6 +4,7 @@ package metrics
 import (
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -16,8 +17,10 @@ type Metrics struct {
 
 	Requests, Matches, Refusals, Shadowed, Shrunk, Fallbacks, Overflows *prometheus.CounterVec
 	ResultBytes, WaitSeconds                                            *prometheus.HistogramVec
-	Waiters, HeldBytes, ReloadOK, ReloadTime                            prometheus.Gauge
+	Waiters, HeldBytes, ReloadOK, ReloadTime, StoreUp                   prometheus.Gauge
 	StoreErrors, CapturesLost                                           prometheus.Counter
+
+	overhead, storeCall prometheus.Histogram
 
 	maxTools int
 	mu       sync.RWMutex
@@ -56,11 +59,21 @@ func New(maxTools int) *Metrics {
 		HeldBytes:  gauge("held_bytes", "Bytes of incomplete results held in memory."),
 		ReloadOK:   gauge("reload_successful", "1 if every policy file was valid when last read."),
 		ReloadTime: gauge("reload_success_timestamp_seconds", "When every policy file was last read without error."),
+		StoreUp:    gauge("store_up", "1 unless the shared store is unreachable."),
+
+		overhead:  auto.NewHistogram(prometheus.HistogramOpts{Name: "overhead_seconds", Help: "Time spent deciding on a message from Envoy, for a sample of them.", Buckets: prometheus.ExponentialBuckets(4e-6, 4, 9)}),
+		storeCall: auto.NewHistogram(prometheus.HistogramOpts{Name: "store_seconds", Help: "Time that calls to the shared store took.", Buckets: prometheus.ExponentialBuckets(125e-6, 2, 12)}),
 
 		StoreErrors:  counter("store_errors_total", "Reads and writes that the store failed.").WithLabelValues(),
 		CapturesLost: counter("captures_lost_total", "Captures that could not be written or deleted.").WithLabelValues(),
 	}
 }
+
+// Overhead records the time spent on one message from Envoy.
+func (m *Metrics) Overhead(d time.Duration) { m.overhead.Observe(d.Seconds()) }
+
+// StoreCall records the time that a call to the shared store took.
+func (m *Metrics) StoreCall(d time.Duration) { m.storeCall.Observe(d.Seconds()) }
 
 // Tool returns the label for a tool's name. Callers choose names, so only so
 // many are admitted, and only by a call that was let through.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"net/http"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -17,9 +16,7 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"mcplimit/extproc"
-	"mcplimit/internal/admin"
 	"mcplimit/internal/capture"
-	"mcplimit/internal/metrics"
 	"mcplimit/policy"
 	"mcplimit/policy/exchange"
 	"mcplimit/policy/store/embedded"
@@ -27,21 +24,19 @@ import (
 
 // The defaults of the built-in limits that no other package owns.
 const (
-	DefaultMaxToolLabels = 500
-	DefaultMaxInline     = 1000
+	DefaultMaxInline = 1000
 )
 
 // Config is everything that serve's flags set.
 type Config struct {
 	Policies      []string
 	Listen, Admin string
-	AdminToken    string
-	TLS           TLS
-	Store         embedded.Options
-	CaptureDir    string
-	Limits        exchange.Limits
-	MaxToolLabels int
-	MaxInline     int
+	Watch
+	TLS        TLS
+	Store      embedded.Options
+	CaptureDir string
+	Limits     exchange.Limits
+	MaxInline  int
 	// Drain is how long running calls get to finish at shutdown.
 	Drain time.Duration
 	Log   *slog.Logger
@@ -52,22 +47,22 @@ type Service struct {
 	// Listener takes Envoy's streams, and AdminListener the admin calls.
 	Listener, AdminListener net.Listener
 
-	config Config
-	engine *exchange.Engine
-	store  *embedded.Store
-	loader *policy.Loader
-	grpc   *grpc.Server
+	config   Config
+	engine   *exchange.Engine
+	store    *embedded.Store
+	loader   *policy.Loader
+	grpc     *grpc.Server
+	watcher  watcher
+	stopping atomic.Bool
 }
 
 // Open does all that can fail at start-up. Run must follow.
 func Open(ctx context.Context, c Config) (*Service, error) {
-	m := metrics.New(c.MaxToolLabels)
-	s := &Service{config: c, loader: &policy.Loader{Paths: c.Policies, Set: policy.NewSet(c.MaxInline), Log: c.Log, Loaded: func(ok bool) {
-		if m.ReloadOK.Set(0); ok {
-			m.ReloadOK.Set(1)
-			m.ReloadTime.SetToCurrentTime()
-		}
-	}}}
+	s := &Service{config: c, loader: &policy.Loader{Paths: c.Policies, Set: policy.NewSet(c.MaxInline), Log: c.Log}}
+	m, err := s.openWatcher(ctx)
+	if err != nil {
+		return nil, err
+	}
 	options, err := c.TLS.serverOptions()
 	if err = errors.Join(err, s.loader.Load()); err != nil {
 		return nil, err
@@ -89,12 +84,9 @@ func Open(ctx context.Context, c Config) (*Service, error) {
 
 // Run serves until ctx ends, and reloads the policies at each value from reload.
 func (s *Service) Run(ctx context.Context, reload <-chan os.Signal) error {
-	var stopping atomic.Bool
 	checks := health.NewServer()
 	checks.SetServingStatus(extproc.ServiceName, grpc_health_v1.HealthCheckResponse_SERVING)
 	grpc_health_v1.RegisterHealthServer(s.grpc, checks)
-	routes := admin.Server{Metrics: s.engine.Metrics.Registry, Ready: func() bool { return !stopping.Load() }, Sync: s.engine.Sync, Token: s.config.AdminToken}
-	web := &http.Server{Handler: routes.Handler(), ReadHeaderTimeout: 10 * time.Second}
 
 	// The background work outlives ctx: draining calls still count and capture.
 	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
@@ -104,7 +96,7 @@ func (s *Service) Run(ctx context.Context, reload <-chan os.Signal) error {
 	work.Go(func() { s.loader.Watch(background, reload) })
 	failed := make(chan error, 2)
 	work.Go(func() { failed <- s.grpc.Serve(s.Listener) })
-	work.Go(func() { failed <- web.Serve(s.AdminListener) })
+	work.Go(func() { failed <- s.serveAdmin(background) })
 	s.config.Log.Info("serving", "listen", s.Listener.Addr().String(), "admin", s.AdminListener.Addr().String(), "store", s.config.Store.Dir)
 
 	var err error
@@ -113,13 +105,12 @@ func (s *Service) Run(ctx context.Context, reload <-chan os.Signal) error {
 	case err = <-failed:
 	}
 	s.config.Log.Info("shutting down")
-	stopping.Store(true)
+	s.stopping.Store(true)
 	checks.Shutdown()
 	cut := time.AfterFunc(s.config.Drain, s.grpc.Stop) // a GET stream never ends by itself
 	s.grpc.GracefulStop()
 	cut.Stop()
 	stopBackground()
-	err = errors.Join(err, web.Close())
 	work.Wait()
 	return errors.Join(err, s.store.Close())
 }

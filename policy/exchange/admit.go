@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"mcplimit/internal/mcp"
+	"mcplimit/policy"
 	"mcplimit/policy/refusal"
 	"mcplimit/policy/store"
 )
@@ -17,7 +18,7 @@ func (x *Exchange) admit(now time.Time) Step {
 		x.engine.lines.countAhead(a.Counters, x.waiter)
 		if err := x.engine.Store.Admit(now, a); err != nil {
 			x.engine.storeError(now, err)
-			if len(a.Claims) > 0 || !x.request.Policy.AllowOnStoreError {
+			if len(a.Claims) > 0 || x.request.Policy.OnStoreError != policy.Allow {
 				return x.reject(now, storeFailed(err))
 			}
 			break

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"mcplimit/internal/capture"
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
@@ -132,13 +131,6 @@ func (x *Exchange) countMatches(now time.Time) {
 	}
 }
 
-// deliver notes the message that answers the client.
-func (x *Exchange) deliver(now time.Time, message string) {
-	if x.request.Policy.Capture.Max > 0 {
-		x.outcome.sent, x.outcome.sentAt = message, now
-	}
-}
-
 // record counts the finished exchange, and captures it if the policy says so.
 func (x *Exchange) record(now time.Time) {
 	o, p, message := &x.outcome, x.request.Policy, &x.request.Request
@@ -153,24 +145,5 @@ func (x *Exchange) record(now time.Time) {
 	}
 	m := x.engine.Metrics
 	m.Requests.WithLabelValues(p.Name, m.Tool(message.Tool(), !x.admitted.IsZero()), o.decision).Inc()
-	if !x.captured() {
-		return
-	}
-	if o.sentAt.IsZero() {
-		o.sentAt = now
-	}
-	call := capture.Call{
-		Policy: p.Name, Max: p.Capture.Max, Keep: p.Capture.Keep, Time: x.began, Duration: o.sentAt.Sub(x.began),
-		Method: message.Method, Tool: message.Tool(), Decision: o.decision, Rule: o.rule,
-		Arguments: message.Arguments.Raw, Result: o.sent, ResultSize: o.size,
-	}
-	for _, shown := range x.request.Show() {
-		call.Identities.Set(shown.Name, rawjson.Quote(shown.Value))
-	}
-	x.engine.Captures.Add(call)
-}
-
-func (x *Exchange) captured() bool {
-	c := &x.request.Policy.Capture
-	return c.Max > 0 && x.request.Request.Tool() != "" && c.When.Holds(x.request.Caller, 0) == identity.Yes
+	x.capture(now)
 }

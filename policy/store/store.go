@@ -20,6 +20,9 @@ type Store interface {
 	// answer is durable when Settle returns; after an error, counters and slots
 	// are settled and the claims' outcome is unknown. Settle does not change a.
 	Settle(now time.Time, a *Admission, s Settlement) error
+	// Reset gives back what the counters of a have spent, ends their prompts and
+	// frees their lingering slots. Running calls keep theirs, and records stay.
+	Reset(now time.Time, a *Admission) error
 	// Close makes all counts durable and releases the store.
 	Close() error
 }
@@ -41,6 +44,8 @@ type Key struct {
 type Admission struct {
 	Counters []Counter
 	Claims   []Claim
+	// Shard is the same for all calls that can share a counter or a claim.
+	Shard Digest
 	// Dry asks only for the findings.
 	Dry bool
 

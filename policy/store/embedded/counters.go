@@ -215,6 +215,19 @@ func (cs *counters) settle(now time.Time, a *store.Admission, s store.Settlement
 	}
 }
 
+func (cs *counters) reset(a *store.Admission) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	for i := range a.Counters {
+		c := &a.Counters[i]
+		for _, key := range []store.Key{c.Key, promptKey(c)} {
+			if cs.scopes[key.Scope][key.ID] != nil {
+				cs.writeLocked(key, false, true).clear()
+			}
+		}
+	}
+}
+
 // batch is how many keys background work handles before it lets calls have the lock.
 const batch = 512
 

@@ -111,6 +111,12 @@ func (s *Store) Settle(now time.Time, a *store.Admission, end store.Settlement) 
 	return err
 }
 
+// Reset implements store.Store.
+func (s *Store) Reset(_ time.Time, a *store.Admission) error {
+	s.counters.reset(a)
+	return nil
+}
+
 // Flush writes the counters that have changed.
 func (s *Store) Flush() error {
 	if s.file == nil {

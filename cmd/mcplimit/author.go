@@ -1,0 +1,4 @@
+package main
+
+// authorCommands help to write and publish a policy.
+type authorCommands struct{}

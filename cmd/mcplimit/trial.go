@@ -1,0 +1,4 @@
+package main
+
+// trialCommands show what a policy does to callers.
+type trialCommands struct{}
