@@ -1,0 +1,140 @@
+// Package starter asks a live MCP server for its tools, and writes a first
+// policy for them. It calls no tool.
+package starter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// Limits on what a server may send.
+const (
+	maxTools      = 10_000
+	maxReplyBytes = 64 << 20
+	maxRedirects  = 5
+)
+
+// Server is what was learnt of an MCP server.
+type Server struct {
+	Name string `json:"name"`
+	// Paths are those at which it answered: the one given, and any that it redirected to.
+	Paths []string `json:"paths"`
+	Tools []Tool   `json:"tools"`
+}
+
+// Ask lists the tools of the server at address. The headers go to that origin only.
+func Ask(ctx context.Context, address *url.URL, headers http.Header) (*Server, error) {
+	v := &visit{headers: headers, paths: []string{address.EscapedPath()}}
+	transport := &mcp.StreamableClientTransport{
+		Endpoint: address.String(), HTTPClient: &http.Client{Transport: v, CheckRedirect: v.follow},
+		DisableStandaloneSSE: true, MaxEventSize: maxReplyBytes,
+	}
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "mcplimit-init", Version: "1"}, nil).Connect(ctx, transport, nil)
+	if err != nil {
+		return nil, v.explain(err)
+	}
+	defer session.Close()
+	s := &Server{}
+	if info := session.InitializeResult().ServerInfo; info != nil {
+		s.Name = info.Name
+	}
+	if s.Tools, err = listTools(ctx, session); err != nil {
+		return nil, v.explain(err)
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	s.Paths = slices.Clone(v.paths)
+	return s, nil
+}
+
+// listTools returns the tools of every page, by name, each once.
+func listTools(ctx context.Context, session *mcp.ClientSession) ([]Tool, error) {
+	tools, seen := []Tool{}, map[string]bool{}
+	for cursor := ""; !seen[cursor]; {
+		page, err := session.ListTools(ctx, &mcp.ListToolsParams{Cursor: cursor})
+		if err != nil {
+			return nil, err
+		}
+		if len(tools)+len(page.Tools) > maxTools {
+			return nil, fmt.Errorf("the server lists more than %d tools", maxTools)
+		}
+		for _, listed := range page.Tools {
+			tool, err := study(listed)
+			if err != nil {
+				return nil, err
+			}
+			tools = append(tools, tool)
+		}
+		if seen[cursor], cursor = true, page.NextCursor; cursor == "" {
+			slices.SortStableFunc(tools, func(a, b Tool) int { return strings.Compare(a.Name, b.Name) })
+			return slices.CompactFunc(tools, func(a, b Tool) bool { return a.Name == b.Name }), nil
+		}
+	}
+	return nil, errors.New("the server's tool list never ends: it gave the same cursor twice")
+}
+
+// visit carries the requests to one server, and keeps what the SDK does not tell.
+type visit struct {
+	headers http.Header
+
+	mu     sync.Mutex
+	paths  []string
+	status int // of the last answer to a POST
+}
+
+func (v *visit) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	maps.Copy(request.Header, v.headers)
+	if host := v.headers.Get("Host"); host != "" {
+		request.Host = host
+	}
+	response, err := http.DefaultTransport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	response.Body = http.MaxBytesReader(nil, response.Body, maxReplyBytes)
+	if request.Method == http.MethodPost {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		v.status = response.StatusCode
+	}
+	return response, nil
+}
+
+func (v *visit) follow(next *http.Request, before []*http.Request) error {
+	first, to := before[0], next.URL
+	if to.Scheme != first.URL.Scheme || to.Host != first.URL.Host || next.Method != first.Method || len(before) > maxRedirects {
+		return fmt.Errorf("the server redirects to %s://%s%s; if that is the MCP endpoint, run init with it", to.Scheme, to.Host, to.EscapedPath())
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if !slices.Contains(v.paths, to.EscapedPath()) {
+		v.paths = append(v.paths, to.EscapedPath())
+	}
+	return nil
+}
+
+// explain returns the cause of a failure, with what to do about it.
+func (v *visit) explain(err error) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if request, ok := errors.AsType[*url.Error](err); ok {
+		err = request.Err // without the URL, whose query may hold a key
+	} else if v.status == http.StatusUnauthorized || v.status == http.StatusForbidden {
+		return fmt.Errorf("HTTP %d; give valid credentials with --token or --header", v.status)
+	} else if v.status == http.StatusNotFound || v.status == http.StatusMethodNotAllowed {
+		return fmt.Errorf("HTTP %d; give the URL of the Streamable HTTP endpoint, which often ends in /mcp (the older /sse transport is not supported)", v.status)
+	}
+	const longest = 500
+	quoted := fmt.Sprintf("%.*q", longest, err.Error()) // it may hold the server's own text
+	return errors.New(strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`))
+}
