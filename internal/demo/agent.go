@@ -2,12 +2,14 @@ package demo
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -16,6 +18,7 @@ import (
 // not what the policy promises.
 type agent struct {
 	out     io.Writer
+	user    string
 	session *mcp.ClientSession
 
 	mu      sync.Mutex
@@ -23,11 +26,11 @@ type agent struct {
 	failure error
 }
 
-// RoundTrip signs each request as the demo's user, and keeps what the SDK does
+// RoundTrip signs each request as the agent's user, and keeps what the SDK does
 // not show of an HTTP error.
 func (a *agent) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
-	request.Header.Set("X-User", "agent")
+	request.Header.Set("X-User", a.user)
 	response, err := http.DefaultTransport.RoundTrip(request)
 	if err == nil && response.StatusCode >= http.StatusBadRequest {
 		a.mu.Lock()
@@ -89,20 +92,34 @@ func (a *agent) printf(format string, args ...any) {
 	}
 }
 
-// tour runs into each limit of the demo's policy.
-func tour(ctx context.Context, out io.Writer, url string) error {
-	a := &agent{out: out}
-	client := mcp.NewClient(&mcp.Implementation{Name: "mcplimit-demo-agent", Version: "1"}, nil)
-	session, err := client.Connect(ctx, &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: a}}, nil)
-	if err != nil {
-		return fmt.Errorf("connecting through Envoy: %w", err)
+// Tour runs into each limit of the demo's policy at url, and fails if one does
+// not hold. It keeps trying to connect for as long as wait. Each tour is made
+// by a new user, whose allowances are whole.
+func Tour(ctx context.Context, out io.Writer, url string, wait time.Duration) error {
+	a := &agent{out: out, user: "agent-" + rand.Text()[:6]}
+	if err := a.connect(ctx, url, time.Now().Add(wait)); err != nil {
+		return fmt.Errorf("connecting to %s: %w", url, err)
 	}
-	a.session = session
+	a.printf("An agent calls an MCP server through Envoy, which asks mcplimit about every call.\nEach heading is a rule, and below it is what the agent gets.\n")
 	a.counting(ctx)
 	a.timing(ctx)
 	a.sizes(ctx)
 	a.safety(ctx)
-	return errors.Join(a.failure, session.Close())
+	if a.failure == nil {
+		a.printf("\nEvery limit held, and the agent's connection survived them all.\n")
+	}
+	return errors.Join(a.failure, a.session.Close())
+}
+
+func (a *agent) connect(ctx context.Context, url string, until time.Time) (err error) {
+	client := mcp.NewClient(&mcp.Implementation{Name: "mcplimit-demo-agent", Version: "1"}, nil)
+	for {
+		a.session, err = client.Connect(ctx, &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: a}}, nil)
+		if err == nil || ctx.Err() != nil || time.Now().After(until) {
+			return err
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
 }
 
 // repeat makes the same call once for each thing that is wanted of it.
@@ -145,8 +162,9 @@ func (a *agent) sizes(ctx context.Context) {
 func (a *agent) safety(ctx context.Context) {
 	send := func(text string) seen { return a.try(ctx, "send", input{Text: text, Key: "k1"}, "key: k1, "+text) }
 	a.printf("\nidempotency: {argument: key}\n")
-	a.show(send("hello"), "so far: 1.")
-	a.show(send("hello"), "so far: 1.")
+	first := send("hello")
+	a.show(first, "ok Sent.")
+	a.show(send("hello"), first.text) // with the same count of messages
 	a.show(send("bye"), "isError Idempotency key conflict")
 	a.repeat(ctx, "require: {user: admin}", "purge", "does not allow")
 }

@@ -9,12 +9,9 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"time"
 
 	"mcplimit/envoy"
 	"mcplimit/internal/service"
@@ -50,16 +47,14 @@ func Run(ctx context.Context, out io.Writer, stay bool) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, stopFilter()) }()
-	upstream, err := new(net.ListenConfig).Listen(ctx, "tcp", freePort)
+	server, err := startServer(ctx, freePort)
 	if err != nil {
 		return err
 	}
-	server := &http.Server{Handler: sampleServer(), ReadHeaderTimeout: time.Minute}
-	go func() { _ = server.Serve(upstream) }() // it ends when it is closed
 	defer func() { err = errors.Join(err, server.Close()) }()
 
 	p, _ := policy.Parse(policyFile, policyText) // the filter has just accepted it
-	config, err := envoy.Standalone(p, envoy.Options{Listen: freePort, Upstream: upstream.Addr().String(), Filter: filter.Listener.Addr().String()})
+	config, err := envoy.Standalone(p, envoy.Options{Listen: freePort, Upstream: server.Addr, Filter: filter.Listener.Addr().String()})
 	if err != nil {
 		return err
 	}
@@ -70,15 +65,14 @@ func Run(ctx context.Context, out io.Writer, stay bool) (err error) {
 	defer proxy.Stop()
 
 	url := "http://" + proxy.Addr + "/mcp"
-	_, err = fmt.Fprintf(out, "An agent calls an MCP server through Envoy, which asks mcplimit about every call.\nEach heading is a rule, and below it is what the agent gets.\n")
-	if err = errors.Join(err, tour(ctx, out, url)); err != nil {
+	if err := Tour(ctx, out, url, 0); err != nil {
 		return err
 	}
 	if !stay {
-		_, err = fmt.Fprintln(out, "\nEvery limit held, and the agent's connection survived them all. To try your own client: mcplimit demo --stay")
+		_, err = fmt.Fprintln(out, "To try your own client: mcplimit demo --stay")
 		return err
 	}
-	_, err = fmt.Fprintf(out, "\nConnect a client to %s (Streamable HTTP; send X-User to have a name).\nEdit the policy while it runs: %s\nMetrics: http://%s/metrics\nPress Ctrl-C to stop.\n",
+	_, err = fmt.Fprintf(out, "\nConnect a client to %s (Streamable HTTP; send X-User to have a name).\nEdit the policy while it runs: %s\nStatus page: http://%s/\nPress Ctrl-C to stop.\n",
 		url, policyFile, filter.AdminListener.Addr())
 	<-ctx.Done()
 	return err

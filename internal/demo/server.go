@@ -2,7 +2,10 @@ package demo
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -29,6 +32,29 @@ type hit struct {
 
 type page struct {
 	Hits []hit `json:"hits"`
+}
+
+// Serve runs the sample server at addr until ctx ends.
+func Serve(ctx context.Context, out io.Writer, addr string) error {
+	server, err := startServer(ctx, addr)
+	if err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	if _, err = fmt.Fprintf(out, "The sample MCP server is at http://%s/mcp. It has no limits of its own.\n", server.Addr); err == nil {
+		<-ctx.Done()
+	}
+	return errors.Join(err, server.Close())
+}
+
+// startServer returns the running sample server, with the address that it got as its Addr.
+func startServer(ctx context.Context, addr string) (*http.Server, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	server := &http.Server{Addr: listener.Addr().String(), Handler: sampleServer(), ReadHeaderTimeout: time.Minute}
+	go func() { _ = server.Serve(listener) }() // it ends when it is closed
+	return server, nil
 }
 
 // sampleServer returns an MCP server that has no limits of its own.
