@@ -1,0 +1,34 @@
+# The release archives, and what the Helm chart and the compose file need.
+
+VERSION := $(shell sed -n 's/^const version = "\(.*\)"/\1/p' cmd/mcplimit/version.go)
+PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
+
+conda_helm := kubernetes-helm
+conda_docker-compose := docker-compose
+tools: $(BIN)/helm $(BIN)/docker-compose
+
+.PHONY: dist clean-dist
+
+# git archive takes times, owners and order from the commit, so one commit and one Go version give the same bytes.
+dist: clean-dist ## Build the release archives and their checksums in dist/
+	@set -e; for platform in $(PLATFORMS); do \
+		name=mcplimit_$(VERSION)_$$platform; \
+		echo "dist/$$name.tar.gz"; \
+		export CGO_ENABLED=0 GOOS=$${platform%_*} GOARCH=$${platform#*_}; \
+		go build -trimpath -ldflags='-s -w' -o dist/work/mcplimit ./cmd/mcplimit; \
+		go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/mcplimit | LC_ALL=C sort -u | \
+			{ cat; echo "Go $$(go env GOROOT)"; } | while read -r module dir; do \
+				printf '\n==== %s\n\n' "$$module"; \
+				find "$$dir/" -maxdepth 1 -type f \( -iname 'LICEN[CS]E*' -o -iname 'NOTICE*' -o -iname 'COPYING*' \) | LC_ALL=C sort | \
+					while read -r file; do cat "$$file"; done; \
+			done > dist/work/THIRD-PARTY-LICENSES; \
+		git -c tar.umask=022 archive --output dist/$$name.tar.gz --prefix $$name/ \
+			--add-file dist/work/mcplimit --add-file dist/work/THIRD-PARTY-LICENSES \
+			HEAD LICENSE README.md CHANGELOG.md docs examples monitoring envoy/chart; \
+	done
+	@rm -r dist/work
+	cd dist && sha256sum *.tar.gz > SHA256SUMS
+
+clean: clean-dist
+clean-dist:
+	@rm -rf dist
