@@ -35,7 +35,7 @@ groups:
           action: "The status page shows the last error."
 
       - alert: McplimitStoreSlow
-        expr: histogram_quantile(0.99, rate(mcplimit_store_call_seconds_bucket[5m])) > 0.05
+        expr: histogram_quantile(0.99, rate(mcplimit_store_seconds_bucket[5m])) > 0.05
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -3,12 +3,10 @@ package admin
 
 import (
 	"context"
-	"crypto/subtle"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 
@@ -22,9 +20,11 @@ type Server struct {
 	Ready   func() bool
 	// Sync drops the kept tool lists of a policy, or of all, and counts them.
 	Sync func(policy string) int
+	// Status is the status page.
+	Status http.Handler
 	// Guarded holds further routes, by pattern, that change state or show callers.
 	Guarded map[string]http.Handler
-	// Token lets other machines make the calls that change state.
+	// Token lets other machines make the calls that change state or show callers.
 	Token string
 }
 
@@ -48,32 +48,12 @@ func (s *Server) Handler() http.Handler {
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(syncResult{s.Sync(r.URL.Query().Get("policy"))}) // fails only if the client has gone
 	})))
+	mux.Handle("GET /{$}", s.guard(s.Status))
 	for pattern, handler := range s.Guarded {
 		mux.Handle(pattern, s.guard(handler))
 	}
 	// A web page must not be able to use the browser's place on loopback.
 	return http.NewCrossOriginProtection().Handler(mux)
-}
-
-func (s *Server) guard(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !s.authorized(r) {
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			http.Error(w, "from another machine this needs the token that serve was given as --admin-token", http.StatusUnauthorized)
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
-}
-
-// authorized trusts only the usual loopback addresses: an Istio sidecar
-// forwards other machines' requests from 127.0.0.6.
-func (s *Server) authorized(r *http.Request) bool {
-	peer, _ := netip.ParseAddrPort(r.RemoteAddr)
-	if ip := peer.Addr().Unmap(); ip == netip.IPv6Loopback() || ip == netip.AddrFrom4([4]byte{127, 0, 0, 1}) {
-		return true
-	}
-	return s.Token != "" && subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+s.Token)) == 1
 }
 
 // Sync asks the admin port at addr to drop kept tool lists, and returns how many it had.

@@ -1,27 +1,58 @@
 package admin
 
 import (
+	"cmp"
+	"encoding/base64"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 )
 
-func TestSyncNeedsATokenExceptFromLoopback(t *testing.T) {
+func TestGuardedRoutesNeedATokenExceptFromLoopback(t *testing.T) {
+	basic := func(pair string) string {
+		return "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(pair))
+	}
+	const here, sidecar = "127.0.0.1:1", "127.0.0.6:1"
 	for _, c := range []struct {
-		token, peer, header, value string
-		want                       int
+		token, peer, host, header string
+		want                      int
 	}{
-		{"", "127.0.0.1:1", "X", "", 200}, {"t", "[::1]:1", "X", "", 200}, {"t", "127.0.0.6:1", "Authorization", "Bearer t", 200},
-		{"t", "127.0.0.6:1", "Authorization", "Bearer u", 401}, {"", "127.0.0.6:1", "Authorization", "Bearer ", 401},
-		{"", "127.0.0.1:1", "Sec-Fetch-Site", "cross-site", 403},
+		{"", here, "", "", 200}, {"t", "[::1]:1", "[::1]:9003", "", 200}, {"", here, "LocalHost:9003", "", 200}, {"", here, ":9003", "", 200},
+		{"t", sidecar, "", "Authorization: Bearer t", 200}, {"t", sidecar, "", basic("anyone:t"), 200}, {"t:u", sidecar, "", basic(":t:u"), 200},
+		{"t", sidecar, "", "", 401}, {"t", sidecar, "", "Authorization: Bearer u", 401}, {"t", sidecar, "", basic("t:"), 401}, {"t", sidecar, "", "Authorization: t", 401},
+		{"", sidecar, "", "Authorization: Bearer ", 401}, {"", sidecar, "", basic(":"), 401},
+		{"", here, "rebound.test:9003", "", 401}, {"", here, "localhost.rebound.test", "", 401}, {"", here, "127.0.0.1.rebound.test", "", 401},
+		{"t", here, "admin.test", "Authorization: Bearer t", 200},
+		{"", here, "", "X-Forwarded-For: 192.0.2.1", 401}, {"", here, "", "Forwarded: for=192.0.2.1", 401},
 	} {
-		synced := false
-		server := Server{Token: c.token, Sync: func(string) int { synced = true; return 0 }}
-		request, got := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/sync", nil), httptest.NewRecorder()
-		request.RemoteAddr = c.peer
-		request.Header.Set(c.header, c.value)
-		if server.Handler().ServeHTTP(got, request); got.Code != c.want || synced != (c.want == 200) {
-			t.Errorf("%+v: got %d, synced %v", c, got.Code, synced)
+		for _, route := range []string{"POST /sync", "GET /", "GET /further"} {
+			got, reached := ask(t, c.token, route, c.peer, c.host, c.header)
+			if got.Code != c.want || reached != (c.want == 200) {
+				t.Errorf("%s %+v: got %d, reached %v", route, c, got.Code, reached)
+			}
+			if prompts := strings.Contains(strings.Join(got.Header().Values("WWW-Authenticate"), ""), "Basic"); prompts != (c.want == 401 && c.token != "") {
+				t.Errorf("%s %+v: the challenges are %q", route, c, got.Header().Values("WWW-Authenticate"))
+			}
 		}
 	}
+	if got, reached := ask(t, "", "POST /sync", here, "", "Sec-Fetch-Site: cross-site"); got.Code != http.StatusForbidden || reached {
+		t.Errorf("from another site: got %d, reached %v", got.Code, reached)
+	}
+	if got, reached := ask(t, "", "GET /nothing", here, "", ""); got.Code != http.StatusNotFound || reached {
+		t.Errorf("an unknown path: got %d, reached %v", got.Code, reached)
+	}
+}
+
+func ask(t *testing.T, token, route, peer, host, header string) (got *httptest.ResponseRecorder, reached bool) {
+	reach := http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached = true })
+	server := Server{Token: token, Status: reach, Guarded: map[string]http.Handler{"GET /further": reach}, Sync: func(string) int { reached = true; return 0 }}
+	method, path, _ := strings.Cut(route, " ")
+	request, got := httptest.NewRequestWithContext(t.Context(), method, path, nil), httptest.NewRecorder()
+	request.RemoteAddr, request.Host = peer, cmp.Or(host, "127.0.0.1:9003")
+	if name, value, ok := strings.Cut(header, ": "); ok {
+		request.Header.Set(name, value)
+	}
+	server.Handler().ServeHTTP(got, request)
+	return got, reached
 }

@@ -1,12 +1,18 @@
 package service
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net/http"
+	"net/url"
+	"sync"
 	"time"
 
 	"mcplimit/internal/admin"
 	"mcplimit/internal/metrics"
+	"mcplimit/internal/status"
+	"mcplimit/internal/tracing"
 )
 
 // DefaultMaxToolLabels is the default of Watch.MaxToolLabels.
@@ -16,32 +22,58 @@ const DefaultMaxToolLabels = 500
 type Watch struct {
 	AdminToken    string
 	MaxToolLabels int
+	// Trace exports spans: to Collector or, if that is nil, where the OTEL_* variables say.
+	Trace     bool
+	Collector *url.URL
 }
 
-// watcher is what the admin port shows.
-type watcher struct{ metrics *metrics.Metrics }
+// watcher is what the admin port shows, and what exports spans.
+type watcher struct {
+	metrics *metrics.Metrics
+	tracer  *tracing.Tracer // nil if spans are off
+}
 
 // openWatcher runs before the policies are loaded.
-func (s *Service) openWatcher(context.Context) (*metrics.Metrics, error) {
+func (s *Service) openWatcher(ctx context.Context) (_ *metrics.Metrics, err error) {
 	m := metrics.New(s.config.MaxToolLabels)
-	m.StoreUp.Set(1)
-	s.watcher.metrics = m
-	s.loader.Loaded = func(ok bool) {
-		if m.ReloadOK.Set(0); ok {
-			m.ReloadOK.Set(1)
-			m.ReloadTime.SetToCurrentTime()
+	s.watcher.metrics, s.loader.Loaded = m, func(ok bool) {
+		if ok {
+			m.Reloaded(nil)
+		} else {
+			m.Reloaded(errors.New("a policy file is not valid; the log says why"))
 		}
 	}
-	return m, nil
+	if s.config.Trace {
+		s.watcher.tracer, err = tracing.Open(ctx, s.config.Collector, func(err error) {
+			m.TraceErrors.Inc()
+			s.config.Log.Warn("spans were not exported", "error", err.Error())
+		})
+	}
+	return m, err
 }
 
-// serveAdmin serves the admin port until ctx ends.
+// storeName says where the counts are kept, without any password.
+func (s *Service) storeName() string { return cmp.Or(s.config.Store.Dir, "memory") }
+
+// serveAdmin serves the admin port until ctx ends, and then exports the last spans.
 func (s *Service) serveAdmin(ctx context.Context) error {
+	m := s.watcher.metrics
 	routes := admin.Server{
-		Metrics: s.watcher.metrics.Registry, Ready: func() bool { return !s.stopping.Load() },
-		Sync: s.engine.Sync, Guarded: s.operatorRoutes(), Token: s.config.AdminToken,
+		Metrics: m.Registry, Ready: func() bool { return !s.stopping.Load() },
+		Status: &status.Page{Metrics: m, Policies: s.loader.Set, Store: s.storeName(), Started: time.Now()},
+		Sync:   s.engine.Sync, Guarded: s.operatorRoutes(), Token: s.config.AdminToken,
 	}
 	web := &http.Server{Handler: routes.Handler(), ReadHeaderTimeout: 10 * time.Second}
-	defer context.AfterFunc(ctx, func() { _ = web.Close() })() // Serve reports it
-	return web.Serve(s.AdminListener)
+	ctx, stop := context.WithCancel(ctx)
+	var work sync.WaitGroup
+	work.Go(func() {
+		m.Watch(ctx, s.loader.Set.Loaded)
+		_ = web.Close() // Serve reports it
+	})
+	err := web.Serve(s.AdminListener)
+	stop()
+	if work.Wait(); s.watcher.tracer != nil {
+		s.watcher.tracer.Close()
+	}
+	return err
 }

@@ -49,6 +49,7 @@ func (x *Exchange) admit(now time.Time) Step {
 	if !x.ticket.take(a, x.needs.settles) {
 		return x.cancelled(now)
 	}
+	x.countAdmitted()
 	x.remember()
 	if step, answered := x.answerFromMemory(now); answered {
 		return step
@@ -110,7 +111,7 @@ func (x *Exchange) noteCounters(now time.Time) {
 			x.note(now, x.plan.Explain(i, now))
 		}
 		if c.Overflow {
-			x.engine.Metrics.Overflows.WithLabelValues(x.request.Policy.Name, l.Rule).Inc()
+			x.counts().Rule(l.Rule).Overflows.Add(1)
 		}
 	}
 }

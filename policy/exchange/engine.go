@@ -7,6 +7,7 @@ import (
 	"mcplimit/internal/capture"
 	"mcplimit/internal/catalog"
 	"mcplimit/internal/metrics"
+	"mcplimit/internal/tracing"
 	"mcplimit/policy/store"
 )
 
@@ -36,6 +37,7 @@ type Engine struct {
 	Metrics  *metrics.Metrics
 	Log      *slog.Logger
 	Captures *capture.Writer
+	Tracer   *tracing.Tracer // nil if spans are not exported
 
 	lines  lines
 	ledger ledger

@@ -138,6 +138,6 @@ func (x *Exchange) leaveLine(now time.Time) {
 		x.waiter = nil
 		x.engine.lines.leave(w)
 		x.engine.Metrics.Waiters.Dec()
-		x.engine.Metrics.WaitSeconds.WithLabelValues(x.request.Policy.Name, w.rule).Observe(now.Sub(w.since).Seconds())
+		x.countWait(w.rule, now.Sub(w.since))
 	}
 }

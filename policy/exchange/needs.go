@@ -56,7 +56,7 @@ func (x *Exchange) assess() {
 	awaits := message.ID != ""
 	n.holds = n.checks || awaits && enforced || reported && p.Report.InResults() && x.terms.toolResult
 	// A task that we have not seen begin would get the largest budget, although its tool may have none.
-	observes := n.settles || len(x.plan.Timeouts)+len(x.plan.Budgets) > 0 || n.captures || p.Ceiling != nil && !n.checks && message.MayBecomeTask()
+	observes := n.settles || len(x.plan.Timeouts)+len(x.plan.Budgets) > 0 || n.captures || x.outcome.span != nil || p.Ceiling != nil && !n.checks && message.MayBecomeTask()
 	n.reads = n.holds || awaits && observes
 	n.watches = n.reads || observes || reported && p.Report.Headers != ""
 }

@@ -7,19 +7,23 @@ import (
 	"sync"
 	"time"
 
+	"mcplimit/internal/metrics"
 	"mcplimit/internal/rawjson"
+	"mcplimit/internal/tracing"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
+	"mcplimit/policy/rule"
+	"mcplimit/policy/store"
 )
 
-// The decisions, as metrics and captures name them.
+// The decisions.
 const (
-	allowed   = "allowed"
-	refused   = "refused"
-	shrunk    = "shrunk"
-	replayed  = "replayed"
-	cached    = "cached"
-	cancelled = "cancelled"
+	allowed   = metrics.Allowed
+	refused   = metrics.Refused
+	shrunk    = metrics.Shrunk
+	replayed  = metrics.Replayed
+	cached    = metrics.Cached
+	cancelled = metrics.Cancelled
 )
 
 // outcome is what is recorded of an exchange.
@@ -32,6 +36,13 @@ type outcome struct {
 	size     int  // of its answer
 	sent     string
 	sentAt   time.Time
+
+	counts   *metrics.Policy // nil until it is needed
+	span     *tracing.Span
+	traced   bool          // sampling has been decided; span is nil if against
+	pending  []*rule.Limit // that matched, until the call is admitted or stopped
+	slots    bool          // it is counted as holding its plan's slots
+	measured bool          // the size of its result has been counted
 }
 
 // logsPerSecond keeps a flood of refusals from becoming a flood of log lines.
@@ -55,7 +66,7 @@ func (t *throttle) allow(now time.Time) bool {
 }
 
 func (e *Engine) storeError(now time.Time, err error) {
-	if e.Metrics.StoreErrors.Inc(); e.logged.allow(now) {
+	if e.Metrics.StoreFailed(now, err); e.logged.allow(now) {
 		e.Log.Error("the store failed", "error", err.Error())
 	}
 }
@@ -72,10 +83,18 @@ func (e *Engine) CaptureLost(err error) {
 
 // Unplaced records a request for which no exchange could begin.
 func (e *Engine) Unplaced(now time.Time, f *refusal.Facts, cause error) {
-	e.Metrics.Refusals.WithLabelValues("", f.Rule).Inc()
+	e.Metrics.Unplaced().Rule(f.Rule).Refused.Add(1)
 	if e.logged.allow(now) {
+		e.Metrics.Keep(metrics.Refusal{Time: now, Rule: f.Rule, Status: f.Status, Reason: cause.Error()})
 		e.Log.Error("refused", "rule", f.Rule, "status", f.Status, "reason", cause.Error())
 	}
+}
+
+func (x *Exchange) counts() *metrics.Policy {
+	if x.outcome.counts == nil {
+		x.outcome.counts = x.engine.Metrics.Of(x.request.Policy)
+	}
+	return x.outcome.counts
 }
 
 // note records a refusal, or one that shadow mode only pretends.
@@ -86,29 +105,49 @@ func (x *Exchange) note(now time.Time, f *refusal.Facts) {
 	if f.Tool == "" {
 		f.Tool = x.request.Request.Tool()
 	}
-	o, name, counter, event := &x.outcome, x.request.Policy.Name, x.engine.Metrics.Shadowed, "would be refused"
+	o := &x.outcome
 	if o.decision == cancelled {
 		return
 	}
 	if !f.Shadow || o.decision != refused {
 		o.rule, o.note = f.Rule, f
 	}
-	if !f.Shadow {
-		o.decision, counter, event = refused, x.engine.Metrics.Refusals, refused
+	if counts := x.counts().Rule(f.Rule); f.Shadow {
+		counts.Shadowed.Add(1)
+	} else {
+		o.decision = refused
+		if counts.Refused.Add(1); f.Kind == rule.TimeoutKind && !x.admitted.IsZero() {
+			counts.TimedOut.Add(1)
+		}
 	}
-	counter.WithLabelValues(name, f.Rule).Inc()
-	level := slog.LevelInfo
+	x.trace()
+	o.span.Refused(f.Rule, f.Kind, f.Message, f.Shadow)
+	if x.engine.logged.allow(now) {
+		x.show(now, f)
+	}
+}
+
+// show puts a refusal on the status page and in the log.
+func (x *Exchange) show(now time.Time, f *refusal.Facts) {
+	r := metrics.Refusal{
+		Time: now, Policy: x.request.Policy.Name, Rule: f.Rule, Method: rawjson.Clip(x.request.Request.Method), Tool: rawjson.Clip(f.Tool),
+		Reason: f.Message, Status: f.Status, Shadow: f.Shadow, Caller: x.request.Show(),
+	}
+	x.engine.Metrics.Keep(r)
+	level, event := slog.LevelInfo, refused
 	if f.Status >= http.StatusInternalServerError && f.Status != http.StatusGatewayTimeout {
 		level = slog.LevelError
 	}
-	if log, ctx := x.engine.Log, context.Background(); log.Enabled(ctx, level) && x.engine.logged.allow(now) {
+	if f.Shadow {
+		event = "would be refused"
+	}
+	if log, ctx := x.engine.Log, context.Background(); log.Enabled(ctx, level) {
 		var who []slog.Attr
-		for _, shown := range x.request.Show() {
+		for _, shown := range r.Caller {
 			who = append(who, slog.String(shown.Name, shown.Value))
 		}
-		log.LogAttrs(ctx, level, event, slog.String("policy", name), slog.String("rule", f.Rule), slog.Int("status", f.Status),
-			slog.String("method", rawjson.Clip(x.request.Request.Method)), slog.String("tool", rawjson.Clip(f.Tool)),
-			slog.String("reason", f.Message), slog.GroupAttrs("identity", who...))
+		log.LogAttrs(ctx, level, event, slog.String("policy", r.Policy), slog.String("rule", r.Rule), slog.Int("status", r.Status),
+			slog.String("method", r.Method), slog.String("tool", r.Tool), slog.String("reason", r.Reason), slog.GroupAttrs("identity", who...))
 	}
 }
 
@@ -118,22 +157,71 @@ func (x *Exchange) takeNote() *refusal.Facts {
 	return f
 }
 
-func (x *Exchange) countMatches(now time.Time) {
-	m, name := x.engine.Metrics, x.request.Policy.Name
-	for _, l := range x.plan.Matched {
-		m.Matches.WithLabelValues(name, l.Rule).Inc()
+// trace begins the request's span, once, if spans are exported and it is a JSON-RPC request or notification.
+func (x *Exchange) trace() {
+	if x.engine.Tracer == nil || x.outcome.traced {
+		return
 	}
+	if message := &x.request.Request; message.Method != "" && message.Method != http.MethodGet && message.Method != http.MethodDelete {
+		x.outcome.span, x.outcome.traced = x.engine.Tracer.Start(x.began, x.request.Headers, message), true
+	}
+}
+
+// countMatches records a request that has been planned. Its rules count it when
+// it is known whether it gets in, which takes one addition for each.
+func (x *Exchange) countMatches(now time.Time) {
+	x.outcome.pending = x.plan.Matched
+	x.trace()
 	for _, f := range x.plan.Fallbacks {
-		m.Fallbacks.WithLabelValues(name, f.Rule, f.Identity).Inc()
+		x.counts().Fallback(f.Rule, f.Identity)
 	}
 	if len(x.plan.Fallbacks) > 0 && len(x.request.Values(identity.Address)) == 0 && x.engine.logged.allow(now) {
-		x.engine.Log.Error("callers without an identity share one counter, because Envoy sends no address; add source.address to the filter's request_attributes", "policy", name)
+		x.engine.Log.Error("callers without an identity share one counter, because Envoy sends no address; add source.address to the filter's request_attributes", "policy", x.request.Policy.Name)
+	}
+}
+
+func (x *Exchange) countAdmitted() {
+	counts := x.counts()
+	for _, l := range x.outcome.pending {
+		counts.Rule(l.Rule).Admitted.Add(1)
+	}
+	x.outcome.pending = nil
+	x.outcome.slots = x.needs.settles && x.countSlots(1)
+}
+
+func (x *Exchange) countSettled() {
+	if x.outcome.slots {
+		x.outcome.slots = false
+		x.countSlots(-1)
+	}
+}
+
+// countSlots changes the count of each slot that the call took, and reports whether there is any.
+func (x *Exchange) countSlots(change int64) (took bool) {
+	for i, l := range x.plan.Counters {
+		if c := &x.plan.Admission.Counters[i]; c.Kind == store.Slot && c.Charged {
+			x.counts().Rule(l.Rule).Slots.Add(change)
+			took = true
+		}
+	}
+	return took
+}
+
+func (x *Exchange) countWait(rule string, d time.Duration) {
+	x.counts().Rule(rule).Waited(d)
+	x.outcome.span.Waited(rule, d)
+}
+
+func (x *Exchange) countResult(budgets []rule.Budget, size int) {
+	x.outcome.measured = true
+	for i := range budgets {
+		x.counts().Rule(budgets[i].Rule).Result(size)
 	}
 }
 
 // record counts the finished exchange, and captures it if the policy says so.
 func (x *Exchange) record(now time.Time) {
-	o, p, message := &x.outcome, x.request.Policy, &x.request.Request
+	o, message := &x.outcome, &x.request.Request
 	switch {
 	case o.decision != "":
 	case o.shrunk:
@@ -143,7 +231,13 @@ func (x *Exchange) record(now time.Time) {
 	default:
 		o.decision = allowed
 	}
-	m := x.engine.Metrics
-	m.Requests.WithLabelValues(p.Name, m.Tool(message.Tool(), !x.admitted.IsZero()), o.decision).Inc()
+	if len(o.pending) > 0 && !x.admitted.IsZero() { // a policy in shadow let it pass unjudged
+		x.countAdmitted()
+	}
+	for _, l := range o.pending {
+		x.counts().Rule(l.Rule).Stopped.Add(1)
+	}
+	x.counts().Request(message.Tool(), !x.admitted.IsZero(), o.decision)
+	o.span.End(now, x.request.Policy.Name, o.decision)
 	x.capture(now)
 }

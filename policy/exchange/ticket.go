@@ -60,6 +60,7 @@ func (e *Engine) settle(now time.Time, t *ticket, s store.Settlement, cancel boo
 // settle ends the call: after it, the call has no slot, no time limit and no claim on its id.
 func (x *Exchange) settle(now time.Time, s store.Settlement) {
 	x.engine.settle(now, &x.ticket, s, false)
+	x.countSettled()
 	x.plan.Timeouts = nil
 	if x.ticket.entered {
 		x.ticket.entered = false
