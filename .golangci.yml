@@ -54,6 +54,7 @@ linters:
           files: ["**/policy/**", "**/extproc/**", "!**/policy/store/**", "!$test"]
           deny:
             - {pkg: mcplimit/policy/store/embedded, desc: use the store's contract}
+            - {pkg: mcplimit/policy/store/valkey, desc: use the store's contract}
         rule:
           files: ["**/policy/rule/**", "**/policy/refusal/**", "**/policy/identity/**", "**/policy/conf/**"]
           deny:
@@ -61,7 +62,7 @@ linters:
         store:
           files: ["**/policy/store/**"]
           list-mode: lax
-          allow: [mcplimit/policy/store, mcplimit/internal/seeded]
+          allow: [mcplimit/policy/store, mcplimit/internal/seeded, mcplimit/e2e/launch]
           deny:
             - {pkg: mcplimit/, desc: a store knows nothing of policies or MCP}
         protocol:

@@ -3,6 +3,7 @@
 
 ENVOY_VERSIONS := 1.40.2 1.38.3
 GOLANGCI_VERSION := v2.15.0
+TOXIPROXY_VERSION := v2.11.0
 RUFF_VERSION := 0.17.8
 
 TOOLS := $(CURDIR)/.tools
@@ -81,10 +82,13 @@ $(BIN)/%:
 	fi
 
 conda_valkey-server := valkey-server
-conda_redis-server := redis-server
+conda_redis-server := redis-server=7.2
 conda_prometheus := prometheus
-conda_promtool := prometheus
-tools: $(BIN)/valkey-server $(BIN)/redis-server $(BIN)/prometheus $(BIN)/promtool
+tools: $(BIN)/valkey-server $(BIN)/redis-server $(BIN)/prometheus $(BIN)/promtool $(BIN)/toxiproxy
+
+$(BIN)/toxiproxy:
+	GOBIN=$(TOOLS)/toxiproxy go install github.com/Shopify/toxiproxy/v2/cmd/server@$(TOXIPROXY_VERSION)
+	mkdir -p $(@D) && ln -sf $(TOOLS)/toxiproxy/server $@
 
 $(GOLANGCI):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)

@@ -8,12 +8,12 @@ import (
 )
 
 // Store keeps counters, slots and idempotency records. It is safe for
-// concurrent use. It takes the time as an argument, and puts up with calls
-// that arrive slightly out of order.
+// concurrent use. It takes the time as an argument, unless it has a clock of
+// its own, and puts up with calls that arrive slightly out of order.
 type Store interface {
 	// Admit checks everything that a call needs and then takes all of it, or
 	// nothing. It writes its findings into a. A claim is durable when Admit
-	// returns. After an error nothing has been taken.
+	// returns. After an error nothing has been taken, but see ErrUnanswered.
 	Admit(now time.Time, a *Admission) error
 	// Settle ends an admitted call, and must be called at most once for it. A
 	// call with only Spend counters and no refund need not be settled. An
@@ -29,6 +29,9 @@ type Store interface {
 
 // ErrFull is returned by Admit when there is no room for another record.
 var ErrFull = errors.New("the store for idempotency records is full")
+
+// ErrUnanswered is wrapped by an error after which the store may have acted all the same.
+var ErrUnanswered = errors.New("the store did not answer")
 
 // Digest is a hash of values that the store never sees.
 type Digest = [16]byte
@@ -48,9 +51,16 @@ type Admission struct {
 	Shard Digest
 	// Dry asks only for the findings.
 	Dry bool
+	// Standby lets a store that is shared decide on this replica's own counts
+	// while it cannot be reached. It never does so for a call with claims.
+	Standby bool
+	// Arrival is that of a call that has waited, as a Fleet's lines have it.
+	Arrival int64
 
 	// Admitted is set by Admit if the call was charged.
 	Admitted bool
+	// Ticket is the store's note of the call.
+	Ticket uint64
 }
 
 // Replay returns the claim whose stored answer stands for the call, or nil.

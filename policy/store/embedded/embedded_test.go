@@ -133,7 +133,7 @@ func TestACounterStaysSmall(t *testing.T) {
 		l.Now = l.Now.Add(7 * time.Millisecond)
 		l.Want(true, call(rate("r", 1e9)))
 	}
-	if n := len(s.counters.scopes["r"][store.Digest{}].entries); n > 102 {
+	if n := len(s.counters.scopes["policy/r"][store.Digest{}].entries); n > 102 {
 		t.Errorf("it has %d entries", n)
 	}
 }

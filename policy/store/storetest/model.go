@@ -106,7 +106,7 @@ func (m *model) checkReading(t *rapid.T, c *store.Counter, admitted bool) {
 		return
 	}
 	then, _ := m.used(c.Key, m.now.Add(c.Wait))
-	_, justBefore := m.used(c.Key, m.now.Add(c.Wait-1))
+	_, justBefore := m.used(c.Key, m.now.Add(c.Wait-tick))
 	if possible := c.Cost <= c.Limit; possible != (c.Wait > 0) || possible && (then+c.Cost > c.Limit || justBefore+c.Cost <= c.Limit) {
 		t.Fatalf("the wait of %+v is not true: %d is held then, and %d just before", c, then, justBefore)
 	}
@@ -135,16 +135,26 @@ func (m *model) settle(t *rapid.T) {
 
 func (m *model) advance(t *rapid.T) {
 	const ms = time.Millisecond
-	m.now = m.now.Add(rapid.SampledFrom([]time.Duration{1, 4 * ms, 250 * ms, 999 * ms, time.Second, 20 * time.Second, 59 * time.Second}).Draw(t, "step"))
+	m.now = m.now.Add(rapid.SampledFrom([]time.Duration{tick, 4 * ms, 250 * ms, 999 * ms, time.Second, 20 * time.Second, 59 * time.Second}).Draw(t, "step"))
+	if leaser, ok := m.store.(Leaser); ok {
+		leaser.Renew(m.now)
+	}
 }
+
+// Leaser is a store whose slots last only while they are renewed, which a
+// timeline has to do itself.
+type Leaser interface{ Renew(now time.Time) }
 
 func testModel(t *testing.T, s store.Store) {
 	runs := 0
 	seeded.Check(t, func(t *rapid.T) {
 		runs++
-		m := &model{store: s, scope: fmt.Sprint("run ", runs, " rule "), now: Start}
+		m := &model{store: s, scope: fmt.Sprint("run ", runs, "/rule "), now: Start}
 		for range rapid.IntRange(50, 200).Draw(t, "steps") {
 			rapid.SampledFrom([]func(*rapid.T){m.admit, m.admit, m.admit, m.settle, m.advance}).Draw(t, "action")(t)
+		}
+		for len(m.running) > 0 {
+			m.settle(t)
 		}
 	})
 }

@@ -3,6 +3,7 @@ package storetest
 
 import (
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -16,7 +17,8 @@ import (
 func Run(t *testing.T, open func(*testing.T) store.Store) {
 	for name, test := range map[string]func(*testing.T, store.Store){
 		"model": testModel, "race": testRace, "claims": testClaims, "racing claims": testRacingClaims,
-		"prompts": testPrompts, "repeats": testRepeats, "waiters ahead": testAhead,
+		"prompts": testPrompts, "repeats": testRepeats, "waiters ahead": testAhead, "calendar": testCalendar, "reset": testReset,
+		"clock steps": testClockSteps, "histories": func(t *testing.T, s store.Store) { Linearizable(t, s) },
 	} {
 		t.Run(name, func(t *testing.T) { test(t, open(t)) })
 	}
@@ -25,17 +27,33 @@ func Run(t *testing.T, open func(*testing.T) store.Store) {
 // Start is the time at which the suite's timelines begin.
 var Start = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
 
+// tick is the least time that every store tells apart.
+const tick = time.Microsecond
+
+// key returns the key with a name. Unless that has a slash, as a policy's scopes do, all are of one policy.
+func key(name string) store.Key {
+	if !strings.Contains(name, "/") {
+		name = "policy/" + name
+	}
+	return store.Key{Scope: name}
+}
+
+// Slot returns a counter of limit calls at once.
+func Slot(name string, limit int64) store.Counter {
+	return store.Counter{Key: key(name), Kind: store.Slot, Limit: limit, Cost: 1}
+}
+
 // Rate returns a counter of limit calls a minute.
 func Rate(name string, limit int64) store.Counter {
-	return store.Counter{Key: store.Key{Scope: name}, Window: store.Window{Span: time.Minute}, Limit: limit, Cost: 1}
+	return store.Counter{Key: key(name), Window: store.Window{Span: time.Minute}, Limit: limit, Cost: 1}
 }
 
 // Call returns an admission with these counters.
 func Call(counters ...store.Counter) *store.Admission { return &store.Admission{Counters: counters} }
 
 // Keyed returns an admission with a claim that is kept for an hour, and these counters.
-func Keyed(key string, arguments byte, counters ...store.Counter) *store.Admission {
-	return &store.Admission{Counters: counters, Claims: []store.Claim{{Key: store.Key{Scope: key}, Arguments: store.Digest{arguments}, Keep: time.Hour}}}
+func Keyed(name string, arguments byte, counters ...store.Counter) *store.Admission {
+	return &store.Admission{Counters: counters, Claims: []store.Claim{{Key: key(name), Arguments: store.Digest{arguments}, Keep: time.Hour}}}
 }
 
 // Timeline makes calls at a time that the test moves.
@@ -117,7 +135,7 @@ func testRacingClaims(t *testing.T, s store.Store) {
 
 func testClaims(t *testing.T, s store.Store) {
 	l := Timeline{t, s, Start}
-	slot := store.Counter{Key: store.Key{Scope: "slot"}, Kind: store.Slot, Limit: 1, Cost: 1}
+	slot := Slot("slot", 1)
 	first := l.WantState(store.Fresh, Keyed("a", 1, Rate("rate", 3), slot))
 	l.WantState(store.Running, Keyed("a", 1, Rate("rate", 3)))
 	l.WantState(store.Conflict, Keyed("a", 2, Rate("rate", 3)))
@@ -135,14 +153,14 @@ func testClaims(t *testing.T, s store.Store) {
 	l.WantState(store.Conflict, Keyed("a", 2))
 
 	for outcome, state := range map[store.Outcome]store.State{store.Failed: store.Fresh, store.Deferred: store.Fresh, store.Broken: store.Unknown, store.Abandoned: store.Unknown} {
-		key := "outcome " + strconv.Itoa(int(outcome))
-		l.Settle(l.WantState(store.Fresh, Keyed(key, 1)), store.Settlement{Outcome: outcome})
-		l.WantState(state, Keyed(key, 1))
+		name := "outcome " + strconv.Itoa(int(outcome))
+		l.Settle(l.WantState(store.Fresh, Keyed(name, 1)), store.Settlement{Outcome: outcome})
+		l.WantState(state, Keyed(name, 1))
 	}
 	forever := Keyed("forever", 1)
 	forever.Claims[0].Keep = store.Forever
 	l.Settle(l.WantState(store.Fresh, forever), store.Settlement{Answer: "kept"})
-	l.Now = Start.Add(time.Hour - 1)
+	l.Now = Start.Add(time.Hour - tick)
 	l.WantState(store.Done, Keyed("a", 1))
 	l.Now = Start.AddDate(100, 0, 0)
 	l.WantState(store.Fresh, Keyed("a", 2))
@@ -153,7 +171,7 @@ func testPrompts(t *testing.T, s store.Store) {
 	l := Timeline{t, s, Start}
 	prompt := func(caller byte) store.Counter {
 		return store.Counter{
-			Key: store.Key{Scope: "prompts"}, Window: store.Window{Period: store.Day}, Limit: 2, Cost: 1,
+			Key: key("prompts"), Window: store.Window{Period: store.Day}, Limit: 2, Cost: 1,
 			Prompt: store.Prompt{ID: store.Digest{caller}, Calls: 3, Gap: time.Minute},
 		}
 	}
@@ -167,7 +185,7 @@ func testPrompts(t *testing.T, s store.Store) {
 	l.Now = l.Now.Add(time.Minute)
 	l.Want(false, Call(prompt(1), Rate("closed", 0))) // is no call of the prompt
 	l.Want(true, Call(prompt(1)))
-	l.Now = l.Now.Add(1)
+	l.Now = l.Now.Add(tick)
 	l.Want(false, Call(prompt(2)))
 	l.Want(true, Call(prompt(1)))
 	l.Want(false, Call(prompt(1)))
@@ -208,4 +226,57 @@ func testAhead(t *testing.T, s store.Store) {
 			t.Errorf("behind %d, the wait is %v, want %v", ahead, wait, want)
 		}
 	}
+}
+
+func testCalendar(t *testing.T, s store.Store) {
+	l := Timeline{t, s, Start}
+	for _, year := range []int{2030, 2031, 2032, 2099, 2100} {
+		for month := range time.December {
+			for _, offset := range []time.Duration{-tick, 0, 400 * time.Hour} {
+				l.Now = time.Date(year, month+1, 1, 0, 0, 0, 0, time.UTC).Add(offset)
+				for _, period := range []store.Period{store.Minute, store.Hour, store.Day, store.Week, store.Month} {
+					c := Rate(string(period)+l.Now.String(), 1)
+					c.Window = store.Window{Period: period}
+					if _, end := c.Window.Bounds(l.Now); l.Want(true, Call(c)).Counters[0].Reset != end.Sub(l.Now) {
+						t.Fatalf("the %s of %v does not end at %v", period, l.Now, end)
+					}
+				}
+			}
+		}
+	}
+}
+
+func testReset(t *testing.T, s store.Store) {
+	l := Timeline{t, s, Start}
+	call := func() *store.Admission {
+		prompts, slot := Rate("prompts", 1), Slot("slot", 2)
+		prompts.Prompt, slot.Linger = store.Prompt{Calls: 5, Gap: time.Minute}, time.Hour
+		return Call(Rate("rate", 2), prompts, slot)
+	}
+	l.Settle(l.Want(true, call()), store.Settlement{Outcome: store.Abandoned})
+	l.Want(true, call())
+	l.Want(true, Call(Rate("other", 1)))
+	if err := s.Reset(l.Now, call()); err != nil {
+		t.Fatal(err)
+	}
+	if c := l.Want(true, call()).Counters; c[0].Used != 1 || !c[1].Charged || c[2].Used != 2 {
+		t.Errorf("after a reset the counters are %+v", c)
+	}
+	l.Want(false, Call(Rate("other", 1)))
+}
+
+func testClockSteps(t *testing.T, s store.Store) {
+	l := Timeline{t, s, Start.AddDate(1, 0, 0)}
+	l.Want(true, Call(Rate("rate", 2)))
+	l.Now = l.Now.Add(-time.Second)
+	l.Want(true, Call(Rate("rate", 2)))
+	if wait := l.Want(false, Call(Rate("rate", 2))).Counters[0].Wait; wait != time.Minute {
+		t.Errorf("after a small step back the wait is %v", wait)
+	}
+	l.Now = Start
+	if c := l.Want(false, Call(Rate("rate", 2))).Counters[0]; c.Wait != 2*time.Minute || c.Used != 2 {
+		t.Errorf("after a step of a year the counter is %+v", c)
+	}
+	l.Now = Start.Add(2 * time.Minute)
+	l.Want(true, Call(Rate("rate", 2)))
 }

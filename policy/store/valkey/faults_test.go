@@ -1,0 +1,260 @@
+package valkey
+
+import (
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"mcplimit/policy/store"
+	"mcplimit/policy/store/storetest"
+	"mcplimit/policy/store/valkey/valkeytest"
+)
+
+// brief is a time-out that a fault reaches, and a busy machine seldom.
+var brief = Options{Timeout: time.Second}
+
+func (r *replica) used(c store.Counter) int64 {
+	r.Helper()
+	return r.Want(false, &store.Admission{Counters: []store.Counter{c}, Dry: true}).Counters[0].Used
+}
+
+// wantFailures wants a call to fail, and the one after it not to be sent at all.
+func (r *replica) wantFailures(first *store.Admission) {
+	r.Helper()
+	if err := r.Admit(r.Now, first); err == nil {
+		r.Fatal("the call was decided")
+	}
+	if err := r.Admit(r.Now, storetest.Call(storetest.Rate("rate", 9))); !errors.Is(err, errDown) {
+		r.Fatalf("the next call was sent, and got %v", err)
+	}
+}
+
+func TestWhatAFrozenServerFindsOnWakingIsNotCharged(t *testing.T) {
+	t.Parallel()
+	server := valkeytest.Start(t, valkeytest.Valkey)
+	r, idle := open(t, server.URL(), brief), open(t, server.URL(), brief)
+	thaw := server.Freeze()
+	r.wantFailures(storetest.Keyed("key", 1, storetest.Rate("rate", 9)))
+	idle.await(false)
+	r.await(false)
+	time.Sleep(brief.Timeout) // more than the deadline can be out by
+	thaw()
+	idle.await(true)
+	r.await(true)
+	if a := idle.WantState(store.Fresh, storetest.Keyed("key", 1, storetest.Rate("rate", 9))); a.Counters[0].Used != 1 {
+		t.Errorf("the counter is %+v", a.Counters[0])
+	}
+}
+
+func TestALostReplyChargesOnceAndHoldsNothing(t *testing.T) {
+	t.Parallel()
+	for toxic, attributes := range map[string]string{"latency": `{"latency":3000}`, "timeout": `{"timeout":0}`, "reset_peer": `{"timeout":100}`} {
+		t.Run(toxic, func(t *testing.T) {
+			t.Parallel()
+			server := valkeytest.Start(t, valkeytest.Valkey)
+			proxy := server.Proxy()
+			r, direct := open(t, proxy.URL(), brief), open(t, server.URL(), Options{Timeout: patient})
+			rate := storetest.Rate("rate", 9)
+			rate.Refund = true
+			running := r.Want(true, storetest.Keyed("running", 1, storetest.Slot("slot", 2)))
+			proxy.Add(toxic, attributes)
+			r.wantFailures(storetest.Keyed("key", 1, rate, storetest.Slot("slot", 2)))
+			if r.Store.Settle(r.Now, running, store.Settlement{Answer: "late"}) == nil {
+				t.Error("a call was settled")
+			}
+			r.await(false)
+			proxy.Heal()
+			r.await(true)
+			if spent, slots := direct.used(rate), direct.used(storetest.Slot("slot", 2)); spent > 1 || slots != 0 {
+				t.Errorf("%d calls are spent, and %d running", spent, slots)
+			}
+			direct.WantState(store.Fresh, storetest.Keyed("key", 1))
+			if answer := direct.WantState(store.Done, storetest.Keyed("running", 1)).Replay().Answer; answer != "late" {
+				t.Errorf("the answer is %q", answer)
+			}
+		})
+	}
+}
+
+func TestASettlementThatIsSentAgainRefundsOnce(t *testing.T) {
+	t.Parallel()
+	server := valkeytest.Start(t, valkeytest.Valkey)
+	r, rate := open(t, server.URL(), Options{Timeout: patient, Simulated: true}), storetest.Rate("rate", 9)
+	rate.Refund = true
+	r.Want(true, storetest.Call(rate))
+	a := r.Want(true, storetest.Call(rate))
+	again := settlement(r.leases.calls[a.Ticket].renewal, store.Settlement{Outcome: store.Failed})
+	r.end(a, store.Settlement{Outcome: store.Failed})
+	r.leases.owe(again, store.ErrUnanswered)
+	r.repay()
+	if used := r.used(rate); used != 1 {
+		t.Errorf("%d calls are spent", used)
+	}
+}
+
+func TestStandbyCountsGoOnFromWhatThisReplicaAdmitted(t *testing.T) {
+	t.Parallel()
+	server := valkeytest.Start(t, valkeytest.Valkey)
+	r := open(t, server.URL(), brief)
+	call := func(counters ...store.Counter) *store.Admission {
+		return &store.Admission{Counters: counters, Standby: true}
+	}
+	rate, slot := storetest.Rate("rate", 2), storetest.Slot("slot", 1)
+	first := r.Want(true, call(rate, slot))
+	server.Kill()
+	r.await(false)
+	r.Want(false, call(slot))
+	_ = r.Store.Settle(r.Now, first, store.Settlement{})
+	r.Want(true, call(rate, slot))
+	r.Want(false, call(rate))
+	keyed := storetest.Keyed("key", 1)
+	if keyed.Standby = true; r.Admit(r.Now, keyed) == nil {
+		t.Error("a key was claimed without the server")
+	}
+
+	// The server comes back without its keys and its scripts, and learns of the running call.
+	server.Revive()
+	r.await(true)
+	if used := r.used(slot); used != 1 {
+		t.Errorf("%d calls are running", used)
+	}
+}
+
+func TestAnEmptiedScriptCacheFailsNoCall(t *testing.T) {
+	eachKind(t, func(t *testing.T, nodes []*valkeytest.Server) {
+		r := open(t, nodes[0].URL(), Options{Timeout: patient})
+		for want := range int64(3) {
+			for _, node := range nodes {
+				node.Do("SCRIPT", "FLUSH")
+			}
+			if used := r.Want(true, storetest.Call(storetest.Rate("rate", 9))).Counters[0].Used; used != want+1 {
+				t.Fatalf("call %d found %d", want+1, used)
+			}
+		}
+	})
+}
+
+func TestSentinelFailover(t *testing.T) {
+	t.Parallel()
+	for name, fail := range map[string]func(primary, follower, sentinel *valkeytest.Server){
+		"killed": func(primary, _, _ *valkeytest.Server) { primary.Kill() },
+		// Its sockets stay open, and it goes on answering.
+		"demoted": func(_, _, sentinel *valkeytest.Server) { sentinel.Do("SENTINEL", "FAILOVER", "limits") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			primary := valkeytest.Start(t, valkeytest.Valkey)
+			follower := primary.Replica()
+			sentinel := primary.Sentinel()
+			r, rate := open(t, sentinel.URL()+"?master_set=limits", brief), storetest.Rate("rate", 1)
+			rate.Window.Span = time.Hour
+			r.Want(true, storetest.Call(rate))
+			follower.Await("1", "DBSIZE")
+			fail(primary, follower, sentinel)
+			follower.Await("master", "ROLE")
+			valkeytest.Eventually(t, "a call to reach the new primary", func() bool {
+				return r.Admit(r.Now, storetest.Call(storetest.Rate("after", 1e6))) == nil && follower.Do("DBSIZE") == "2"
+			})
+			r.Want(false, storetest.Call(rate))
+		})
+	}
+}
+
+// A managed service has one address, which it points at the new primary.
+func TestADemotedPrimaryIsLeftForWhatItsAddressNowLeadsTo(t *testing.T) {
+	t.Parallel()
+	primary := valkeytest.Start(t, valkeytest.Redis)
+	follower, pointer := primary.Replica(), primary.Pointer()
+	r := open(t, pointer.URL(), brief)
+	r.Want(true, storetest.Call(storetest.Rate("rate", 1)))
+	follower.Await("1", "DBSIZE")
+	follower.Do("REPLICAOF", "NO", "ONE")
+	primary.Do("REPLICAOF", "127.0.0.1", follower.Port)
+	r.await(false)
+	pointer.To(follower)
+	r.await(true)
+	r.Want(false, storetest.Call(storetest.Rate("rate", 1)))
+}
+
+func TestReshardingUnderLoadLosesAndDoublesNothing(t *testing.T) {
+	t.Parallel()
+	nodes := valkeytest.Cluster(t, valkeytest.Valkey)
+	r := open(t, nodes[0].URL(), Options{Timeout: patient})
+	rates := func() *store.Admission {
+		a := storetest.Call(storetest.Rate("user", 1e9), storetest.Rate("organisation", 1e9), storetest.Rate("server", 1e9))
+		for i := range a.Counters {
+			a.Counters[i].Window.Span = time.Hour
+		}
+		return a
+	}
+	var admitted atomic.Int64
+	var stop atomic.Bool
+	var callers sync.WaitGroup
+	for range 4 {
+		callers.Go(func() {
+			for ; !stop.Load(); time.Sleep(time.Millisecond) {
+				if err := r.Admit(r.Now, rates()); err != nil {
+					t.Error(err)
+					return
+				}
+				admitted.Add(1)
+			}
+		})
+	}
+	slot := nodes[0].Do("CLUSTER", "KEYSLOT", "{@policy}")
+	for range 3 {
+		before := admitted.Load()
+		valkeytest.Eventually(t, "calls", func() bool { return admitted.Load() > before+20 })
+		for i, node := range nodes {
+			if node.Do("DBSIZE") == "3" {
+				node.Move(slot, nodes[(i+1)%3], func() { time.Sleep(30 * time.Millisecond) })
+				break
+			}
+		}
+	}
+	stop.Store(true)
+	callers.Wait()
+	for _, c := range r.Want(true, rates()).Counters {
+		if c.Used != admitted.Load()+1 {
+			t.Errorf("%s counted %d of %d calls", c.Key.Scope, c.Used-1, admitted.Load())
+		}
+	}
+}
+
+func TestASlotThatTakesLongToMoveHoldsUpOneCall(t *testing.T) {
+	t.Parallel()
+	nodes := valkeytest.Cluster(t, valkeytest.Redis)
+	r := open(t, nodes[0].URL(), brief)
+	call := func() *store.Admission { return storetest.Call(storetest.Rate("a", 9), storetest.Rate("b", 9)) }
+	r.Want(true, call())
+	var once sync.Once
+	for i, node := range nodes {
+		if node.Do("DBSIZE") == "2" {
+			node.Move(node.Do("CLUSTER", "KEYSLOT", "{@policy}"), nodes[(i+1)%3], func() { once.Do(func() { r.wantFailures(call()) }) })
+			break
+		}
+	}
+	valkeytest.Eventually(t, "the slot to be served", func() bool { return r.Admit(r.Now, call()) == nil })
+	if used := r.used(storetest.Rate("b", 9)); used != 2 {
+		t.Errorf("%d calls are spent", used)
+	}
+}
+
+func TestAFullServerTakesNothingAndIsWarnedOf(t *testing.T) {
+	t.Parallel()
+	server := valkeytest.Start(t, valkeytest.Valkey, "--maxmemory-policy", "allkeys-lru")
+	r := open(t, server.URL(), brief)
+	valkeytest.Eventually(t, "the warning", func() bool { return strings.Contains(r.logged(), "noeviction") })
+	server.Do("CONFIG", "SET", "maxmemory-policy", "noeviction", "maxmemory", "1")
+	r.wantFailures(everything("key"))
+	r.await(false)
+	valkeytest.Eventually(t, "the cause", func() bool { return strings.Contains(r.logged(), "OOM") })
+	server.Do("CONFIG", "SET", "maxmemory", "0")
+	r.await(true)
+	if keys := server.List("KEYS", "*"); len(keys) > 0 {
+		t.Errorf("the server holds %q", keys)
+	}
+}

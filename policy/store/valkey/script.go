@@ -1,0 +1,99 @@
+package valkey
+
+import (
+	"crypto/sha1" //nolint:gosec // how the server names a script
+	"embed"
+	"encoding/binary"
+	"encoding/hex"
+	"math"
+	"strings"
+	"time"
+)
+
+//go:embed lua/*.lua
+var parts embed.FS
+
+// script runs any number of ops, one after the other, as one atomic step.
+type script struct{ text, sha string }
+
+func loadScript() script {
+	// With this first line the server refuses the script whole if it cannot write.
+	text := []string{"#!lua"}
+	for _, name := range []string{"keys", "tally", "lines", "counters", "records", "calls", "notes", "main"} {
+		part, _ := parts.ReadFile("lua/" + name + ".lua") // embedded
+		text = append(text, string(part))
+	}
+	s := script{text: strings.Join(text, "\n")}
+	sum := sha1.Sum([]byte(s.text)) //nolint:gosec // as above
+	s.sha = hex.EncodeToString(sum[:])
+	return s
+}
+
+// verb is what an op does. main.lua has them in the same order.
+type verb byte
+
+const (
+	probe verb = iota + 1
+	admit
+	settle
+	renew
+	reset
+	setLine
+	enter
+	leave
+	remember
+	tellHolder
+)
+
+// op is one request to the script. Its keys share a hash tag.
+type op struct {
+	verb verb
+	keys []string
+	args writer
+}
+
+// writer appends values as Lua's struct library reads them: little-endian, and numbers as doubles.
+type writer []byte
+
+func (w writer) number(n int64) writer { return w.float(float64(n)) }
+
+func (w writer) float(f float64) writer {
+	return binary.LittleEndian.AppendUint64(w, math.Float64bits(f))
+}
+
+func (w writer) duration(d time.Duration) writer { return w.number(d.Microseconds()) }
+
+func (w writer) size(n int) writer { return binary.LittleEndian.AppendUint32(w, uint32(n)) } //nolint:gosec // far below 4 GiB
+
+func (w writer) text(s string) writer { return append(w.size(len(s)), s...) }
+
+func (w writer) flag(set bool) writer {
+	if set {
+		return append(w, 1)
+	}
+	return append(w, 0)
+}
+
+// reader takes values from the script's reply. Past its end they are zero.
+type reader string
+
+func (r *reader) take(n int) string {
+	n = min(n, len(*r))
+	taken := string((*r)[:n])
+	*r = (*r)[n:]
+	return taken
+}
+
+func (r *reader) unsigned(size int) uint64 {
+	var bytes [8]byte
+	copy(bytes[:], r.take(size))
+	return binary.LittleEndian.Uint64(bytes[:])
+}
+
+func (r *reader) flag() bool { return r.unsigned(1) == 1 }
+
+func (r *reader) number() int64 { return int64(math.Float64frombits(r.unsigned(8))) }
+
+func (r *reader) duration() time.Duration { return time.Duration(r.number()) * time.Microsecond }
+
+func (r *reader) text() string { return r.take(int(r.unsigned(4))) } //nolint:gosec // four bytes

@@ -1,0 +1,131 @@
+package valkey
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	client "github.com/valkey-io/valkey-go"
+)
+
+// Server says where the store is, and how to get in.
+type Server struct {
+	name    string
+	options client.ClientOption
+}
+
+// ParseURL reads a redis:// or rediss:// URL. password serves if it has none.
+// No error repeats any of the URL, since a mistyped password can be anywhere in it.
+func ParseURL(text, password string) (*Server, error) {
+	u, err := url.Parse(strings.TrimSpace(text))
+	if err != nil || u.Fragment != "" || strings.Contains(u.Path, "@") || u.User == nil && strings.Contains(u.RawQuery, "@") {
+		return nil, errors.New("this is not a valid URL; in a password, write / as %2F, ? as %3F, # as %23 and % as %25, or give it as --store-password")
+	}
+	if !slices.Contains([]string{"redis", "rediss", "valkey", "valkeys"}, u.Scheme) {
+		return nil, errors.New("a store's URL begins with redis:// or, for TLS, rediss://")
+	}
+	known := []string{"addr", "master_set", "sentinel_username", "sentinel_password", "ca", "cert", "key"}
+	query, err := url.ParseQuery(u.RawQuery)
+	for name := range query {
+		if !slices.Contains(known, name) {
+			err = errors.ErrUnsupported
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the URL has a parameter that is none of: %s", strings.Join(known, ", "))
+	}
+	o, err := client.ParseURL(u.String())
+	if err != nil {
+		return nil, errors.New("the URL's path must be the number of a database, as in redis://host:6379/0")
+	}
+	if err := loadTLS(o.TLSConfig, query); err != nil {
+		return nil, err
+	}
+	o.Password = cmp.Or(o.Password, password)
+	// A command that may have run is never sent again, and one connection keeps ops in order.
+	o.DisableRetry, o.DisableCache, o.AlwaysPipelining, o.PipelineMultiplex = true, true, true, -1
+	o.ClientName, o.Dialer.Timeout, o.ReadBufferEachConn, o.WriteBufferEachConn = "mcplimit", connectWithin, 64<<10, 64<<10
+	o.Sentinel.Username, o.Sentinel.Password = query.Get("sentinel_username"), query.Get("sentinel_password")
+	o.Sentinel.Dialer, o.Sentinel.TLSConfig, o.Sentinel.TopologyRefreshInterval = o.Dialer, o.TLSConfig, time.Second
+	return &Server{name: u.Scheme + "://" + u.Host + u.Path, options: o}, nil
+}
+
+func loadTLS(config *tls.Config, query url.Values) error {
+	ca, cert, key := query.Get("ca"), query.Get("cert"), query.Get("key")
+	if config == nil && ca+cert+key != "" {
+		return errors.New("ca, cert and key are for TLS; begin the URL with rediss://")
+	}
+	if ca != "" {
+		pem, err := os.ReadFile(ca)
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+			return fmt.Errorf("ca: %w", cmp.Or(err, errors.New(ca+" holds no PEM certificate")))
+		}
+	}
+	if cert+key == "" {
+		return nil
+	}
+	// They are read for each connection, so they can be replaced.
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		pair, err := tls.LoadX509KeyPair(cert, key)
+		if err != nil {
+			return nil, fmt.Errorf("cert and key: %w", err)
+		}
+		return &pair, nil
+	}
+	_, err := config.GetClientCertificate(nil)
+	return err
+}
+
+// String returns the URL without its credentials and parameters.
+func (s *Server) String() string { return s.name }
+
+// connect makes a client. On a Cluster it also tries the primaries that are known.
+func (s *Server) connect(known *link) (client.Client, error) {
+	o := s.options
+	o.InitAddress = slices.Clone(o.InitAddress)
+	for _, p := range known.primaries {
+		if p.addr != "" && !slices.Contains(o.InitAddress, p.addr) {
+			o.InitAddress = append(o.InitAddress, p.addr)
+		}
+	}
+	c, err := client.NewClient(o)
+	if err != nil && c != nil {
+		c.Close()
+	}
+	return c, s.discreet(err)
+}
+
+// errSetUp marks a failure that waiting will not mend.
+var errSetUp = errors.New("the store cannot be used")
+
+// discreet returns an error without the passwords, which a server may echo,
+// and marks it if the set-up is at fault.
+func (s *Server) discreet(err error) error {
+	if err == nil {
+		return nil
+	}
+	text := err.Error()
+	for _, password := range []string{s.options.Password, s.options.Sentinel.Password} {
+		if password != "" {
+			text = strings.ReplaceAll(text, password, "***")
+		}
+	}
+	_, refused := errors.AsType[*client.ValkeyError](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	code, _, _ := strings.Cut(text, " ")
+	passing := []string{"LOADING", "BUSY", "OOM", "READONLY", "MASTERDOWN", "CLUSTERDOWN", "MISCONF", "NOREPLICAS", "max"}
+	switch {
+	case strings.Contains(text, "Error compiling script"):
+		return fmt.Errorf("%w: it must be Valkey, or Redis 7 or later", errSetUp)
+	case untrusted || refused && !slices.Contains(passing, code) || strings.Contains(text, "tls: "):
+		return fmt.Errorf("%w: %s", errSetUp, text)
+	}
+	return errors.New(text)
+}
