@@ -1,152 +1,174 @@
-// Package envoy writes the Envoy configuration that fits a policy, and runs
+// Package envoy writes the proxy configuration that fits a policy, and runs
 // Envoy for the demo, the tests and the benchmark.
 package envoy
 
 import (
 	"cmp"
-	_ "embed"
 	"errors"
 	"fmt"
-	"net"
-	"net/netip"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
-	"text/template"
 	"time"
 
-	"mcplimit/internal/rawjson"
 	"mcplimit/policy"
 	"mcplimit/policy/exchange"
 	"mcplimit/policy/identity"
-	"mcplimit/policy/refusal"
 	"mcplimit/policy/rule"
 )
 
-//go:embed standalone.yaml.tmpl
-var standaloneText string
-
-var standalone = template.Must(template.New("standalone").Funcs(template.FuncMap{
-	"quote":   rawjson.Quote,
-	"literal": func(s string) string { return rawjson.Quote(strings.ReplaceAll(s, "%", "%%")) }, // for fields that Envoy formats
-	"seconds": func(d time.Duration) string { return strconv.FormatInt(refusal.Seconds(d), 10) + "s" },
-	"list": func(items []string) string {
-		quoted := make([]string, len(items))
-		for i, item := range items {
-			quoted[i] = rawjson.Quote(item)
-		}
-		return "[" + strings.Join(quoted, ", ") + "]"
-	},
-}).Parse(standaloneText))
-
 // Options are the flags of `mcplimit envoy`. An address is HOST:PORT or unix:PATH.
 type Options struct {
-	Listen, Upstream, Filter string
+	Listen, Upstream string
+	// Filter is the address of each replica, with commas between them.
+	Filter string
+	// FilterCA turns on TLS to the filter. FilterCert and FilterKey are Envoy's own.
+	FilterCA, FilterCert, FilterKey string
 	// MaxBody is the filter's built-in limit on request bodies.
 	MaxBody int64
+	// TrustedHops is the number of proxies in front whose X-Forwarded-For is believed.
+	TrustedHops        uint
+	AllowSSE, FailOpen bool
+
 	// Issuer and JWKS, a file or a URL, add token verification.
 	Issuer, JWKS, Audience string
 	// Resource is the server's public URL. It adds OAuth discovery.
 	Resource string
+
+	// Namespace is that of the Kubernetes objects; the rest says what they attach to.
+	Namespace, Gateway string
+	Selector           map[string]string
+	Hosts, Routes      []string
 }
 
+// target is something that a configuration can be written for.
+type target struct {
+	// needs and takes list the flags that must and may be given, beyond those that all targets take.
+	needs, takes string
+	fill         func(*config, *policy.Policy, *Options) error
+}
+
+func targets() map[string]target {
+	const own = "--filter-ca --filter-cert --filter-key --trusted-hops --fail-open"
+	return map[string]target{
+		"standalone":     {"--listen --upstream", own + " --allow-sse --issuer --jwks --audience --resource", (*config).standalone},
+		"filter":         {"", own, (*config).pieces},
+		"istio-sidecar":  {"--namespace --selector --upstream", "--trusted-hops --fail-open --allow-sse", (*config).sidecar},
+		"istio-gateway":  {"--namespace --host", "--gateway --selector --route --fail-open --allow-sse", (*config).istioGateway},
+		"istio-waypoint": {"--namespace --gateway --upstream", "--trusted-hops --fail-open --allow-sse", (*config).waypoint},
+		"envoy-gateway":  {"--namespace --gateway --route", "--host --allow-sse", (*config).envoyGateway},
+	}
+}
+
+// check refuses a flag that would have no effect: --issuer must not seem to add authentication.
+func (t target) check(name string, o *Options) (err error) {
+	for _, flag := range []struct {
+		name  string
+		given bool
+	}{
+		{"--listen", o.Listen != ""}, {"--upstream", o.Upstream != ""},
+		{"--filter-ca", o.FilterCA != ""}, {"--filter-cert", o.FilterCert != ""}, {"--filter-key", o.FilterKey != ""},
+		{"--trusted-hops", o.TrustedHops > 0}, {"--allow-sse", o.AllowSSE}, {"--fail-open", o.FailOpen},
+		{"--issuer", o.Issuer != ""}, {"--jwks", o.JWKS != ""}, {"--audience", o.Audience != ""}, {"--resource", o.Resource != ""},
+		{"--namespace", o.Namespace != ""}, {"--gateway", o.Gateway != ""}, {"--selector", len(o.Selector) > 0},
+		{"--host", len(o.Hosts) > 0}, {"--route", len(o.Routes) > 0},
+	} {
+		switch needed := slices.Contains(strings.Fields(t.needs), flag.name); {
+		case needed && !flag.given:
+			err = errors.Join(err, fmt.Errorf("--for %s needs %s", name, flag.name))
+		case flag.given && !needed && !slices.Contains(strings.Fields(t.takes), flag.name):
+			err = errors.Join(err, fmt.Errorf("%s does not apply to --for %s", flag.name, name))
+		}
+	}
+	return err
+}
+
+// config is what the templates read.
 type config struct {
+	Name                        string // of the filter, and of the Kubernetes objects
 	Policy                      string
-	Listen, Upstream, Filter    address
 	BufferLimit                 int64
 	MessageTimeout, IdleTimeout time.Duration
 	Needs                       identity.Needs
-	Endpoints                   string // a regular expression, or "" for every path
-	JWT                         *jwt
-}
+	ReadsClaims, ReadsToken     bool
+	TrustedHops                 uint
+	FailOpen                    bool
+	// Endpoints and SSE are regular expressions. They are "" for every path, and for none.
+	Endpoints, SSE string
 
-type address struct {
-	Host, Path string
-	Port       uint64
-	Named      bool // Host must be looked up
-}
-
-type jwt struct {
-	Issuer, Keys, Audience string
-	Resource, MetadataURL  string
-	KeyServer              *address
-	TLS                    bool
-	Optional               bool
+	Listen           address
+	Upstream, Filter cluster
+	JWT              *jwt
+	mesh
 }
 
 // Standalone returns a complete configuration. Its errors are about the options.
-func Standalone(p *policy.Policy, o Options) (string, error) {
+func Standalone(p *policy.Policy, o Options) (string, error) { return Generate("standalone", p, o) }
+
+// Generate returns the configuration for a value of --for. Its errors are about the options.
+func Generate(name string, p *policy.Policy, o Options) (string, error) {
 	const margin = 10 * time.Second
-	extremes := p.Extremes()
+	t, known := targets()[name]
+	if !known {
+		return "", fmt.Errorf("--for %s: there is no such target", name)
+	}
+	if err := t.check(name, &o); err != nil {
+		return "", err
+	}
+	extremes, needs := p.Extremes(), p.Identities.Needs()
 	c := config{
-		Policy: p.Name, Needs: p.Identities.Needs(),
+		Name: "mcplimit", Policy: p.Name, TrustedHops: o.TrustedHops, FailOpen: o.FailOpen,
+		Needs: needs, ReadsClaims: slices.Contains(needs.Namespaces, identity.JWTNamespace), ReadsToken: p.Identities.RefersTo(identity.Token),
 		BufferLimit:    min(extremes.Body, cmp.Or(o.MaxBody, exchange.DefaultLimits().MaxBody)) + exchange.Headroom,
 		MessageTimeout: min(extremes.Wait+margin, rule.MaxWait),
 		IdleTimeout:    max(time.Hour, extremes.Wait+extremes.Timeout+margin),
 	}
-	if expressions := p.EndpointExpressions(); expressions != nil {
+	expressions := p.EndpointExpressions()
+	if expressions != nil {
 		c.Endpoints = "(?i)(" + strings.Join(expressions, "|") + ")/?|.*;.*" // behind a semicolon anything may hide
 	}
+	if !o.AllowSSE {
+		c.SSE = sseExpression(expressions)
+	}
+	if err := t.fill(&c, p, &o); err != nil {
+		return "", err
+	}
+	return render(name, &c)
+}
+
+// sseExpression matches the paths of the HTTP+SSE transport, in each spelling
+// that a server may accept, but for any that the policy names as an endpoint.
+func sseExpression(endpoints []string) string {
+	var words []string
+	for _, word := range []string{"sse", "messages"} {
+		if slices.Contains(endpoints, "/"+word) {
+			continue
+		}
+		var spelt strings.Builder
+		for _, letter := range word {
+			fmt.Fprintf(&spelt, "(%c|%%[%x%x]%x)", letter, letter>>4-2, letter>>4, letter&15)
+		}
+		words = append(words, spelt.String())
+	}
+	if words == nil {
+		return ""
+	}
+	return `(?i)(.*/(\.|%2e){1,2})?/+(` + strings.Join(words, "|") + `)/*(;.*)?`
+}
+
+func (c *config) pieces(_ *policy.Policy, o *Options) (err error) {
+	c.Filter, err = o.filterCluster()
+	return err
+}
+
+func (c *config) standalone(p *policy.Policy, o *Options) error {
 	var errs [4]error
 	if c.Listen, errs[0] = parseAddress("--listen", o.Listen, "0.0.0.0"); c.Listen.Host == "localhost" {
 		c.Listen.Host = "127.0.0.1"
 	} else if c.Listen.Named {
 		errs[0] = fmt.Errorf("--listen %s: Envoy listens on an IP address, not a name; write one such as 127.0.0.1:8080", o.Listen)
 	}
-	c.Upstream, errs[1] = parseAddress("--upstream", o.Upstream, "127.0.0.1")
-	c.Filter, errs[2] = parseAddress("--filter", o.Filter, "127.0.0.1")
-	c.JWT, errs[3] = o.jwt(p, slices.Contains(c.Needs.Namespaces, identity.JWTNamespace))
-	if err := errors.Join(errs[:]...); err != nil {
-		return "", err
-	}
-	var out strings.Builder
-	err := standalone.Execute(&out, c)
-	return out.String(), err
-}
-
-func parseAddress(flag, text, defaultHost string) (address, error) {
-	if path, ok := strings.CutPrefix(text, "unix:"); ok && path != "" {
-		return address{Path: path}, nil
-	}
-	host, port, err := net.SplitHostPort(text)
-	a := address{Host: cmp.Or(host, defaultHost)}
-	if err == nil {
-		a.Port, err = strconv.ParseUint(port, 10, 16)
-	}
-	if err != nil {
-		return address{}, fmt.Errorf("%s %s: write HOST:PORT, such as 127.0.0.1:3000, or unix:PATH", flag, text)
-	}
-	_, err = netip.ParseAddr(a.Host)
-	a.Named = err != nil
-	return a, nil
-}
-
-func (o *Options) jwt(p *policy.Policy, readsClaims bool) (*jwt, error) {
-	switch {
-	case o.Issuer != "" && o.JWKS != "":
-	case readsClaims:
-		return nil, errors.New("the policy reads claims, so Envoy must verify tokens; add --issuer URL and --jwks FILE_OR_URL")
-	case o.Issuer+o.JWKS+o.Audience+o.Resource != "":
-		return nil, errors.New("verifying tokens takes both --issuer and --jwks")
-	default:
-		return nil, nil
-	}
-	j := &jwt{Issuer: o.Issuer, Keys: o.JWKS, Audience: o.Audience, Resource: o.Resource, Optional: p.Catalog.AnonymousSeeAll}
-	if u, err := url.Parse(o.JWKS); err == nil && (u.Scheme == "https" || u.Scheme == "http") {
-		j.TLS = u.Scheme == "https"
-		port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
-		server, err := parseAddress("--jwks", net.JoinHostPort(u.Hostname(), port), "127.0.0.1")
-		if j.KeyServer = &server; err != nil {
-			return nil, err
-		}
-	}
-	if o.Resource != "" {
-		u, err := url.Parse(o.Resource)
-		if err != nil || u.Scheme == "" || u.Host == "" {
-			return nil, fmt.Errorf("--resource %s: write the URL that clients use, such as https://mcp.example.com/mcp", o.Resource)
-		}
-		j.MetadataURL = u.Scheme + "://" + u.Host + "/.well-known/oauth-protected-resource" + strings.TrimSuffix(u.EscapedPath(), "/")
-	}
-	return j, nil
+	c.Upstream, errs[1] = parseCluster("upstream", "--upstream", o.Upstream)
+	c.Filter, errs[2] = o.filterCluster()
+	c.JWT, errs[3] = o.jwt(p, c.ReadsClaims)
+	return errors.Join(errs[:]...)
 }

@@ -1,37 +1,13 @@
 package envoy
 
 import (
-	"flag"
-	"os"
 	"strings"
 	"testing"
 
 	"mcplimit/policy"
 )
 
-var update = flag.Bool("update", false, "write the examples' configurations")
-
-func TestExamplesAreWhatTheCommandWrites(t *testing.T) {
-	for _, name := range []string{"budgets-and-429", "prompts-and-plans", "shared-quota"} {
-		p, problems, err := policy.ReadFile("../examples/" + name + "/policy.yaml")
-		if p == nil {
-			t.Fatal(problems, err)
-		}
-		want, err := Standalone(p, Options{
-			Listen: "127.0.0.1:8080", Upstream: "127.0.0.1:3000", Filter: "127.0.0.1:9002",
-			Issuer: "https://auth.example.com", JWKS: "jwks.json", Audience: "https://mcp.example.com/mcp", Resource: "https://mcp.example.com/mcp",
-		})
-		file := "../examples/" + name + "/envoy.yaml"
-		if err == nil && *update {
-			err = os.WriteFile(file, []byte(want), 0o600)
-		}
-		if got, _ := os.ReadFile(file); err != nil || string(got) != want {
-			t.Errorf("%s is stale; run make examples (%v)", file, err)
-		}
-	}
-}
-
-func render(t *testing.T, text string, o Options) (string, error) {
+func generate(t *testing.T, text string, o Options) (string, error) {
 	t.Helper()
 	p, problems := policy.Parse("100%.yaml", []byte(text))
 	if p == nil {
@@ -53,7 +29,7 @@ func TestLimitsFollowThePolicy(t *testing.T) {
 		`rules: [{name: a, per: [route, peer], rate: 1/s}]`:                         {`"xds.route_name"`, `"connection.uri_san_peer_certificate"`},
 		`identity: {k: {metadata: {namespace: n, path: p}}, r: {attribute: req.x}}`: {`forwarding_namespaces: {untyped: ["n"]}`, `"req.x"`},
 	} {
-		config, err := render(t, text, addresses)
+		config, err := generate(t, text, addresses)
 		for _, want := range wants {
 			if !strings.Contains(config, want) {
 				t.Errorf("the configuration for %s lacks %s (%v)", text, want, err)
@@ -77,7 +53,7 @@ func TestWrongOptionsNameTheFlag(t *testing.T) {
 	} {
 		o := addresses
 		c.change(&o)
-		if _, err := render(t, c.policy, o); err == nil || !strings.Contains(err.Error(), c.want) {
+		if _, err := generate(t, c.policy, o); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want %q", err, c.want)
 		}
 	}

@@ -12,10 +12,22 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"mcplimit/internal/glob"
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
 )
+
+// RouteAttribute is the attribute of a request that a policy's routes are matched against.
+const RouteAttribute = "xds.route_name"
+
+// HasRoutes reports whether the policy picks routes by their names.
+func (p *Policy) HasRoutes() bool { return len(p.routes) > 0 }
+
+// MayTakeRoute reports whether the policy picks some route whose name fits the pattern.
+func (p *Policy) MayTakeRoute(pattern string) bool {
+	return slices.ContainsFunc(p.routes, glob.New(pattern).Overlaps)
+}
 
 // Set holds the loaded policies and those that came inline from the proxy, and
 // picks one for each request. It is safe for concurrent use.
@@ -63,7 +75,7 @@ func (s *Set) Pick(named string, proxy identity.Proxy) (*Policy, error) {
 		if len(loaded) == 1 {
 			return loaded[0], nil
 		}
-		route := strings.Join(proxy.Attribute("xds.route_name"), "")
+		route := strings.Join(proxy.Attribute(RouteAttribute), "")
 		if i := slices.IndexFunc(loaded, func(p *Policy) bool { return p.routes.Match(route) }); i >= 0 {
 			return loaded[i], nil
 		}

@@ -1,6 +1,6 @@
 # Envoy configuration for the mcplimit policy "budgets-and-429", written by `mcplimit envoy`.
 # Write it again when the policy's body limits, waits, time limits or identity sources change.
-layered_runtime: # room for the expression that matches the endpoints
+layered_runtime: # room for the expressions that match paths
   layers: [{name: static, static_layer: {re2: {max_program_size: {error_level: 10000}}}}]
 static_resources:
   listeners:
@@ -12,7 +12,7 @@ static_resources:
         typed_config:
           "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
           stat_prefix: mcp
-          # Without this a client could choose its own address. Behind a load balancer, add xff_num_trusted_hops.
+          # Without this a client could choose its own address. Behind a load balancer, give --trusted-hops.
           use_remote_address: true
           stream_idle_timeout: 3600s
           # No other spelling of an endpoint's path may get past the token check.
@@ -56,6 +56,9 @@ static_resources:
                 - {header: {key: content-type, value: application/json}, append_action: OVERWRITE_IF_EXISTS_OR_ADD}
                 typed_per_filter_config:
                   mcplimit: {"@type": type.googleapis.com/envoy.config.route.v3.FilterConfig, disabled: true}
+              - name: http-sse # calls by the 2024-11-05 transport would pass without limits
+                match: {safe_regex: {regex: "(?i)(.*/(\\.|%2e){1,2})?/+((s|%[57]3)(s|%[57]3)(e|%[46]5)|(m|%[46]d)(e|%[46]5)(s|%[57]3)(s|%[57]3)(a|%[46]1)(g|%[46]7)(e|%[46]5)(s|%[57]3))/*(;.*)?"}}
+                direct_response: {status: 404, body: {inline_string: "The HTTP+SSE transport is turned off here. Connect with Streamable HTTP."}}
               - name: mcp
                 match: {safe_regex: {regex: "(?i)(/mcp)/?|.*;.*"}}
                 # mcplimit keeps the time. Add no retries: they would run an admitted call again, unseen.
