@@ -1,8 +1,18 @@
-tools: $(BIN)/chromium
+tools: $(BIN)/chromium $(BIN)/promtool
 
-# The browser is the one on PATH, or else Debian's package.
+# These programs are the ones on PATH, or else Debian's. conda-forge's Prometheus comes without promtool.
 $(BIN)/chromium:
 	@mkdir -p $(@D)
 	@command -v chromium >/dev/null || { apt-get update -qq && apt-get install -qq --yes --no-install-recommends chromium >/dev/null; } || \
-		{ echo "The tests need chromium on PATH. Install it; on Debian: sudo apt-get install chromium" >&2; exit 1; }
+		{ echo "The tests need chromium. Install it; on Debian: sudo apt-get install chromium" >&2; exit 1; }
 	@ln -sf "$$(command -v chromium)" $@
+
+$(BIN)/promtool:
+	@mkdir -p $(@D) $(TOOLS)/debian
+	@if command -v promtool >/dev/null; then \
+		ln -sf "$$(command -v promtool)" $@; \
+	elif cd $(TOOLS)/debian && { apt-get download -qq prometheus 2>/dev/null || { apt-get update -qq && apt-get download -qq prometheus; }; }; then \
+		dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x ./usr/bin/promtool && rm prometheus_*.deb && ln -sf $(TOOLS)/debian/usr/bin/promtool $@; \
+	else \
+		echo "The tests need promtool, which comes with Prometheus. Install it." >&2; exit 1; \
+	fi

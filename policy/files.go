@@ -68,8 +68,8 @@ type Loader struct {
 	Paths []string
 	Set   *Set
 	Log   *slog.Logger
-	// Loaded is told after each load whether every file was valid.
-	Loaded func(ok bool)
+	// Loaded is told after each load what was wrong with the files, or nil.
+	Loaded func(error)
 
 	files   map[string][]string // by path, as last listed
 	good    map[string]*Policy  // by file: its last valid policy
@@ -131,14 +131,15 @@ func (l *Loader) apply(s snapshot) error {
 			continue
 		}
 		if other, taken := owners[p.Name]; taken {
-			l.Loaded(false)
-			return errors.Join(err, fmt.Errorf("%s and %s both hold a policy named %q; rename one", other, file, p.Name))
+			err = errors.Join(err, fmt.Errorf("%s and %s both hold a policy named %q; rename one", other, file, p.Name))
+			l.Loaded(err)
+			return err
 		}
 		good[file], owners[p.Name] = p, file
 	}
 	l.good = good
 	l.Set.Replace(slices.Collect(maps.Values(good)))
-	l.Loaded(err == nil)
+	l.Loaded(err)
 	l.Log.Info("policies loaded", "policies", slices.Sorted(maps.Keys(owners)))
 	return err
 }

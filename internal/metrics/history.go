@@ -1,10 +1,8 @@
 package metrics
 
 import (
-	"context"
 	"slices"
 	"sync"
-	"time"
 
 	"mcplimit/policy"
 )
@@ -55,20 +53,9 @@ func (r *Rule) totals() (Calls, Sizes) {
 	return Calls{r.Admitted.Load(), r.Refused.Load(), r.Shadowed.Load(), r.Shrunk.Load()}, sizes
 }
 
-// Watch ends a minute of the history each minute, until ctx ends. loaded returns the policies from files.
-func (m *Metrics) Watch(ctx context.Context, loaded func() []*policy.Policy) {
-	for tick := time.Tick(time.Minute); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-			m.endMinute(loaded())
-		}
-	}
-}
-
-// endMinute also frees the labels that have been idle for the whole history and are in no loaded policy.
-func (m *Metrics) endMinute(loaded []*policy.Policy) {
+// EndMinute must be called once a minute, with the policies from files. It also
+// frees the labels that have been idle for the whole history and are not in force.
+func (m *Metrics) EndMinute(loaded []*policy.Policy) {
 	m.history.mu.Lock()
 	defer m.history.mu.Unlock()
 	m.history.minute++

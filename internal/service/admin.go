@@ -3,10 +3,8 @@ package service
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"net/url"
-	"sync"
 	"time"
 
 	"mcplimit/internal/admin"
@@ -36,13 +34,7 @@ type watcher struct {
 // openWatcher runs before the policies are loaded.
 func (s *Service) openWatcher(ctx context.Context) (_ *metrics.Metrics, err error) {
 	m := metrics.New(s.config.MaxToolLabels)
-	s.watcher.metrics, s.loader.Loaded = m, func(ok bool) {
-		if ok {
-			m.Reloaded(nil)
-		} else {
-			m.Reloaded(errors.New("a policy file is not valid; the log says why"))
-		}
-	}
+	s.watcher.metrics, s.loader.Loaded = m, m.Reloaded
 	if s.config.Trace {
 		s.watcher.tracer, err = tracing.Open(ctx, s.config.Collector, func(err error) {
 			m.TraceErrors.Inc()
@@ -64,16 +56,19 @@ func (s *Service) serveAdmin(ctx context.Context) error {
 		Sync:   s.engine.Sync, Guarded: s.operatorRoutes(), Token: s.config.AdminToken,
 	}
 	web := &http.Server{Handler: routes.Handler(), ReadHeaderTimeout: 10 * time.Second}
-	ctx, stop := context.WithCancel(ctx)
-	var work sync.WaitGroup
-	work.Go(func() {
-		m.Watch(ctx, s.loader.Set.Loaded)
-		_ = web.Close() // Serve reports it
-	})
-	err := web.Serve(s.AdminListener)
-	stop()
-	if work.Wait(); s.watcher.tracer != nil {
-		s.watcher.tracer.Close()
+	if s.watcher.tracer != nil {
+		defer s.watcher.tracer.Close()
 	}
-	return err
+	served := make(chan error, 1)
+	go func() { served <- web.Serve(s.AdminListener) }()
+	for minutes := time.Tick(time.Minute); ; {
+		select {
+		case <-minutes:
+			m.EndMinute(s.loader.Set.Loaded())
+		case <-ctx.Done():
+			return web.Close()
+		case err := <-served:
+			return err
+		}
+	}
 }

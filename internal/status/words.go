@@ -79,13 +79,13 @@ func size(bytes int64) string {
 	units := []struct {
 		name   string
 		length int64
-	}{{"GiB", 1 << 30}, {"GB", 1e9}, {"MiB", 1 << 20}, {"MB", 1e6}, {"KiB", 1 << 10}, {"KB", 1e3}}
+	}{{"GB", 1e9}, {"MB", 1e6}, {"KB", 1e3}, {"GiB", 1 << 30}, {"MiB", 1 << 20}, {"KiB", 1 << 10}}
 	for _, u := range units {
 		if n := bytes / u.length; bytes%u.length == 0 && n > 0 && n < 1000 {
 			return fmt.Sprint(n, " ", u.name)
 		}
 	}
-	for _, u := range units {
+	for _, u := range units[3:] {
 		if bytes >= u.length {
 			return fmt.Sprintf("%.1f %s", float64(bytes)/float64(u.length), u.name)
 		}
