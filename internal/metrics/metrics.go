@@ -18,8 +18,6 @@ type Metrics struct {
 	Waiters, HeldBytes, StoreUp prometheus.Gauge
 	CapturesLost, TraceErrors   prometheus.Counter
 
-	ResultBytes, Shrunk byName
-
 	reloads              *prometheus.CounterVec
 	reloadOK, reloadTime prometheus.Gauge
 	storeErrors          prometheus.Counter
@@ -71,7 +69,6 @@ func New(maxTools int) *Metrics {
 		overhead:  histogram("overhead_seconds", "Time spent deciding on a message from Envoy, for a sample of them.", prometheus.ExponentialBuckets(4e-6, 4, 10)),
 		storeCall: histogram("store_seconds", "Time that calls to the shared store took.", prometheus.ExponentialBuckets(125e-6, 2, 12)),
 	}
-	m.ResultBytes, m.Shrunk = byName{m}, byName{m}
 	m.room.init(maxTools)
 	m.StoreUp.Set(1)
 	m.reloads.WithLabelValues("success")

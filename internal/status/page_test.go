@@ -54,7 +54,7 @@ func TestEachKindOfRuleIsDescribed(t *testing.T) {
 		{name: a, per: [user, tool], rate: 30/minute, overrides: [{when: {user: ann}, rate: 60/minute}]}, {name: b, quota: 5/day, from: most}, {name: c, rate: 9/90m},
 		{name: d, concurrency: 4}, {name: e, timeout: 90s}, {name: f, body: 128KB}, {name: g, arguments: 1.5MiB}, {name: h, require: {user: ann}, shadow: true},
 		{name: i, result: unlimited, overrides: [{tools: x, result: 64KiB, measure: copy}]}, {name: j, per: user, repeats: 3/24h}, {name: k, result: 0}]}`)
-	shows(t, page, "/", "a rate 30/1m per tool, user · 1 override", "b quota 5/day · from most", "c rate 9/1h30m", "d concurrency 4", "e timeout 1m30s",
+	shows(t, page, "/", "a rate 30/minute per tool, user · 1 override", "b quota 5/day · from most", "c rate 9/1h30m", "d concurrency 4", "e timeout 1m30s",
 		"f body 128 KB", "g arguments 1.5 MiB", "h shadow require", "i result unlimited", "budget 64 KiB no results yet · the budget is per copy", "j repeats 3/24h per user", "k result 0 B")
 }
 
@@ -101,8 +101,8 @@ func TestInlinePoliciesAndThoseThatAreGone(t *testing.T) {
 		page.Metrics.Of(p).Rule("b").Shadowed.Add(1)
 		page.Metrics.Keep(metrics.Refusal{Policy: p.Name, Rule: "b", Reason: "over " + rate})
 	}
-	shows(t, page, "/", "1 from files, 1 inline", "5 refused 2 would be", "route inline", "b rate 2/1m 0 0 2", "(malformed) built in 0 3 0", "old no longer in the policy 0 2 0", "over 1/m")
-	shows(t, page, "/?policy=p", "a rate 1/1m 1,234,567 0 0", "!route", "!over 1/m")
+	shows(t, page, "/", "1 from files, 1 inline", "5 refused 2 would be", "route inline", "b rate 2/minute 0 0 2", "(malformed) built in 0 3 0", "old no longer in the policy 0 2 0", "over 1/m")
+	shows(t, page, "/?policy=p", "a rate 1/minute 1,234,567 0 0", "!route", "!over 1/m")
 	shows(t, page, "/?policy=<b>", "No policy is named <b>")
 	page.Policies.Replace(nil)
 	shows(t, page, "/", "p no longer loaded", "0 from files")

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -47,7 +48,8 @@ func amount(l *rule.Limit) string {
 	case l.Window.Period != "":
 		return fmt.Sprint(n, "/", l.Window.Period)
 	case l.Window.Span > 0:
-		return fmt.Sprint(n, "/", span(l.Window.Span))
+		units := map[time.Duration]string{time.Second: "second", time.Minute: "minute", time.Hour: "hour"}
+		return fmt.Sprint(n, "/", cmp.Or(units[l.Window.Span], span(l.Window.Span)))
 	}
 	return strconv.FormatInt(n, 10)
 }

@@ -237,6 +237,9 @@ func (x *Exchange) record(now time.Time) {
 	for _, l := range o.pending {
 		x.counts().Rule(l.Rule).Stopped.Add(1)
 	}
+	if o.size > 0 && !o.measured { // it was too large to be read to its end
+		x.countResult(x.terms.budgets, o.size)
+	}
 	x.counts().Request(message.Tool(), !x.admitted.IsZero(), o.decision)
 	o.span.End(now, x.request.Policy.Name, o.decision)
 	x.capture(now)

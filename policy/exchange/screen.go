@@ -34,6 +34,7 @@ func (x *Exchange) screen(now time.Time, message string, sole bool) (string, *re
 	if m.IsResponse() && !x.outcome.answered {
 		x.outcome.size = len(message)
 		x.answered(now, x.classify(&m))
+		x.outcome.span.Answered(&m)
 		x.keepList(now, &m)
 	}
 	out, f := x.shape(now, &m, &x.terms)
@@ -94,9 +95,7 @@ func (x *Exchange) shape(now time.Time, m *mcp.Reply, t *terms) (string, *refusa
 	if len(t.budgets) == 0 && !p.Report.InResults() {
 		return message, nil
 	}
-	for i := range t.budgets {
-		x.engine.Metrics.ResultBytes.WithLabelValues(p.Name, t.budgets[i].Rule).Observe(float64(len(m.Raw)))
-	}
+	x.countResult(t.budgets, len(m.Raw))
 	if t.toolResult && m.Result.IsObject() {
 		message = x.report(now, message, t.gauge, false)
 	}
@@ -149,7 +148,7 @@ func (x *Exchange) enforce(now time.Time, m *mcp.Reply, message string, at rawjs
 			return "", f
 		case fitted != out:
 			out, x.outcome.shrunk = fitted, true
-			x.engine.Metrics.Shrunk.WithLabelValues(x.request.Policy.Name, b.Rule).Inc()
+			x.counts().Rule(b.Rule).Shrunk.Add(1)
 		}
 	}
 	for _, b := range budgets[:len(budgets)-1] { // one's notice may have put it over another
