@@ -73,6 +73,9 @@ func (f *filter) Process(grpc procv3.ExternalProcessor_ProcessServer) (err error
 	return nil
 }
 
+// overheadSample is how many events there are for each one that is timed.
+const overheadSample = 8
+
 // turn runs one event under the lock, and sets the timer for the next deadline.
 func (s *stream) turn(event func(now time.Time)) (leave bool, err error) {
 	s.mu.Lock()
@@ -87,7 +90,9 @@ func (s *stream) turn(event func(now time.Time)) (leave bool, err error) {
 		return false, nil
 	}
 	now := time.Now()
-	event(now)
+	if event(now); now.Nanosecond()/1000%overheadSample == 0 {
+		s.engine.Metrics.Overhead(time.Since(now))
+	}
 	if s.exchange == nil {
 		return s.leave, nil
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -51,7 +52,9 @@ func run() int {
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	command, err := newParser(ctx).Parse(os.Args[1:])
 	if err != nil {
-		err = wrongCall{fmt.Errorf("%w\nRun mcplimit --help for the commands and their flags", err)}
+		// The parser repeats a misplaced argument, which may be a store's URL.
+		cause := regexp.MustCompile(`://.*@`).ReplaceAllString(err.Error(), "://***@")
+		err = wrongCall{errors.New(cause + "\nRun mcplimit --help for the commands and their flags")}
 	} else if err = command.Run(); err == nil {
 		return 0
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
@@ -21,16 +22,21 @@ import (
 	"mcplimit/policy/conf"
 	"mcplimit/policy/exchange"
 	"mcplimit/policy/store/embedded"
+	"mcplimit/policy/store/valkey"
 )
 
 type serveCommand struct {
 	Policy     []string      `placeholder:"FILE_OR_DIR" help:"A policy file, or a directory of them. Repeatable. Reloaded on change and on SIGHUP."`
 	Listen     string        `default:"127.0.0.1:9002" help:"Where Envoy connects: HOST:PORT or unix:PATH."`
 	Admin      string        `default:"127.0.0.1:9003" help:"Where /metrics, /healthz and /readyz are served."`
-	Store      string        `placeholder:"DIR" help:"A directory for counts and idempotency records, or \"memory\". Default: mcplimit in the user's state directory."`
-	CaptureDir string        `placeholder:"DIR" help:"Where captures go. Default: captures in the store's directory."`
+	CaptureDir string        `placeholder:"DIR" help:"Where captures go. Default: captures in the store's directory, or in the state directory."`
 	Drain      time.Duration `default:"10s" help:"How long running calls get to finish at shutdown."`
+	DrainDelay time.Duration `default:"0s" help:"How long new calls are still taken at shutdown, while the health checks already fail."`
 	LogLevel   slog.Level    `default:"info" help:"debug, info, warn or error. Refusals are logged at info."`
+
+	Store         string        `group:"Store" placeholder:"DIR_OR_URL" help:"Where counts and idempotency records are kept: a directory, \"memory\", or for several replicas a redis:// or rediss:// URL. Default: mcplimit in the user's state directory."`
+	StorePassword string        `group:"Store" help:"The password, if the URL has none. Prefer the variable, which other users cannot see."`
+	StoreTimeout  time.Duration `group:"Store" default:"${storeTimeout}" help:"The longest that a call waits for a shared store; then on_store_error applies."`
 
 	Watch watchFlags `embed:""`
 
@@ -55,7 +61,8 @@ func builtInDefaults() kong.Vars {
 		"body": mebibytes(limits.MaxBody), "result": mebibytes(int64(limits.MaxResult)), "held": mebibytes(limits.MaxHeld),
 		"depth": strconv.Itoa(limits.MaxDepth), "waiters": strconv.Itoa(limits.MaxWaiters),
 		"keys": strconv.Itoa(embedded.DefaultMaxKeys), "records": mebibytes(embedded.DefaultMaxRecordBytes),
-		"labels": strconv.Itoa(service.DefaultMaxToolLabels), "inline": strconv.Itoa(service.DefaultMaxInline),
+		"storeTimeout": valkey.DefaultTimeout.String(),
+		"labels":       strconv.Itoa(service.DefaultMaxToolLabels), "inline": strconv.Itoa(service.DefaultMaxInline),
 	}
 }
 
@@ -96,9 +103,11 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	return s.Run(ctx, reload)
 }
 
+var looksLikeServer = regexp.MustCompile(`(?i)^((redis|valkey)s?:|[^/]*:\d+$)`)
+
 func (c *serveCommand) config() (service.Config, error) {
 	config := service.Config{
-		Policies: c.Policy, Listen: c.Listen, Admin: c.Admin, Watch: c.Watch.config(), Drain: c.Drain,
+		Policies: c.Policy, Listen: c.Listen, Admin: c.Admin, Watch: c.Watch.config(), Drain: c.Drain, DrainDelay: c.DrainDelay,
 		TLS:   service.TLS{Cert: c.TLSCert, Key: c.TLSKey, ClientCA: c.TLSClientCA},
 		Store: embedded.Options{Dir: cmp.Or(c.Store, stateDir()), MaxKeys: int(c.MaxKeys), MaxRecordBytes: int64(c.MaxRecords)},
 		Limits: exchange.Limits{
@@ -108,9 +117,17 @@ func (c *serveCommand) config() (service.Config, error) {
 		Log:       slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel})),
 	}
 	files := config.Store.Dir
-	switch scheme, _, isURL := strings.Cut(c.Store, "://"); {
-	case isURL: // the rest may hold a password
-		return config, fmt.Errorf(`--store: this release has no %s store; give a directory, or "memory"`, scheme)
+	switch {
+	case strings.Contains(c.Store, "://"):
+		server, err := valkey.ParseURL(c.Store, c.StorePassword)
+		if err != nil {
+			return config, fmt.Errorf("--store: %w", err)
+		}
+		config.Shared = service.Shared{Server: server, Timeout: c.StoreTimeout}
+		config.Store.Dir, files = "", cmp.Or(stateDir(), ".")
+	case c.StorePassword != "" || looksLikeServer.MatchString(c.Store):
+		// Each replica would make a directory of that name, and count alone.
+		return config, errors.New("--store: a server is named by a URL, as in redis://host:6379; for a directory with a colon in its name, begin with ./")
 	case c.Store == "memory":
 		config.Store.Dir, files = "", cmp.Or(stateDir(), ".")
 	case files == "":

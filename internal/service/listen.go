@@ -2,8 +2,6 @@ package service
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,9 +9,6 @@ import (
 	"os"
 	"strings"
 	"syscall"
-
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
 )
 
 // listen opens HOST:PORT or unix:PATH.
@@ -41,33 +36,4 @@ func removeDeadSocket(ctx context.Context, path string) {
 	} else if errors.Is(err, syscall.ECONNREFUSED) {
 		_ = os.Remove(path) // if this fails, so does listening, with the reason
 	}
-}
-
-// TLS names the PEM files that protect the gRPC port. All may be empty.
-type TLS struct {
-	Cert, Key string
-	// ClientCA admits only clients with a certificate that it signed.
-	ClientCA string
-}
-
-func (t TLS) serverOptions() ([]grpc.ServerOption, error) {
-	if t == (TLS{}) {
-		return nil, nil
-	}
-	certificate, err := tls.LoadX509KeyPair(t.Cert, t.Key)
-	if err != nil {
-		return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
-	}
-	config := &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
-	if t.ClientCA != "" {
-		pem, err := os.ReadFile(t.ClientCA)
-		if err != nil {
-			return nil, fmt.Errorf("--tls-client-ca: %w", err)
-		}
-		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
-		if !config.ClientCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("--tls-client-ca: %s holds no PEM certificate", t.ClientCA)
-		}
-	}
-	return []grpc.ServerOption{grpc.Creds(credentials.NewTLS(config))}, nil
 }

@@ -22,10 +22,8 @@ import (
 	"mcplimit/policy/store/embedded"
 )
 
-// The defaults of the built-in limits that no other package owns.
-const (
-	DefaultMaxInline = 1000
-)
+// DefaultMaxInline is the default of Config.MaxInline.
+const DefaultMaxInline = 1000
 
 // Config is everything that serve's flags set.
 type Config struct {
@@ -34,12 +32,13 @@ type Config struct {
 	Watch
 	TLS        TLS
 	Store      embedded.Options
+	Shared     Shared
 	CaptureDir string
 	Limits     exchange.Limits
 	MaxInline  int
-	// Drain is how long running calls get to finish at shutdown.
-	Drain time.Duration
-	Log   *slog.Logger
+	// At shutdown new streams are still taken for DrainDelay, and then running calls get Drain to finish.
+	DrainDelay, Drain time.Duration
+	Log               *slog.Logger
 }
 
 // Service is a filter that has loaded its policies and opened its ports.
@@ -49,7 +48,7 @@ type Service struct {
 
 	config   Config
 	engine   *exchange.Engine
-	store    *embedded.Store
+	local    *embedded.Store
 	loader   *policy.Loader
 	grpc     *grpc.Server
 	watcher  watcher
@@ -63,21 +62,21 @@ func Open(ctx context.Context, c Config) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	options, err := c.TLS.serverOptions()
+	options, err := c.TLS.serverOptions(c.Log)
 	if err = errors.Join(err, s.loader.Load()); err != nil {
 		return nil, err
 	}
-	if s.store, err = embedded.Open(c.Store); err != nil {
+	s.engine = &exchange.Engine{Limits: c.Limits, Metrics: m, Log: c.Log, Tracer: s.watcher.tracer}
+	s.engine.Captures = capture.NewWriter(c.CaptureDir, s.engine.CaptureLost)
+	if err = s.openStore(ctx); err != nil {
 		return nil, err
 	}
 	if s.Listener, err = listen(ctx, "--listen", c.Listen); err != nil {
-		return nil, errors.Join(err, s.store.Close())
+		return nil, errors.Join(err, s.engine.Store.Close())
 	}
 	if s.AdminListener, err = listen(ctx, "--admin", c.Admin); err != nil {
-		return nil, errors.Join(err, s.Listener.Close(), s.store.Close())
+		return nil, errors.Join(err, s.Listener.Close(), s.engine.Store.Close())
 	}
-	s.engine = &exchange.Engine{Store: s.store, Limits: c.Limits, Metrics: m, Log: c.Log}
-	s.engine.Captures = capture.NewWriter(c.CaptureDir, s.engine.CaptureLost)
 	s.grpc = extproc.NewServer(s.engine, s.loader.Set, options...)
 	return s, nil
 }
@@ -91,13 +90,13 @@ func (s *Service) Run(ctx context.Context, reload <-chan os.Signal) error {
 	// The background work outlives ctx: draining calls still count and capture.
 	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
 	var work sync.WaitGroup
-	work.Go(func() { s.store.Maintain(background, s.engine.StoreFailed) })
+	work.Go(func() { s.local.Maintain(background, s.engine.StoreFailed) })
 	work.Go(func() { s.engine.Captures.Run(background) })
 	work.Go(func() { s.loader.Watch(background, reload) })
 	failed := make(chan error, 2)
 	work.Go(func() { failed <- s.grpc.Serve(s.Listener) })
 	work.Go(func() { failed <- s.serveAdmin(background) })
-	s.config.Log.Info("serving", "listen", s.Listener.Addr().String(), "admin", s.AdminListener.Addr().String(), "store", s.config.Store.Dir)
+	s.config.Log.Info("serving", "listen", s.Listener.Addr().String(), "admin", s.AdminListener.Addr().String(), "store", s.config.StoreName())
 
 	var err error
 	select {
@@ -107,10 +106,11 @@ func (s *Service) Run(ctx context.Context, reload <-chan os.Signal) error {
 	s.config.Log.Info("shutting down")
 	s.stopping.Store(true)
 	checks.Shutdown()
+	time.Sleep(s.config.DrainDelay)
 	cut := time.AfterFunc(s.config.Drain, s.grpc.Stop) // a GET stream never ends by itself
 	s.grpc.GracefulStop()
 	cut.Stop()
 	stopBackground()
 	work.Wait()
-	return errors.Join(err, s.store.Close())
+	return errors.Join(err, s.engine.Store.Close())
 }

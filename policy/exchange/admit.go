@@ -3,6 +3,7 @@ package exchange
 import (
 	"math"
 	"net/http"
+	"slices"
 	"time"
 
 	"mcplimit/internal/mcp"
@@ -18,7 +19,7 @@ func (x *Exchange) admit(now time.Time) Step {
 		x.engine.lines.countAhead(a.Counters, x.waiter)
 		if err := x.engine.Store.Admit(now, a); err != nil {
 			x.engine.storeError(now, err)
-			if len(a.Claims) > 0 || x.request.Policy.OnStoreError != policy.Allow {
+			if enforced := slices.ContainsFunc(a.Counters, func(c store.Counter) bool { return !c.Shadow }); len(a.Claims) > 0 || enforced && x.request.Policy.OnStoreError != policy.Allow {
 				return x.reject(now, storeFailed(err))
 			}
 			break

@@ -33,6 +33,7 @@ const Headroom = 1 << 20
 // do not change them; it is then safe for concurrent use.
 type Engine struct {
 	Store    store.Store
+	Fleet    store.Fleet // nil unless replicas share the store
 	Limits   Limits
 	Metrics  *metrics.Metrics
 	Log      *slog.Logger
@@ -46,5 +47,13 @@ type Engine struct {
 	logged throttle
 }
 
-// Sync drops the kept tool lists of one policy, or of all if it is "", and counts them.
-func (e *Engine) Sync(policy string) int { return e.lists.Drop(policy) }
+// Sync drops the kept tool lists of one policy, or of all if it is "", throughout
+// the fleet. It counts those of this replica.
+func (e *Engine) Sync(policy string) int {
+	if e.Fleet != nil {
+		if err := e.Fleet.Sync(policy); err != nil {
+			e.StoreFailed(err)
+		}
+	}
+	return e.lists.Drop(policy)
+}

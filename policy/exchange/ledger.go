@@ -12,36 +12,6 @@ import (
 	"mcplimit/policy/store"
 )
 
-// terms are what applies to a call's result, by whichever way that comes.
-type terms struct {
-	tool       string
-	toolResult bool
-	budgets    []rule.Budget
-	gauge      gauge
-	// unanswered is set while the server may still send the result.
-	unanswered bool
-}
-
-func (t *terms) enforced() bool {
-	return slices.ContainsFunc(t.budgets, func(b rule.Budget) bool { return !b.Shadow })
-}
-
-// with adds the budgets of an earlier call whose result could be taken for this one's.
-func (t terms) with(earlier terms) terms {
-	if t.toolResult = t.toolResult || earlier.toolResult; t.tool == "" {
-		t.tool = earlier.tool
-	}
-	for _, b := range earlier.budgets {
-		// A budget that is no larger, of the same rule and kind, already says as much.
-		if !slices.ContainsFunc(t.budgets, func(own rule.Budget) bool {
-			return own.Rule == b.Rule && own.Bytes <= b.Bytes && own.PerCopy == b.PerCopy && (!own.Shadow || b.Shadow)
-		}) {
-			t.budgets = append(slices.Clip(t.budgets), b)
-		}
-	}
-	return t
-}
-
 // ledgerSize is how many calls and tasks are surely remembered; up to twice as many are.
 const ledgerSize = 50_000
 
@@ -88,14 +58,6 @@ func (l *ledger) find(key store.Digest) *ticket {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.running[key]
-}
-
-// pending reports whether a result that we must check may still come under this id.
-func (l *ledger) pending(key store.Digest) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	t, known := l.running[key], l.recallLocked(key)
-	return t != nil && t.guarded || known != nil && known.unanswered && known.enforced()
 }
 
 // remember keeps terms together with any that the key had: reusing an id must
@@ -164,7 +126,12 @@ func (x *Exchange) enter() bool {
 	}
 	keep := t.guarded || t.cancelable
 	earlier, ok := x.engine.ledger.enter(t, keep)
-	if t.entered = ok && keep; earlier.enforced() {
+	if t.entered = ok && keep; ok && x.engine.Fleet != nil {
+		var elsewhere terms
+		elsewhere, ok = x.enterFleet(keep)
+		earlier = earlier.with(elsewhere)
+	}
+	if earlier.enforced() {
 		x.terms = x.terms.with(earlier)
 		x.needs.checks, x.needs.holds, x.needs.reads, x.needs.watches = true, true, true, true
 	}
@@ -173,9 +140,29 @@ func (x *Exchange) enter() bool {
 
 // remember keeps the call's terms, in case its result comes on a resumed stream.
 func (x *Exchange) remember() {
-	if x.request.Policy.Ceiling != nil && x.ticket.key != (store.Digest{}) {
-		x.engine.ledger.remember(x.ticket.key, x.terms)
+	t := &x.ticket
+	if x.request.Policy.Ceiling == nil || t.key == (store.Digest{}) {
+		return
 	}
+	// The terms of a call that holds a new id went to the fleet with its entry.
+	if x.engine.ledger.remember(t.key, x.terms); x.engine.Fleet != nil && (t.entry == nil || t.known != nil) {
+		x.engine.Fleet.Remember(t.key, x.sharedTerms(true), keepUnwatched)
+	}
+}
+
+func (x *Exchange) rememberTask(task string, t *terms) {
+	key := x.taskKey(task)
+	if x.engine.ledger.remember(key, *t); x.engine.Fleet != nil {
+		all, _, _ := x.recall(key)
+		x.engine.Fleet.Remember(key, all.encode(x.request.Policy), keepTask)
+	}
+}
+
+// pending reports whether a result that we must check may still come under this id.
+func (x *Exchange) pending(key store.Digest) bool {
+	t, _, taken := x.recall(key)
+	running := x.engine.ledger.find(key)
+	return taken || running != nil && running.guarded || t.unanswered && t.enforced()
 }
 
 // callTerms returns the terms for a response that is not this request's own.
@@ -183,7 +170,7 @@ func (x *Exchange) callTerms(m *mcp.Reply) terms {
 	ceiling := terms{toolResult: m.IsToolResult(), budgets: x.request.Policy.Ceiling}
 	if key, ok := x.callKey(m.ID); ok {
 		// A ping that reused the id of a forgotten call must not exempt that call's result.
-		if t, known := x.engine.ledger.recall(key); known && (t.toolResult || !ceiling.toolResult) {
+		if t, known, _ := x.recall(key); known && (t.toolResult || !ceiling.toolResult) {
 			return t
 		}
 	}
@@ -191,7 +178,7 @@ func (x *Exchange) callTerms(m *mcp.Reply) terms {
 }
 
 func (x *Exchange) taskTerms(task string) terms {
-	if t, known := x.engine.ledger.recall(x.taskKey(task)); known {
+	if t, known, _ := x.recall(x.taskKey(task)); known {
 		return t
 	}
 	return terms{toolResult: true, budgets: x.request.Policy.Ceiling}

@@ -14,20 +14,42 @@ import (
 // stands in one line at a time, that of the counter which keeps it waiting, so
 // it is in nobody's way at any other.
 type lines struct {
-	size     atomic.Int64 // lets calls skip the lock while nobody waits
-	arrivals atomic.Uint64
+	size atomic.Int64 // lets calls skip the lock while nobody waits
 
-	mu    sync.Mutex
-	byKey map[store.Key][]*waiter
+	mu     sync.Mutex
+	latest int64 // arrival
+	byKey  map[store.Key][]*waiter
 }
 
 type waiter struct {
-	arrival     uint64
+	arrival     int64       // in microseconds, on the clock of a shared store if there is one
+	fleet       store.Fleet // is shown the line that it stands in; may be nil
+	shard       store.Digest
 	since       time.Time
 	rule        string
 	wake        func()
 	key         store.Key // of its line; zero if it stands in none
 	cost, limit int64
+}
+
+// arrive returns an arrival that is later than all before it.
+func (ls *lines) arrive(now time.Time) int64 {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.latest = max(ls.latest+1, now.UnixMicro())
+	return ls.latest
+}
+
+// showLocked tells other replicas who now stands in w's line.
+func (ls *lines) showLocked(w *waiter) {
+	if w.fleet == nil {
+		return
+	}
+	shown := make([]store.Waiter, len(ls.byKey[w.key]))
+	for i, other := range ls.byKey[w.key] {
+		shown[i] = store.Waiter{Arrival: other.arrival, Cost: other.cost, Limit: other.limit}
+	}
+	w.fleet.SetLine(w.shard, w.key, shown)
 }
 
 // countAhead tells each counter the cost of those who wait for it and arrived
@@ -69,6 +91,7 @@ func (ls *lines) join(w *waiter, c *store.Counter, most int) bool {
 	i, _ := slices.BinarySearchFunc(line, w, byArrival)
 	ls.byKey[c.Key] = slices.Insert(line, i, w)
 	ls.size.Add(1)
+	ls.showLocked(w)
 	return true
 }
 
@@ -94,6 +117,7 @@ func (ls *lines) leaveLocked(w *waiter) {
 		ls.byKey[w.key] = line
 		wakeFirst(line)
 	}
+	ls.showLocked(w)
 	w.key = store.Key{}
 }
 
@@ -124,7 +148,12 @@ func wakeFirst(line []*waiter) {
 func (x *Exchange) joinLine(now time.Time, i int) (moved, ok bool) {
 	c := &x.plan.Admission.Counters[i]
 	if x.waiter == nil {
-		x.waiter = &waiter{arrival: x.engine.lines.arrivals.Add(1), since: now, wake: x.link.Wake}
+		a, fleet, at := &x.plan.Admission, x.engine.Fleet, now
+		if fleet != nil {
+			at = fleet.Time(now)
+		}
+		a.Arrival = x.engine.lines.arrive(at)
+		x.waiter = &waiter{arrival: a.Arrival, fleet: fleet, shard: a.Shard, since: now, wake: x.link.Wake}
 		x.engine.Metrics.Waiters.Inc()
 	}
 	if x.phase, x.waiter.rule = waiting, x.plan.Counters[i].Rule; x.waiter.key == c.Key {

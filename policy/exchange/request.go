@@ -3,6 +3,7 @@ package exchange
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 
 	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
+	"mcplimit/policy"
 	"mcplimit/policy/refusal"
 	"mcplimit/policy/rule"
 )
@@ -93,6 +95,9 @@ func (x *Exchange) reject(now time.Time, f *refusal.Facts) Step {
 	return x.forward(now)
 }
 
+// maxSharedBatch bounds a batch whose every id has to be looked up in a shared store.
+const maxSharedBatch = 100
+
 // parse reads the request's message. A batch is left with none, so that only
 // the rules that cover every request apply to it; the ids that it cancels are returned.
 func (x *Exchange) parse() (cancels []mcp.ID, err error) {
@@ -119,7 +124,11 @@ func (x *Exchange) parse() (cancels []mcp.ID, err error) {
 		}
 		return nil, q.Headers.CheckRouting(&q.Request)
 	}
+	count := 0
 	for element := range root.Values() {
+		if count++; count > maxSharedBatch && x.engine.Fleet != nil && q.Headers.Session() != "" {
+			return nil, fmt.Errorf("a batch holds more than %d messages", maxSharedBatch)
+		}
 		message, err := mcp.ParseRequest(element)
 		if err == nil && x.needsOwnRequest(message) {
 			err = errors.New("a batch holds a message that limits apply to; send each in a request of its own")
@@ -137,7 +146,7 @@ func (x *Exchange) parse() (cancels []mcp.ID, err error) {
 // needsOwnRequest reports whether anything would have to be done for one message of a batch.
 func (x *Exchange) needsOwnRequest(message mcp.Request) bool {
 	p := x.request.Policy
-	if key, ok := x.callKey(message.ID); ok && x.engine.ledger.pending(key) {
+	if key, ok := x.callKey(message.ID); ok && x.pending(key) {
 		return true
 	}
 	return x.request.Covers(message) || p.EditsList && message.Method == mcp.ToolsList ||
@@ -153,6 +162,7 @@ func (x *Exchange) judge(now time.Time) Step {
 	if err != nil {
 		return x.reject(now, malformed(err))
 	}
+	x.plan.Admission.Standby = x.request.Policy.OnStoreError == policy.Local
 	x.countMatches(now)
 	if step, ok := x.refuseAtOnce(now); ok {
 		return step

@@ -13,6 +13,8 @@ import (
 type ticket struct {
 	key     store.Digest // in the ledger, if entered
 	entered bool
+	entry   store.Entry // with the fleet
+	known   *terms      // that the fleet had under its id
 	// The rest is for a cancellation to use, and is set before the ticket is entered.
 	who        store.Digest
 	cancelable bool
@@ -59,12 +61,17 @@ func (e *Engine) settle(now time.Time, t *ticket, s store.Settlement, cancel boo
 
 // settle ends the call: after it, the call has no slot, no time limit and no claim on its id.
 func (x *Exchange) settle(now time.Time, s store.Settlement) {
+	unanswered := !x.admitted.IsZero() && !x.outcome.answered
+	if entry := x.ticket.entry; entry != nil {
+		x.ticket.entry = nil
+		defer entry(x.sharedTerms(!x.admitted.IsZero()), unanswered)() // it travels with the settlement
+	}
 	x.engine.settle(now, &x.ticket, s, false)
 	x.countSettled()
 	x.plan.Timeouts = nil
 	if x.ticket.entered {
 		x.ticket.entered = false
-		x.engine.ledger.leave(&x.ticket, !x.admitted.IsZero() && !x.outcome.answered)
+		x.engine.ledger.leave(&x.ticket, unanswered)
 	}
 }
 
@@ -75,10 +82,21 @@ func (x *Exchange) cancel(now time.Time, id mcp.ID) {
 	if !ok {
 		return
 	}
-	if t := x.engine.ledger.find(key); t != nil && t.cancelable && t.who == x.request.Who() {
-		x.engine.settle(now, t, store.Settlement{Outcome: store.Abandoned}, true)
+	if who := x.request.Who(); !x.engine.cancel(now, key, who) && x.engine.Fleet != nil {
+		if err := x.engine.Fleet.Cancel(key, who); err != nil {
+			x.engine.storeError(now, err)
+		}
+	}
+}
+
+// cancel ends a call of this replica if it is that caller's, and reports whether it has the call.
+func (e *Engine) cancel(now time.Time, call, who store.Digest) bool {
+	t := e.ledger.find(call)
+	if t != nil && t.cancelable && t.who == who {
+		e.settle(now, t, store.Settlement{Outcome: store.Abandoned}, true)
 		t.wake()
 	}
+	return t != nil
 }
 
 // cancelled ends a call that its caller has cancelled.

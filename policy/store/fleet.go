@@ -17,7 +17,7 @@ type Fleet interface {
 	// left alone if it is Taken. If the entry is not nil it must be ended.
 	Enter(call Digest, hold, guarded bool, terms string) (Note, Entry, error)
 	// Remember keeps the terms of a call or a task for a time.
-	Remember(call Digest, terms string, keep time.Duration) error
+	Remember(call Digest, terms string, keep time.Duration)
 	// Recall returns what is known of a call or a task.
 	Recall(call Digest) (Note, error)
 	// Cancel tells the replica that runs a call, if another does, and returns once that has acted.

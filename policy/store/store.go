@@ -30,6 +30,9 @@ type Store interface {
 // ErrFull is returned by Admit when there is no room for another record.
 var ErrFull = errors.New("the store for idempotency records is full")
 
+// ErrDown is returned, without any wait, by a shared store that is known not to answer.
+var ErrDown = errors.New("the store cannot be reached")
+
 // ErrUnanswered is wrapped by an error after which the store may have acted all the same.
 var ErrUnanswered = errors.New("the store did not answer")
 

@@ -27,7 +27,7 @@ func (r *replica) wantFailures(first *store.Admission) {
 	if err := r.Admit(r.Now, first); err == nil {
 		r.Fatal("the call was decided")
 	}
-	if err := r.Admit(r.Now, storetest.Call(storetest.Rate("rate", 9))); !errors.Is(err, errDown) {
+	if err := r.Admit(r.Now, storetest.Call(storetest.Rate("rate", 9))); !errors.Is(err, store.ErrDown) {
 		r.Fatalf("the next call was sent, and got %v", err)
 	}
 }

@@ -57,9 +57,8 @@ func (s *Store) Enter(call store.Digest, hold, guarded bool, terms string) (stor
 }
 
 // Remember implements store.Fleet.
-func (s *Store) Remember(call store.Digest, terms string, keep time.Duration) error {
-	_, err := s.do(time.Time{}, op{remember, []string{noteName(call)}, writer(nil).text(terms).duration(keep)})
-	return err
+func (s *Store) Remember(call store.Digest, terms string, keep time.Duration) {
+	s.send(time.Time{}, op{remember, []string{noteName(call)}, writer(nil).text(terms).duration(keep)})
 }
 
 // Recall implements store.Fleet.
@@ -97,7 +96,7 @@ func (s *Store) Sync(policy string) error { return s.publish(syncMessage, policy
 func (s *Store) publish(kind, body string) error {
 	c := s.link.Load().client
 	if c == nil {
-		return errDown
+		return store.ErrDown
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), connectWithin)
 	defer cancel()

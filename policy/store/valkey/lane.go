@@ -12,11 +12,8 @@ import (
 	"mcplimit/policy/store"
 )
 
-var (
-	errDown = errors.New("the store is not reachable")
-	// errNotRun is the server's word that it did nothing, and may do it if asked again.
-	errNotRun = errors.New("the store is moving these keys, or its clock has jumped")
-)
+// errNotRun is the server's word that it did nothing, and may do it if asked again.
+var errNotRun = errors.New("the store is moving these keys, or its clock has jumped")
 
 // lane carries this replica's ops to one primary, in order. Those that come
 // while a batch is on its way form the next, so a lone op waits for no timer
@@ -85,7 +82,7 @@ func (p pending) wait() (reader, error) {
 // add queues an op, and does not wait.
 func (l *lane) add(now time.Time, o routed) pending {
 	if l.down.Load() {
-		return pending{err: errDown}
+		return pending{err: store.ErrDown}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -101,9 +98,13 @@ func (l *lane) add(now time.Time, o routed) pending {
 	return pending{batch: l.next, index: len(l.next.ops) - 1}
 }
 
-// expire lets a batch's callers go on, whatever the client is doing.
+// expire lets a batch's callers go on, whatever the client is doing. The fault
+// may be our network's, so no lane makes them wait again until it has been probed.
 func (l *lane) expire(b *batch) {
 	err := fmt.Errorf("%w within %v", store.ErrUnanswered, l.store.options.Timeout)
+	for _, p := range l.store.link.Load().primaries {
+		p.lane.fail(err)
+	}
 	l.fail(err)
 	b.finish(nil, err)
 }
@@ -118,7 +119,7 @@ func (l *lane) fail(cause error) {
 	if b := l.next; b != nil {
 		l.next = nil
 		b.timer.Stop()
-		b.finish(nil, errDown)
+		b.finish(nil, store.ErrDown)
 	}
 }
 

@@ -1,6 +1,7 @@
 package valkey
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,18 +58,18 @@ func (k *link) lane(slot uint16) *lane {
 }
 
 func (k *link) healthy() bool {
-	return k.client != nil && !slices.ContainsFunc(k.primaries, func(p primary) bool { return p.lane.down.Load() })
+	return !slices.ContainsFunc(k.primaries, func(p primary) bool { return p.lane.down.Load() })
 }
 
-// check probes every primary. After a fault it first connects anew, which finds
-// a new primary whether a Sentinel, a Cluster or only DNS knows of it.
+// check probes every primary. If one fails it connects anew, which finds a new
+// primary whether a Sentinel, a Cluster or only DNS knows of it.
 func (s *Store) check(ctx context.Context) error {
 	old := s.link.Load()
-	c := old.client
-	if !old.healthy() {
+	c, fault := old.client, s.probeAll(ctx, old.primaries)
+	if c == nil || fault != nil {
 		var err error
 		if c, err = s.server.connect(old); err != nil {
-			return err
+			return cmp.Or(fault, err)
 		}
 	}
 	k, err := s.survey(ctx, c, old)
@@ -78,13 +79,20 @@ func (s *Store) check(ctx context.Context) error {
 	} else if err != nil { // the node that was asked may be the one at fault
 		k = &link{c, old.primaries, old.owners}
 	}
-	if s.link.Store(k); c != old.client {
+	if c != old.client {
+		s.link.Store(k)
 		s.work.Go(func() { s.listen(c) })
 		s.retire(old.client)
+	} else if s.link.Store(k); k.healthy() {
+		return nil
 	}
-	errs := make([]error, len(k.primaries))
+	return s.probeAll(ctx, k.primaries)
+}
+
+func (s *Store) probeAll(ctx context.Context, primaries []primary) error {
+	errs := make([]error, len(primaries))
 	var probes sync.WaitGroup
-	for i, p := range k.primaries {
+	for i, p := range primaries {
 		probes.Go(func() { errs[i] = s.probe(ctx, p) })
 	}
 	probes.Wait()
@@ -115,6 +123,8 @@ func (s *Store) survey(ctx context.Context, c client.Client, old *link) (*link, 
 		p := primary{id: id, addr: addr, lane: &lane{store: s}}
 		if i := slices.IndexFunc(old.primaries, func(p primary) bool { return p.id == id }); i >= 0 {
 			p.lane = old.primaries[i].lane
+		} else {
+			p.lane.down.Store(true) // until a probe has read its clock
 		}
 		k.primaries = append(k.primaries, p)
 		return len(k.primaries) - 1

@@ -100,7 +100,7 @@ func (s *Store) lost(cause error) {
 	}
 }
 
-// watch checks the server until ctx ends, and at once after the first fault.
+// watch checks the server until ctx ends, and at once after a fault.
 func (s *Store) watch(ctx context.Context, up bool) {
 	for tick := time.Tick(checkEvery); ; {
 		select {
@@ -108,11 +108,12 @@ func (s *Store) watch(ctx context.Context, up bool) {
 			return
 		case <-tick:
 		case cause := <-s.faults:
-			if !up || s.link.Load().healthy() {
+			if s.link.Load().healthy() {
 				continue
+			} else if up {
+				up = false
+				s.report(ctx, cause)
 			}
-			up = false
-			s.report(ctx, cause)
 		}
 		err := s.check(ctx)
 		if s.repay(); (err == nil) != up && ctx.Err() == nil {
@@ -139,7 +140,7 @@ func (s *Store) send(now time.Time, o op) pending {
 	slot := k.slot(o.keys[0])
 	l := k.lane(slot)
 	if m := s.moving.Load(); l == nil || m != nil && m.slot == slot && time.Now().Before(m.until) {
-		return pending{err: errDown}
+		return pending{err: store.ErrDown}
 	}
 	return l.add(now, routed{o, slot})
 }
@@ -182,7 +183,7 @@ func (s *Store) ticket(w writer, n uint64) writer {
 	return binary.LittleEndian.AppendUint64(append(w, s.replica...), n)
 }
 
-// Close implements store.Store. It leaves Standby open.
+// Close implements store.Store, and closes Standby too.
 func (s *Store) Close() error {
 	s.stop()
 	s.upkeep.Wait()
@@ -190,5 +191,5 @@ func (s *Store) Close() error {
 	close(s.closed)
 	s.retire(s.link.Load().client)
 	s.work.Wait()
-	return nil
+	return s.options.Standby.Close()
 }

@@ -19,7 +19,7 @@ local function decode_note(value)
 	if value then
 		n.holder, n.lease, n.guarded, n.unanswered, n.expiry, n.terms = unpack_from(NOTE, value)
 		if n.lease > 0 and n.lease <= now then -- its replica died
-			n.lease, n.unanswered = 0, 1
+			n.lease, n.unanswered, n.expiry = 0, 1, max(n.expiry, n.lease + KEEP_UNANSWERED)
 		end
 	end
 	return n
