@@ -43,11 +43,11 @@ lint: $(GOLANGCI) $(RUFF) $(CLIENTS) ## Run go vet, golangci-lint, ruff and biom
 unit: tools ## Run the tests that need no Envoy, with the race detector
 	go test -race $$(go list ./... | grep -v /e2e)
 
-e2e: tools ## Run the built binary, with the race detector, behind each Envoy version
-	for version in $(ENVOY_VERSIONS); do \
-		echo "Envoy $$version"; \
-		ENVOY="$(call envoy_dir,$$version)/envoy" go test -race -count=1 -parallel 6 -timeout 30m ./e2e $(ARGS) || exit 1; \
-	done
+e2e_with = ENVOY="$(call envoy_dir,$(1))/envoy" STORE=$(2) go test -race -count=1 -parallel 6 -timeout 30m ./e2e $(ARGS)
+
+e2e: tools ## Run the built binary, with the race detector, behind each Envoy version and on each store
+	$(call e2e_with,$(firstword $(ENVOY_VERSIONS)),embedded)
+	$(call e2e_with,$(lastword $(ENVOY_VERSIONS)),shared)
 
 bench: build $(ENVOY_DIR)/envoy ## Measure CPU per call, throughput, latency and memory (Linux)
 	go run ./e2e/bench -envoy $(ENVOY_DIR)/envoy -filter bin/mcplimit $(ARGS)

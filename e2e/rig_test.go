@@ -18,6 +18,7 @@ import (
 
 	"mcplimit/e2e/launch"
 	"mcplimit/envoy"
+	"mcplimit/policy/store/valkey/valkeytest"
 )
 
 // Set by TestMain.
@@ -60,6 +61,8 @@ type setup struct {
 	// upstream is the address of a server to use instead.
 	upstream string
 	flags    []string
+	// store is the URL of a shared store, or "embedded". By default it is the kind that $STORE names.
+	store string
 	// jwt makes Envoy verify tokens, with the keys at a URL if that is given.
 	jwt  bool
 	keys string
@@ -96,6 +99,9 @@ func startNow(t *testing.T, s setup) *rig {
 	if r.upstream == "" {
 		r.seen = newUpstream(t, s.server)
 		r.upstream = r.seen.addr
+	}
+	if r.store == "" && os.Getenv("STORE") == "shared" {
+		r.store = valkeytest.Start(t, valkeytest.Valkey).URL()
 	}
 	r.write("policy.yaml", s.policy)
 	r.write("jwks.json", keySet())
@@ -160,6 +166,9 @@ const quickExit = "GORACE=atexit_sleep_ms=0"
 func (r *rig) startFilter() {
 	r.Helper()
 	args := []string{"serve", "--policy", "policy.yaml", "--listen", "unix:" + r.socket(), "--admin", "127.0.0.1:0", "--drain", "1s"}
+	if strings.Contains(r.store, "://") { // with a time-out that a busy machine does not reach
+		args = append(args, "--store", r.store, "--store-timeout", patience.String(), "--drain-delay", "0s")
+	}
 	cmd := exec.Command(binary, append(args, r.flags...)...) //nolint:noctx // stopFilter ends it
 	cmd.Dir, cmd.Env = r.dir, append(os.Environ(), "XDG_STATE_HOME="+r.dir, quickExit)
 	var err error

@@ -26,13 +26,13 @@ import (
 )
 
 type serveCommand struct {
-	Policy     []string      `placeholder:"FILE_OR_DIR" help:"A policy file, or a directory of them. Repeatable. Reloaded on change and on SIGHUP."`
-	Listen     string        `default:"127.0.0.1:9002" help:"Where Envoy connects: HOST:PORT or unix:PATH."`
-	Admin      string        `default:"127.0.0.1:9003" help:"Where /metrics, /healthz and /readyz are served."`
-	CaptureDir string        `placeholder:"DIR" help:"Where captures go. Default: captures in the store's directory, or in the state directory."`
-	Drain      time.Duration `default:"10s" help:"How long running calls get to finish at shutdown."`
-	DrainDelay time.Duration `default:"0s" help:"How long new calls are still taken at shutdown, while the health checks already fail."`
-	LogLevel   slog.Level    `default:"info" help:"debug, info, warn or error. Refusals are logged at info."`
+	Policy     []string       `placeholder:"FILE_OR_DIR" help:"A policy file, or a directory of them. Repeatable. Reloaded on change and on SIGHUP."`
+	Listen     string         `default:"127.0.0.1:9002" help:"Where Envoy connects: HOST:PORT or unix:PATH."`
+	Admin      string         `default:"127.0.0.1:9003" help:"Where /metrics, /healthz and /readyz are served."`
+	CaptureDir string         `placeholder:"DIR" help:"Where captures go. Default: captures in the store's directory, or in the state directory."`
+	Drain      time.Duration  `default:"10s" help:"How long running calls get to finish at shutdown."`
+	DrainDelay *time.Duration `placeholder:"DURATION" help:"How long new calls are still taken at shutdown, while the health checks already fail. Default: 2s with a shared store, else none."`
+	LogLevel   slog.Level     `default:"info" help:"debug, info, warn or error. Refusals are logged at info."`
 
 	Store         string        `group:"Store" placeholder:"DIR_OR_URL" help:"Where counts and idempotency records are kept: a directory, \"memory\", or for several replicas a redis:// or rediss:// URL. Default: mcplimit in the user's state directory."`
 	StorePassword string        `group:"Store" help:"The password, if the URL has none. Prefer the variable, which other users cannot see."`
@@ -107,7 +107,7 @@ var looksLikeServer = regexp.MustCompile(`(?i)^((redis|valkey)s?:|[^/]*:\d+$)`)
 
 func (c *serveCommand) config() (service.Config, error) {
 	config := service.Config{
-		Policies: c.Policy, Listen: c.Listen, Admin: c.Admin, Watch: c.Watch.config(), Drain: c.Drain, DrainDelay: c.DrainDelay,
+		Policies: c.Policy, Listen: c.Listen, Admin: c.Admin, Watch: c.Watch.config(), Drain: c.Drain,
 		TLS:   service.TLS{Cert: c.TLSCert, Key: c.TLSKey, ClientCA: c.TLSClientCA},
 		Store: embedded.Options{Dir: cmp.Or(c.Store, stateDir()), MaxKeys: int(c.MaxKeys), MaxRecordBytes: int64(c.MaxRecords)},
 		Limits: exchange.Limits{
@@ -124,6 +124,7 @@ func (c *serveCommand) config() (service.Config, error) {
 			return config, fmt.Errorf("--store: %w", err)
 		}
 		config.Shared = service.Shared{Server: server, Timeout: c.StoreTimeout}
+		config.DrainDelay = 2 * time.Second // for Envoy, which checks every second, to turn to the other replicas
 		config.Store.Dir, files = "", cmp.Or(stateDir(), ".")
 	case c.StorePassword != "" || looksLikeServer.MatchString(c.Store):
 		// Each replica would make a directory of that name, and count alone.
@@ -132,6 +133,9 @@ func (c *serveCommand) config() (service.Config, error) {
 		config.Store.Dir, files = "", cmp.Or(stateDir(), ".")
 	case files == "":
 		return config, errors.New(`there is no home directory to keep counts in; give --store a directory, or "memory"`)
+	}
+	if c.DrainDelay != nil {
+		config.DrainDelay = *c.DrainDelay
 	}
 	config.CaptureDir = cmp.Or(c.CaptureDir, filepath.Join(files, "captures"))
 	return config, nil
