@@ -1,14 +1,13 @@
 package catalog
 
 import (
-	"encoding/json"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/tidwall/gjson"
 
+	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
 )
 
@@ -16,25 +15,12 @@ func path(text string) rawjson.Path { return strings.Split(text, ".") }
 
 func listed(t *testing.T, e Edits, member, schema string) string {
 	t.Helper()
-	out, err := Rewrite(`{"result":{"tools":[{"name":"a","`+member+`":`+schema+`}]}}`, Options{}, func(string) Edits { return e })
+	list := mcp.ParseReply(`{"result":{"tools":[{"name":"a","` + member + `":` + schema + `}]}}`)
+	out, err := Rewrite(&list, Options{}, func(string) Edits { return e })
 	if err != nil {
 		t.Fatal(err)
 	}
 	return gjson.Get(out, "result.tools.0."+member).Raw
-}
-
-func validates(t *testing.T, schema, instance string) bool {
-	t.Helper()
-	var s jsonschema.Schema
-	var value any // the validator takes only this
-	if json.Unmarshal([]byte(schema), &s) != nil || json.Unmarshal([]byte(instance), &value) != nil {
-		t.Fatalf("%s or %s is not JSON", schema, instance)
-	}
-	resolved, err := s.Resolve(nil)
-	if err != nil {
-		t.Fatalf("%s: %v", schema, err)
-	}
-	return resolved.Validate(value) == nil
 }
 
 const (
@@ -76,7 +62,7 @@ func TestSchemasWidenAsFarAsNeededAndNoFurther(t *testing.T) {
 	} {
 		schema := listed(t, c.edits, "outputSchema", c.schema)
 		for i, instance := range append(c.valid, c.forbid...) {
-			if want := i < len(c.valid); validates(t, schema, instance) != want {
+			if want := i < len(c.valid); admitted(t, schema, instance) != want {
 				t.Errorf("%s: valid is not %v for %s under %s", name, want, instance, schema)
 			}
 		}

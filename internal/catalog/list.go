@@ -4,11 +4,10 @@
 package catalog
 
 import (
+	"cmp"
 	"strconv"
 	"time"
 	"unicode/utf8"
-
-	"github.com/tidwall/gjson"
 
 	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
@@ -48,40 +47,57 @@ type Options struct {
 }
 
 // Rewrite edits a tools/list response. Whatever needs no edit keeps its bytes.
-// It fails if the message is not valid JSON.
-func Rewrite(message string, o Options, editsFor func(tool string) Edits) (string, error) {
-	if err := rawjson.Check(message, mcp.ReplyDepth); err != nil {
-		return "", err
+// It fails if the message is not valid JSON, or if clients could read other tools from it than we do.
+func Rewrite(m *mcp.Reply, o Options, editsFor func(tool string) Edits) (string, error) {
+	if err := cmp.Or(rawjson.Check(m.Raw, mcp.ReplyDepth), m.Ambiguous); err != nil || !m.Result.IsObject() {
+		return m.Raw, err
 	}
-	return rawjson.Rewrite(message, rawjson.Path{"result"}, func(raw gjson.Result) string {
-		result := rawjson.Open(raw.Raw)
-		tools, changed := o.rewriteTools(rawjson.Elements(result.Get("tools")), editsFor)
-		if changed {
-			result.Set("tools", rawjson.Array(tools))
-		}
+	list := m.Tools()
+	tools, changed, err := o.rewriteTools(list.Raw, editsFor)
+	if err != nil || !changed && !o.Private && o.TTL == 0 {
+		return m.Raw, err
+	}
+	result := rawjson.Path{"result"}
+	if !list.Opens('[') {
+		return rawjson.Rewrite(m.Raw, result, o.mark), nil
+	}
+	// The rest is edited around an empty list, so that the tools are not scanned again.
+	rest := rawjson.Rewrite(rawjson.Splice(m.Raw, rawjson.Edit{Old: list, New: "[]"}), result, o.mark)
+	if changed {
+		list.Raw = rawjson.Array(tools)
+	}
+	return rawjson.Splice(rest, rawjson.Edit{Old: rawjson.First(rest, result.Join("tools")), New: list.Raw}), nil
+}
+
+// mark says in a result how it may be cached.
+func (o *Options) mark(raw string) string {
+	return editObject(raw, func(result *rawjson.Object) {
 		if o.TTL > 0 {
 			result.Set("ttlMs", strconv.FormatInt(o.TTL.Milliseconds(), 10))
 		}
 		if o.Private || o.TTL > 0 {
 			result.Set("cacheScope", `"private"`)
-		} else if !changed {
-			return raw.Raw
 		}
-		return result.String()
-	}), nil
+	})
 }
 
-func (o *Options) rewriteTools(tools []string, editsFor func(string) Edits) (kept []string, changed bool) {
-	for _, raw := range tools {
-		name := rawjson.Member(gjson.Parse(raw), "name").Str
+func (o *Options) rewriteTools(list string, editsFor func(string) Edits) (kept []string, changed bool, _ error) {
+	s := rawjson.Scan(list)
+	for range s.Elements {
+		start, name := s.At(), ""
+		for range s.Pick("name") {
+			name = rawjson.Unquote(s.Skip().Raw)
+		}
+		raw, tool := s.Since(start).Raw, ""
 		if o.MaxName > 0 && utf8.RuneCountInString(name) > o.MaxName {
 			o.TooLong(name)
 		} else if edits := editsFor(name); !edits.Hidden {
-			tool := edits.apply(raw)
-			kept, changed = append(kept, tool), changed || tool != raw
+			tool = edits.apply(raw)
+			kept = append(kept, tool)
 		}
+		changed = changed || tool != raw
 	}
-	return kept, changed || len(kept) < len(tools)
+	return kept, changed, s.Err
 }
 
 func (e *Edits) apply(raw string) string {

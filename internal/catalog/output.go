@@ -4,15 +4,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
 )
 
 // outputSchema widens a schema just enough for what the policy may send.
 func (e *Edits) outputSchema(schema string) string {
-	properties := rawjson.Open(rawjson.Open(schema).Get("properties"))
+	var properties rawjson.Object
+	if len(e.Dropped)+len(e.Shortened) > 0 {
+		properties = rawjson.Open(rawjson.First(schema, rawjson.Path{"properties"}).Raw)
+	}
 	locate := func(path rawjson.Path) rawjson.Path {
 		if len(properties) == 1 && properties[0].Name == "result" {
 			return mcp.InWrapper(path)
@@ -115,9 +116,9 @@ func (e *Edits) allowRefusals(raw string) string {
 	}
 	for _, f := range rawjson.Open(repoint(raw)) {
 		if belongsToRoot(f.Name) {
-			root.Set(f.Name, f.Value)
+			root = append(root, f)
 		} else {
-			inner.Set(f.Name, f.Value)
+			inner = append(inner, f)
 		}
 	}
 	root.Set("anyOf", rawjson.Array(append([]string{inner.String()}, branches...)))
@@ -159,27 +160,34 @@ func repoint(raw string) string {
 	if !strings.Contains(raw, "$ref") {
 		return raw
 	}
-	if raw[0] == '[' {
-		return editList(raw, repoint)
-	}
-	return editObject(raw, func(schema *rawjson.Object) {
-		for i, f := range *schema {
-			switch f.Name {
-			case "const", "default", "enum", "examples": // data, not schemas
-			case "$ref":
-				ref := gjson.Parse(f.Value).Str
-				if steps := append(strings.Split(ref, "/"), ""); steps[0] == "#" && !belongsToRoot(steps[1]) {
-					(*schema)[i].Value = rawjson.Quote("#/anyOf/0" + ref[1:])
-				}
-			case "properties", "patternProperties", "dependentSchemas", "$defs", "definitions":
-				(*schema)[i].Value = editObject(f.Value, func(named *rawjson.Object) {
-					for j := range *named {
-						(*named)[j].Value = repoint((*named)[j].Value)
-					}
-				})
-			default:
-				(*schema)[i].Value = repoint(f.Value)
-			}
+	s := rawjson.Scan(raw)
+	return rawjson.Splice(raw, repointed(&s, nil)...)
+}
+
+// repointed passes a schema or a list of them, and appends the edits of its $refs.
+func repointed(s *rawjson.Scanner, edits []rawjson.Edit) []rawjson.Edit {
+	if s.Opens('[') {
+		for range s.Elements {
+			edits = repointed(s, edits)
 		}
-	})
+		return edits
+	}
+	for keyword := range s.Members {
+		switch keyword {
+		case "const", "default", "enum", "examples": // data, not schemas
+		case "$ref":
+			old := s.Skip()
+			ref := rawjson.Unquote(old.Raw)
+			if steps := append(strings.Split(ref, "/"), ""); steps[0] == "#" && !belongsToRoot(steps[1]) {
+				edits = append(edits, rawjson.Edit{Old: old, New: rawjson.Quote("#/anyOf/0" + ref[1:])})
+			}
+		case "properties", "patternProperties", "dependentSchemas", "$defs", "definitions":
+			for range s.Members {
+				edits = repointed(s, edits)
+			}
+		default:
+			edits = repointed(s, edits)
+		}
+	}
+	return edits
 }

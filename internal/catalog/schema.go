@@ -26,7 +26,7 @@ func editObject(raw string, change func(*rawjson.Object)) string {
 
 // editList replaces each element of an array by what change makes of it.
 func editList(raw string, change func(string) string) string {
-	return rawjson.Rewrite(raw, rawjson.Path{rawjson.Each}, func(v gjson.Result) string { return change(v.Raw) })
+	return rawjson.Rewrite(raw, rawjson.Path{rawjson.Each}, change)
 }
 
 // editMember replaces a member, if the object has it, by what change makes of it.
@@ -58,6 +58,9 @@ func (e *schemaEditor) edit(raw string, path rawjson.Path, via []string) string 
 	return editObject(raw, func(schema *rawjson.Object) {
 		for _, keyword := range []string{"allOf", "anyOf", "oneOf"} {
 			before := schema.Get(keyword)
+			if before == "" {
+				continue
+			}
 			after := editList(before, func(branch string) string { return e.edit(branch, path, via) })
 			if after == before {
 				continue
@@ -90,7 +93,7 @@ func (e *schemaEditor) step(schema *rawjson.Object, path rawjson.Path) {
 }
 
 func (e *schemaEditor) follow(schema *rawjson.Object, path rawjson.Path, via []string) {
-	ref := gjson.Parse(schema.Get("$ref")).Str
+	ref := rawjson.Unquote(schema.Get("$ref"))
 	if ref == "" || slices.Contains(via, ref) || e.followed >= maxReferences {
 		return
 	}
@@ -101,9 +104,13 @@ func (e *schemaEditor) follow(schema *rawjson.Object, path rawjson.Path, via []s
 		return
 	}
 	schema.Delete("$ref")
+	own := make(map[string]bool, len(*schema))
+	for _, f := range *schema {
+		own[f.Name] = true
+	}
 	for _, f := range rawjson.Open(edited) {
-		if schema.Get(f.Name) == "" && !belongsToRoot(f.Name) {
-			schema.Set(f.Name, f.Value)
+		if !own[f.Name] && !belongsToRoot(f.Name) {
+			*schema = append(*schema, f)
 		}
 	}
 }
@@ -133,7 +140,7 @@ func setProperty(schema *rawjson.Object, name, value string) {
 }
 
 func property(schema rawjson.Object, name string) string {
-	return rawjson.Open(schema.Get("properties")).Get(name)
+	return rawjson.Nearest(schema.Get("properties"), rawjson.Path{name}).Value().Raw
 }
 
 // nested returns the schema of an object that has one member at path.
@@ -147,6 +154,6 @@ func nested(path rawjson.Path, schema string) string {
 // requires reports whether an object schema requires a member, and returns the others that it does.
 func requires(schema rawjson.Object, name string) (required bool, others []string) {
 	all := rawjson.Elements(schema.Get("required"))
-	others = slices.DeleteFunc(all, func(raw string) bool { return gjson.Parse(raw).Str == name })
+	others = slices.DeleteFunc(all, func(raw string) bool { return rawjson.Unquote(raw) == name })
 	return len(others) < len(all), others
 }

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
 )
@@ -47,7 +45,7 @@ func (m *Method) Size(message string, at rawjson.Path) int {
 	if !m.PerCopy {
 		return len(message)
 	}
-	return mcp.Measure(message, at).Copy()
+	return mcp.ReadResult(message, at).Size().Copy()
 }
 
 // Exceeds reports whether the result is over limit.
@@ -76,17 +74,20 @@ type Outcome struct {
 // Fit brings the result at a path of message within limit. A result that
 // already is, and that continues no earlier fragment, is returned as it came.
 func (m *Method) Fit(message string, at rawjson.Path, limit int, cursor Cursor) Outcome {
-	if !cursor.Continues() && !m.Exceeds(message, at, limit) {
+	if !cursor.Continues() && len(message) <= limit {
 		return Outcome{Message: message}
 	}
-	f := fitter{Method: m, at: at, limit: limit, cursor: cursor}
-	if m.Flexible() {
-		f.result = mcp.OpenResult(message, at, m.Added...)
+	if !m.PerCopy && !m.Flexible() {
+		return Outcome{Verdict: TooLarge}
 	}
-	switch {
-	case f.result == nil && cursor.Continues():
+	f := fitter{Method: m, result: mcp.ReadResult(message, at), limit: limit, cursor: cursor}
+	if !cursor.Continues() && m.PerCopy && f.result.Within(limit) {
+		return Outcome{Message: message}
+	}
+	switch opened := m.Flexible() && f.result.Open(m.Added...); {
+	case !opened && cursor.Continues():
 		return Outcome{Verdict: ValueChanged}
-	case f.result == nil:
+	case !opened:
 		return Outcome{Verdict: TooLarge}
 	case f.result.Unify():
 		f.remark = "The text was replaced by the data's JSON to fit the size limit."
@@ -101,8 +102,8 @@ func (m *Method) Fit(message string, at rawjson.Path, limit int, cursor Cursor) 
 	}
 	switch {
 	case ok:
-		return Outcome{Message: f.render(d)}
-	case m.Page != nil && rawjson.Get(d.data, f.result.Locate(m.Page.Items)).IsArray():
+		return Outcome{Message: f.result.Render(f.annotate(d))}
+	case m.Page != nil && rawjson.First(d.data, f.result.Locate(m.Page.Items)).Opens('['):
 		// A shorter page may fit as it is, and then needs no room for a notice.
 		return Outcome{Verdict: PageTooLarge, Items: max(f.itemsThatFit(d), f.itemsThatFit(whole))}
 	}
@@ -112,11 +113,12 @@ func (m *Method) Fit(message string, at rawjson.Path, limit int, cursor Cursor) 
 type fitter struct {
 	*Method
 	result *mcp.Result
-	at     rawjson.Path
 	limit  int
 	cursor Cursor
 	remark string // says what was done to the text, if no step has anything to say
 	value  string // the inside of the whole string that fragments are cut from
+	// last is the latest answer of annotate: a draft is measured, and then often sent.
+	last struct{ from, notice, data, remark string }
 }
 
 // draft is the data as some steps left it, and what they have to say.
@@ -131,33 +133,36 @@ func (d draft) saying(notice string) draft {
 
 func (d draft) with(data string) draft { return draft{data, d.notices} }
 
-// render writes the notices into the data, after any that the server put
-// there. Where the data has no place for them they become a text block.
-func (f *fitter) render(d draft) string {
+// annotate writes the notices into the data, after any that the server put
+// there. Where the data has no place for them they become the remark.
+func (f *fitter) annotate(d draft) (data, remark string) {
 	notice := strings.Join(slices.Compact(slices.Clone(d.notices)), " ")
 	if notice == "" {
-		return f.result.Render(d.data, f.remark)
+		return d.data, f.remark
 	}
-	quoted := rawjson.Quote(notice)
-	old := rawjson.Get(d.data, f.Notice)
-	if old.Str != "" {
-		quoted = old.Raw[:len(old.Raw)-1] + " " + quoted[1:]
+	if last := &f.last; last.notice != notice || last.from != d.data {
+		last.from, last.notice = d.data, notice
+		last.data, last.remark = f.withNotice(d.data, notice)
 	}
-	if old.Type == gjson.Null || old.Type == gjson.String {
-		if data, ok := rawjson.Set(d.data, f.Notice, quoted); ok {
-			return f.result.Render(data, "")
-		}
-	}
-	return f.result.Render(d.data, notice)
+	return f.last.data, f.last.remark
 }
 
-func (f *fitter) size(d draft) mcp.Size {
-	message := f.render(d)
-	if !f.PerCopy {
-		return mcp.Size{Message: len(message)}
+func (f *fitter) withNotice(data, notice string) (_, remark string) {
+	slot, quoted := rawjson.Nearest(data, f.Notice), rawjson.Quote(notice)
+	switch old := slot.Value(); {
+	case old.Raw == "" || old.Raw == "null" || old.Raw == `""`:
+	case old.Opens('"'):
+		quoted = old.Raw[:len(old.Raw)-1] + " " + quoted[1:]
+	default:
+		return data, notice
 	}
-	return mcp.Measure(message, f.at)
+	if data, ok := slot.Set(quoted); ok {
+		return data, ""
+	}
+	return data, notice
 }
+
+func (f *fitter) size(d draft) mcp.Size { return f.result.SizeWith(f.annotate(d)) }
 
 // room returns the bytes left in the budget, which is negative when over it.
 func (f *fitter) room(s mcp.Size) int {
@@ -168,7 +173,16 @@ func (f *fitter) room(s mcp.Size) int {
 }
 
 func (f *fitter) fits(d draft) bool {
-	return f.room(f.result.Least(d.data)) >= 0 && !f.Exceeds(f.render(d), f.at, f.limit)
+	_, ok := f.measure(d)
+	return ok
+}
+
+// measure returns the size of a draft that fits.
+func (f *fitter) measure(d draft) (size mcp.Size, fits bool) {
+	if size = f.result.Least(d.data); f.room(size) >= 0 {
+		size = f.size(d)
+	}
+	return size, f.room(size) >= 0
 }
 
 // shrink applies steps to a draft that does not fit, until it does. If it never
@@ -195,8 +209,8 @@ func (f *fitter) shrink(d draft, steps []Step) (draft, bool) {
 
 // itemsThatFit returns how many of the page's first items the budget has room for.
 func (f *fitter) itemsThatFit(d draft) int {
-	items := rawjson.Get(d.data, f.result.Locate(f.Page.Items))
-	page := newCut(items.Raw)
+	items := rawjson.First(d.data, f.result.Locate(f.Page.Items))
+	page := &cut{raw: items.Raw}
 	f.fill(f.size(d.with(rawjson.Splice(d.data, rawjson.Edit{Old: items, New: "[]"}))), []*cut{page})
 	return page.taken
 }

@@ -112,28 +112,32 @@ func drawData(t *rapid.T) string {
 }
 
 func TestWhatIsSentIsValidWithinTheBudgetAndTrue(t *testing.T) {
-	all := []Step{drop("E.", "extra"), drop("S.", "hits.#.summary"), shorten("B.", "body"), shorten("H.", "hits"), shorten("T.", "hits.#.summary", "extra")}
 	fitted := 0
-	seeded.Check(t, func(t *rapid.T) {
-		m := method(rapid.Bool().Draw(t, "per copy"), rapid.Permutation(all).Draw(t, "steps")[:rapid.IntRange(1, len(all)).Draw(t, "how many")]...)
-		before := drawData(t)
-		in := drawMessage(t, before)
-		for tenths := 1; tenths <= 10; tenths++ {
-			limit := m.Size(in, at) * tenths / 10
-			outcome := m.Fit(in, at, limit, Cursor{})
-			if tenths == 10 && outcome.Message != in {
-				t.Fatal("a result within its budget was changed")
-			}
-			if outcome.Verdict == Fits && tenths < 10 {
-				fitted++
-				after, _ := open(t, m, outcome.Message, limit)
-				checkTrue(t, gjson.Parse(before), after)
-			}
-		}
-	})
+	seeded.Check(t, func(t *rapid.T) { fitted += checkShrinking(t) })
 	if fitted < 100 {
 		t.Errorf("only %d results were made to fit", fitted)
 	}
+}
+
+// checkShrinking tries a result under ten budgets, and counts those that it was made to fit.
+func checkShrinking(t *rapid.T) (fitted int) {
+	all := []Step{drop("E.", "extra"), drop("S.", "hits.#.summary"), shorten("B.", "body"), shorten("H.", "hits"), shorten("T.", "hits.#.summary", "extra")}
+	m := method(rapid.Bool().Draw(t, "per copy"), rapid.Permutation(all).Draw(t, "steps")[:rapid.IntRange(1, len(all)).Draw(t, "how many")]...)
+	before := drawData(t)
+	in := drawMessage(t, before)
+	for tenths := 1; tenths <= 10; tenths++ {
+		limit := m.Size(in, at) * tenths / 10
+		outcome := m.Fit(in, at, limit, Cursor{})
+		if tenths == 10 && outcome.Message != in {
+			t.Fatal("a result within its budget was changed")
+		}
+		if outcome.Verdict == Fits && tenths < 10 {
+			fitted++
+			after, _ := open(t, m, outcome.Message, limit)
+			checkTrue(t, gjson.Parse(before), after)
+		}
+	}
+	return fitted
 }
 
 // checkTrue wants only beginnings to be kept, and the notice to say what changed.

@@ -49,7 +49,7 @@ func ParseCursor(argument gjson.Result) (Cursor, error) {
 	parts := append(strings.SplitN(strings.Clone(rest[:min(len(rest), MaxCursor)]), ".", 3), "", "")
 	offset, err := strconv.ParseInt(parts[0], 16, 32)
 	c := Cursor{offset: int(offset), digest: parts[1], server: parts[2]}
-	if err != nil || offset <= 0 || c.server != "" && rawjson.Check(c.Server(), 0) != nil {
+	if err != nil || offset <= 0 || !c.carriesServers() {
 		return Cursor{}, errors.New("malformed cursor")
 	}
 	return c, nil
@@ -62,6 +62,9 @@ func (c Cursor) Server() string {
 	}
 	return strings.TrimPrefix(c.server, "n")
 }
+
+// carriesServers reports whether the server's cursor, if any, is one that ours can hold: no object or array.
+func (c Cursor) carriesServers() bool { return c.server == "" || rawjson.Check(c.Server(), 0) == nil }
 
 // Continues reports whether the cursor is one of ours.
 func (c Cursor) Continues() bool { return c.offset > 0 }
@@ -79,8 +82,8 @@ func digest(value string) string {
 // resume removes from the field what earlier fragments carried. It reports
 // whether the value is still the one that they came from.
 func (f *fitter) resume(d *draft) bool {
-	field := rawjson.Get(d.data, f.result.Locate(f.Fragments.Field))
-	if field.Type != gjson.String {
+	field := rawjson.First(d.data, f.result.Locate(f.Fragments.Field))
+	if !field.Opens('"') {
 		return !f.cursor.Continues()
 	}
 	f.value = rawjson.Plain(rawjson.Inside(field.Raw))
@@ -95,18 +98,18 @@ func (f *fitter) resume(d *draft) bool {
 
 // fragment keeps as much of the field as fits beside a cursor for the rest.
 func (f *fitter) fragment(d draft) (draft, bool) {
-	if f.value == "" || len(f.cursor.String()) > MaxCursor {
+	if f.value == "" || len(f.cursor.String()) > MaxCursor || !f.cursor.carriesServers() {
 		return d, false
 	}
-	field := rawjson.Get(d.data, f.result.Locate(f.Fragments.Field))
-	if field.Type != gjson.String {
+	field := rawjson.First(d.data, f.result.Locate(f.Fragments.Field))
+	if !field.Opens('"') {
 		return d, false
 	}
-	part := newCut(field.Raw)
+	part := &cut{raw: field.Raw}
 	withPart := func() draft {
 		next := f.cursor
 		next.offset += part.kept
-		data := rawjson.Splice(d.data, rawjson.Edit{Old: field, New: part.String()})
+		data := rawjson.Splice(d.data, rawjson.Edit{Old: field.Inside(), New: part.inside()})
 		if data, ok := rawjson.Set(data, f.Fragments.Next, rawjson.Quote(next.String())); ok {
 			return d.with(data)
 		}

@@ -1,6 +1,8 @@
 package mcp
 
 import (
+	"cmp"
+	"errors"
 	"strconv"
 	"strings"
 
@@ -18,62 +20,89 @@ type Reply struct {
 	ID                    ID
 	Method                string
 	Params, Result, Error gjson.Result
+	// Ambiguous says why clients could read the message differently, if it has a
+	// key that we go by twice or in another letter case.
+	Ambiguous error
 
-	opened rawjson.Object
+	fields
 }
 
-// ParseReply reads the top level of any text, without validating it.
+// fields are the members of a result, or of a task's state, that say what it is.
+type fields struct {
+	isError, resultType, inputRequests, requestState   rawjson.Span
+	task, taskID, result                               rawjson.Span
+	content, structuredContent, resourceContent, tools rawjson.Span
+}
+
+func (f *fields) read(s *rawjson.Scanner) gjson.Result {
+	start := s.At()
+	into := [...]*rawjson.Span{
+		&f.content, &f.structuredContent, &f.isError, &f.resultType, &f.inputRequests, &f.requestState,
+		&f.task, &f.taskID, &f.result, &f.resourceContent, &f.tools,
+	}
+	for i := range s.Pick("content", "structuredContent", "isError", "resultType", "inputRequests", "requestState", "task", "taskId", "result", "contents", "tools") {
+		*into[i] = s.Skip()
+	}
+	return s.Since(start).Value()
+}
+
+// ParseReply reads the top of any text in one pass, without validating it. Of a
+// message that has only begun, sizes are at most PartialSlack above the whole's.
 func ParseReply(message string) Reply {
-	r := Reply{Raw: message}
-	if parsed := gjson.Parse(message); parsed.IsObject() {
-		parsed.ForEach(func(key, value gjson.Result) bool {
-			switch key.Str {
-			case "id":
-				r.ID = idOf(value)
-			case "method":
-				r.Method = value.Str
-			case "params":
-				r.Params = value
-			case "result":
-				r.Result = value
-			case "error":
-				r.Error = value
-			}
-			return true
-		})
+	r, s := Reply{Raw: message}, rawjson.Scan(message)
+	keys := []string{"id", "method", "params", "result", "error"}
+	for i := range s.Pick(keys...) {
+		switch keys[i] {
+		case "id":
+			r.ID = idOf(s.Skip().Value())
+		case "method":
+			r.Method = rawjson.Unquote(s.Skip().Raw)
+		case "params":
+			r.Params = s.Skip().Value()
+		case "result":
+			r.Result = r.read(&s)
+		case "error":
+			r.Error = s.Skip().Value()
+		}
+	}
+	if r.Ambiguous = s.Err; r.isTaskNews() && r.Result.Type != gjson.Null {
+		r.Ambiguous = errors.New("it is both a response and a task's notification")
+	} else if r.isTaskNews() {
+		s = rawjson.Scan(r.Params.Raw)
+		r.read(&s)
+		r.Ambiguous = cmp.Or(r.Ambiguous, s.Err)
 	}
 	return r
 }
 
-// ParsePartial reads a message of which only the beginning has arrived. Its
-// sizes are at most PartialSlack above those of the whole message.
-func ParsePartial(beginning string) Reply {
-	return ParseReply(beginning + ` "`) // closes a string that is still open
-}
+// ParsePartial reads a message of which only the beginning has arrived.
+func ParsePartial(beginning string) Reply { return ParseReply(beginning) }
 
-// PartialSlack is the most that ParsePartial adds to a size.
-const PartialSlack = 8
+// PartialSlack is the most that a beginning can measure above the whole.
+const PartialSlack = len("nul")
+
+func (r *Reply) isTaskNews() bool { return strings.HasPrefix(r.Method, "notifications/tasks") }
 
 // IsResponse reports whether the message answers a request of the client's.
 func (r *Reply) IsResponse() bool { return r.Result.Exists() || r.Error.Exists() }
 
 // Failed reports whether the server says that the call failed.
-func (r *Reply) Failed() bool {
-	return r.Error.Type != gjson.Null || r.flag("isError").Type == gjson.True
-}
+func (r *Reply) Failed() bool { return r.Error.Type != gjson.Null || r.isError.Raw == "true" }
 
 // NeedsInput reports whether the result asks the client to call again with more.
 func (r *Reply) NeedsInput() bool {
-	return r.flag("resultType").Str == "input_required" || r.flag("inputRequests").IsObject() || r.flag("requestState").Str != ""
+	return r.hasType("input_required") || r.inputRequests.Opens('{') || r.requestState.Opens('"') && r.requestState.Raw != `""`
 }
+
+func (r *Reply) hasType(name string) bool { return rawjson.Unquote(r.resultType.Raw) == name }
 
 // Task returns the id of the task that the result is a handle for, or "".
 func (r *Reply) Task() string {
-	if task := r.flag("task"); task.IsObject() {
-		return rawjson.Member(task, "taskId").Str
-	}
-	if id := r.flag("taskId").Str; id != "" && r.flag("resultType").Str == "task" {
-		return id
+	switch {
+	case r.task.Opens('{'):
+		return rawjson.Member(r.task.Value(), "taskId").Str
+	case r.hasType("task"):
+		return rawjson.Unquote(r.taskID.Raw)
 	}
 	return ""
 }
@@ -82,40 +111,42 @@ func (r *Reply) Task() string {
 // send it, holds the finished call's result, and the task's id. The path is nil
 // for any other message.
 func (r *Reply) TaskResult() (rawjson.Path, string) {
-	holder, id := "result", r.flag("taskId")
-	state := r.Result
-	if strings.HasPrefix(r.Method, "notifications/tasks") {
-		holder, id, state = "params", rawjson.Member(r.Params, "taskId"), r.Params
+	switch id := rawjson.Unquote(r.taskID.Raw); {
+	case r.taskID.Raw == "" || !r.result.Opens('{'):
+	case r.isTaskNews():
+		return rawjson.Path{"params", "result"}, id
+	default:
+		return rawjson.Path{"result", "result"}, id
 	}
-	if !id.Exists() || r.IsToolResult() || !rawjson.Member(state, "result").IsObject() {
-		return nil, ""
-	}
-	return rawjson.Path{holder, "result"}, id.Str
+	return nil, ""
+}
+
+// Finished returns the result that TaskResult leads to, as a reply of its own.
+func (r *Reply) Finished() (inner Reply) {
+	s := rawjson.Scan(r.result.Raw)
+	inner.Result = inner.read(&s)
+	return inner
 }
 
 // IsToolResult reports whether the result has the form of a tool's.
-func (r *Reply) IsToolResult() bool {
-	return r.flag("content").IsArray() || r.flag("structuredContent").Exists()
-}
+func (r *Reply) IsToolResult() bool { return r.content.Opens('[') || r.structuredContent.Raw != "" }
 
 // IsToolList reports whether the result has the form of a tools/list page.
-func (r *Reply) IsToolList() bool { return r.flag("tools").IsArray() && !r.IsToolResult() }
+func (r *Reply) IsToolList() bool { return r.tools.Opens('[') && !r.IsToolResult() }
 
-// members opens the result, the first time that anything is asked about it.
-func (r *Reply) members() rawjson.Object {
-	if r.opened == nil {
-		r.opened = rawjson.Open(r.Result.Raw)
-	}
-	return r.opened
+// Tools returns the list in a tools/list page.
+func (r *Reply) Tools() rawjson.Span { return r.tools }
+
+// Carried returns the bytes of the members that hold a finished call's data.
+func (r *Reply) Carried() int {
+	return len(r.content.Raw) + len(r.structuredContent.Raw) + len(r.resourceContent.Raw)
 }
-
-func (r *Reply) flag(name string) gjson.Result { return gjson.Parse(r.members().Get(name)) }
 
 // Substance returns the parts of a response that make it the same answer as
 // another: all but its id and metadata.
 func (r *Reply) Substance() []string {
 	parts := []string{r.Error.Raw}
-	for _, f := range r.members() {
+	for _, f := range rawjson.Open(r.Result.Raw) {
 		if f.Name != "_meta" {
 			parts = append(parts, f.Name, f.Value)
 		}

@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -143,7 +142,10 @@ func (r *Request) CancelledID() ID {
 
 // Version returns the protocol revision of a request, or "" if it names none.
 func (r *Request) Version(h Headers) string {
-	return cmp.Or(h.Version(), rawjson.Get(r.Params.Raw, rawjson.Path{"_meta", "io.modelcontextprotocol/protocolVersion"}).Str)
+	if version := h.Version(); version != "" {
+		return version
+	}
+	return rawjson.Get(r.Params.Raw, rawjson.Path{"_meta", "io.modelcontextprotocol/protocolVersion"}).Str
 }
 
 // Modern reports whether results for this request need a resultType.

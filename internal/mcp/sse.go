@@ -8,6 +8,25 @@ type Splitter struct {
 	inLine  bool // the current line has bytes
 	inEvent bool // the current event has a line that is no comment
 	afterCR bool // an LF now would only finish a CRLF
+	loneCR  bool // the last line ended in one
+	last    byte // of the lines so far, that is no white space
+
+	// Ambiguous is set once JSON could go on after a lone CR. Some clients take
+	// that for white space, and so read a longer message than we do.
+	Ambiguous bool
+}
+
+// note takes a part of a line that is not empty.
+func (s *Splitter) note(part string) {
+	const fieldInitials = "deir" // data, event, id and retry; no JSON token begins so
+	if s.loneCR && !strings.Contains(fieldInitials, part[:1]) && (part[0] != ':' || s.last == '"') {
+		s.Ambiguous = true
+	}
+	if text := strings.TrimRight(part, " \t"); text != "" {
+		s.last = text[len(text)-1]
+	}
+	s.inEvent = s.inEvent || !s.inLine && part[0] != ':'
+	s.inLine, s.loneCR = true, false
 }
 
 // Cut returns how many bytes of chunk belong to the current event, and whether
@@ -16,19 +35,20 @@ type Splitter struct {
 func (s *Splitter) Cut(chunk string) (n int, complete bool) {
 	if s.afterCR && chunk != "" {
 		if s.afterCR = false; chunk[0] == '\n' {
+			s.loneCR = false
 			return 1, !s.inEvent
 		}
 	}
 	for n < len(chunk) {
 		length, ending := lineAt(chunk[n:])
 		if length > 0 {
-			s.inEvent = s.inEvent || !s.inLine && chunk[n] != ':'
-			s.inLine = true
+			s.note(chunk[n : n+length])
 		}
 		if n += length + ending; ending == 0 {
 			break
 		}
-		s.afterCR = n == len(chunk) && chunk[n-1] == '\r'
+		s.loneCR = chunk[n-1] == '\r'
+		s.afterCR = s.loneCR && n == len(chunk)
 		blank := !s.inLine
 		if s.inLine = false; blank || !s.inEvent {
 			s.inEvent = false
@@ -42,8 +62,7 @@ func (s *Splitter) Cut(chunk string) (n int, complete bool) {
 // 0 if the line goes on.
 func lineAt(s string) (length, ending int) {
 	// Searching window by window keeps a stream that lacks one of the two bytes linear.
-	const window = 4096
-	for ; length < len(s); length += window {
+	for window := 256; length < len(s); length, window = length+window, min(2*window, 16<<10) {
 		part := s[length:min(length+window, len(s))]
 		lf := strings.IndexByte(part, '\n')
 		if lf >= 0 {

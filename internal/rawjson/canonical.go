@@ -2,15 +2,11 @@ package rawjson
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
 )
-
-// Equal reports whether two documents are the same JSON value.
-func Equal(a, b string) bool {
-	return a == b || Canonical(a) == Canonical(b)
-}
 
 // Canonical returns a spelling of doc that every equal JSON value shares,
 // whatever its key order, spacing, escapes and way of writing numbers. Numbers
@@ -20,15 +16,29 @@ func Canonical(doc string) string {
 		return ""
 	}
 	c := canonicalizer{doc: doc, out: make([]byte, 0, len(doc))}
-	c.value()
-	return String(c.out)
+	if c.value(); len(c.unsorted) == 0 {
+		return String(c.out)
+	}
+	slices.SortFunc(c.unsorted, func(a, b unsorted) int { return a.start - b.start })
+	return String(c.appendSorted(make([]byte, 0, len(c.out)), 0, len(c.out)))
 }
 
+// canonicalizer respells a document, and then puts its members in order. Sorting
+// each object in its place would move a value once for every level above it.
 type canonicalizer struct {
-	doc string // compact
-	at  int
-	out []byte
+	doc      string // compact
+	at       int
+	out      []byte
+	unsorted []unsorted
 }
+
+// unsorted is an object in out, from its brace to its last value, and its members in the order that is due.
+type unsorted struct {
+	start, end int
+	members    []member
+}
+
+type member struct{ start, keyEnd, end int }
 
 func (c *canonicalizer) value() {
 	switch start := c.at; c.doc[start] {
@@ -45,9 +55,7 @@ func (c *canonicalizer) value() {
 		c.at = stringEnd(c.doc, start)
 		c.out = append(c.out, Plain(c.doc[start:c.at])...)
 	default:
-		if c.at = len(c.doc); start > 0 {
-			c.at = start + strings.IndexAny(c.doc[start:], ",]}")
-		}
+		c.at = valueEnd(c.doc, start)
 		c.out = appendLiteral(c.out, c.doc[start:c.at])
 	}
 }
@@ -58,8 +66,7 @@ func (c *canonicalizer) copyByte() {
 }
 
 func (c *canonicalizer) object() {
-	type member struct{ start, keyEnd, end int }
-	members := make([]member, 0, 8)
+	start, members := len(c.out), make([]member, 0, 8)
 	for c.copyByte(); c.doc[c.at] != '}'; {
 		m := member{start: len(c.out)}
 		c.value()
@@ -74,15 +81,26 @@ func (c *canonicalizer) object() {
 	}
 	byKey := func(a, b member) int { return bytes.Compare(c.out[a.start:a.keyEnd], c.out[b.start:b.keyEnd]) }
 	if !slices.IsSortedFunc(members, byKey) {
-		start := members[0].start
-		slices.SortStableFunc(members, byKey)
-		sorted := make([]byte, 0, len(c.out)-start+1)
-		for _, m := range members {
-			sorted = append(append(sorted, c.out[m.start:m.end]...), ',')
-		}
-		copy(c.out[start:], sorted)
+		slices.SortFunc(members, func(a, b member) int { return cmp.Or(byKey(a, b), a.start-b.start) })
+		c.unsorted = append(c.unsorted, unsorted{start, len(c.out), slices.Clone(members)})
 	}
 	c.copyByte()
+}
+
+// appendSorted appends a part of c.out, with the members of its objects in order.
+func (c *canonicalizer) appendSorted(to []byte, from, end int) []byte {
+	for {
+		i, _ := slices.BinarySearchFunc(c.unsorted, from, func(o unsorted, at int) int { return o.start - at })
+		if i == len(c.unsorted) || c.unsorted[i].start >= end {
+			return append(to, c.out[from:end]...)
+		}
+		o := c.unsorted[i]
+		to, from = append(to, c.out[from:o.start+1]...), o.end
+		for _, m := range o.members {
+			to = append(c.appendSorted(to, m.start, m.end), ',')
+		}
+		to = to[:len(to)-1]
+	}
 }
 
 // appendLiteral writes a number as significant digits and an exponent.
@@ -111,3 +129,6 @@ func appendLiteral(out []byte, literal string) []byte {
 	exponent += int64(len(digits) - len(significant) - len(fraction))
 	return strconv.AppendInt(append(append(out, significant...), 'e'), exponent, 10)
 }
+
+// Equal reports whether two documents are the same JSON value.
+func Equal(a, b string) bool { return Canonical(a) == Canonical(b) }

@@ -8,9 +8,30 @@ import (
 	"github.com/tidwall/sjson"
 )
 
-// Edit replaces one value, found in a document, by other JSON.
+// patch copies a document from left to right, with parts replaced.
+type patch struct {
+	doc  string
+	out  []byte // nil until something is replaced
+	from int    // how much of doc is dealt with
+}
+
+func (p *patch) replace(start, end int, with string) {
+	if p.out == nil {
+		p.out = make([]byte, 0, len(p.doc)+max(len(with)-(end-start), 0))
+	}
+	p.out, p.from = append(append(p.out, p.doc[p.from:start]...), with...), end
+}
+
+func (p *patch) String() string {
+	if p.out == nil {
+		return p.doc
+	}
+	return String(append(p.out, p.doc[p.from:]...))
+}
+
+// Edit replaces a part of a document. An empty part is a place to insert at.
 type Edit struct {
-	Old gjson.Result
+	Old Span
 	New string
 }
 
@@ -19,52 +40,97 @@ func Splice(doc string, edits ...Edit) string {
 	if len(edits) == 0 {
 		return doc
 	}
-	slices.SortFunc(edits, func(a, b Edit) int { return a.Old.Index - b.Old.Index })
+	slices.SortStableFunc(edits, func(a, b Edit) int { return a.Old.Index - b.Old.Index })
 	size := len(doc)
 	for _, e := range edits {
 		size += len(e.New) - len(e.Old.Raw)
 	}
-	out, from := make([]byte, 0, size), 0
+	p := patch{doc: doc, out: make([]byte, 0, size)}
 	for _, e := range edits {
-		out = append(append(out, doc[from:e.Old.Index]...), e.New...)
-		from = e.Old.Index + len(e.Old.Raw)
+		p.replace(e.Old.Index, e.Old.End(), e.New)
 	}
-	return String(append(out, doc[from:]...))
+	return p.String()
+}
+
+// Append returns the edit that adds an element to an array, or a key with its value to an object.
+func Append(container Span, item string) Edit {
+	inside := strings.TrimRight(Inside(container.Raw), Space)
+	if inside != "" {
+		item = "," + item
+	}
+	return Edit{Span{Index: container.Index + 1 + len(inside)}, item}
 }
 
 // Rewrite replaces each value at path by what change makes of it.
-func Rewrite(doc string, path Path, change func(gjson.Result) string) string {
-	var edits []Edit
-	for _, at := range Find(doc, path) {
-		if changed := change(at.Value); changed != at.Value.Raw {
-			edits = append(edits, Edit{at.Value, changed})
+func Rewrite(doc string, path Path, change func(raw string) string) string {
+	p := patch{doc: doc}
+	Walk(doc, path, func(value Span, _ []int) {
+		if changed := change(value.Raw); changed != value.Raw {
+			p.replace(value.Index, value.End(), changed)
 		}
-	}
-	return Splice(doc, edits...)
+	})
+	return p.String()
 }
 
 // Set writes value at a path of keys, making the objects on the way. Where
 // something other than an object or null is in the way, it changes nothing.
 func Set(doc string, path Path, value string) (_ string, ok bool) {
-	var escaped strings.Builder
-	at := Parse(doc)
-	for i, key := range path {
-		if at.Type != gjson.Null && !at.IsObject() {
-			return doc, false
-		}
-		if i > 0 {
-			escaped.WriteByte('.')
-		}
-		escaped.WriteString(":" + gjson.Escape(key)) // the colon keeps a number a key
-		if i < len(path)-1 {
-			at = Member(at, key)
+	return Nearest(doc, path).Set(value)
+}
+
+// Slot is the place that a path of keys leads to, whether or not a value is there.
+type Slot struct {
+	doc     string
+	reached Span // the last value on the path that exists
+	rest    Path // the steps from there
+}
+
+// Nearest follows a path of keys as far as it leads.
+func Nearest(doc string, path Path) Slot {
+	s := Scan(doc)
+	reached, rest := s.nearest(path)
+	return Slot{doc, reached, rest}
+}
+
+func (s *Scanner) nearest(path Path) (Span, Path) {
+	if len(path) == 0 {
+		return s.Skip(), nil
+	}
+	start := s.at
+	for name := range s.Members {
+		if name == path[0] {
+			return s.nearest(path[1:])
 		}
 	}
-	out, err := sjson.SetRaw(doc, escaped.String(), value)
-	if err != nil {
-		return doc, false
+	return s.Since(start), path
+}
+
+// Value returns what is in the slot, if anything.
+func (at Slot) Value() Span {
+	if len(at.rest) > 0 {
+		return Span{}
 	}
-	return out, true
+	return at.reached
+}
+
+// Set returns the document with value in the slot, as the function Set does.
+func (at Slot) Set(value string) (_ string, ok bool) {
+	if len(at.rest) == 0 {
+		return Splice(at.doc, Edit{at.reached, value}), true
+	}
+	steps := make([]string, len(at.rest))
+	for i, key := range at.rest {
+		steps[i] = ":" + gjson.Escape(key) // the colon keeps a number a key
+	}
+	object, err := sjson.SetRaw("{}", strings.Join(steps, "."), value)
+	switch raw := at.reached.Raw; {
+	case err != nil:
+	case raw == "" || raw == "null":
+		return Splice(at.doc, Edit{at.reached, object}), true
+	case raw[0] == '{' && raw[len(raw)-1] == '}':
+		return Splice(at.doc, Append(at.reached, Inside(object))), true
+	}
+	return at.doc, false
 }
 
 // SetMissing writes value wherever path leads to nothing or to null.
@@ -73,30 +139,37 @@ func SetMissing(doc string, path Path, value string) string {
 	for keys > 0 && path[keys-1] != Each {
 		keys--
 	}
-	return Rewrite(doc, path[:keys], func(parent gjson.Result) string {
-		if Get(parent.Raw, path[keys:]).Type != gjson.Null {
-			return parent.Raw
+	return Rewrite(doc, path[:keys], func(parent string) string {
+		if at := Nearest(parent, path[keys:]); at.Value().Raw == "" || at.Value().Raw == "null" {
+			parent, _ = at.Set(value)
 		}
-		if keys == len(path) {
-			return value
-		}
-		out, _ := Set(parent.Raw, path[keys:], value)
-		return out
+		return parent
 	})
 }
 
 // Drop removes the values at a path that is not empty.
 func Drop(doc string, path Path) string {
-	last := path[len(path)-1]
-	return Rewrite(doc, path[:len(path)-1], func(parent gjson.Result) string {
-		if last == Each && parent.IsArray() {
-			return "[]"
+	s, p, last := Scan(doc), patch{doc: doc}, path[len(path)-1]
+	s.walk(path[:len(path)-1], make([]int, 0, len(path)), func([]int) {
+		if last == Each && s.Opens('[') {
+			list := s.Skip()
+			p.replace(list.Index, list.End(), "[]")
+			return
 		}
-		if object := Open(parent.Raw); object.Delete(last) {
-			return object.String()
+		// A member goes with the comma before it or, until one has been kept, the comma after it.
+		end, kept := s.at+1, false
+		for name, key := range s.Members {
+			if !kept && end == p.from {
+				p.replace(end, key.Index, "")
+				end = key.Index
+			}
+			if s.Skip(); name == last {
+				p.replace(end, s.at, "")
+			}
+			end, kept = s.at, kept || name != last
 		}
-		return parent.Raw
 	})
+	return p.String()
 }
 
 // Object is a JSON object opened one level deep, for several edits at once.
@@ -109,17 +182,13 @@ type Field struct {
 	key   string // Name as it was written
 }
 
-// opens tells a value's type without the unescaping that parsing a string costs.
-func opens(doc, bracket string) bool { return strings.HasPrefix(strings.TrimLeft(doc, Space), bracket) }
-
 // Open splits an object into its members. Anything else has none.
 func Open(doc string) (o Object) {
-	if opens(doc, "{") {
+	if s := Scan(doc); s.Opens('{') {
 		o = make(Object, 0, 6)
-		gjson.Parse(doc).ForEach(func(key, value gjson.Result) bool {
-			o = append(o, Field{Name: key.Str, Value: value.Raw, key: key.Raw})
-			return true
-		})
+		for name, key := range s.Members {
+			o = append(o, Field{Name: name, Value: s.Skip().Raw, key: key.Raw})
+		}
 	}
 	return o
 }
@@ -134,15 +203,17 @@ func (o Object) Get(name string) string {
 	return ""
 }
 
-// Set replaces a member in its place, or adds it at the end.
+// Set replaces a member in its place, each time that it appears, or adds it at the end.
 func (o *Object) Set(name, value string) {
+	found := false
 	for i, f := range *o {
 		if f.Name == name {
-			(*o)[i].Value = value
-			return
+			(*o)[i].Value, found = value, true
 		}
 	}
-	*o = append(*o, Field{Name: name, Value: value})
+	if !found {
+		*o = append(*o, Field{Name: name, Value: value})
+	}
 }
 
 // Delete removes the named members and reports whether there were any.
@@ -172,13 +243,26 @@ func (o Object) String() string {
 
 // Elements splits an array into the JSON of its elements. Anything else has none.
 func Elements(doc string) (elements []string) {
-	if opens(doc, "[") {
-		for element := range gjson.Parse(doc).Values() {
-			elements = append(elements, element.Raw)
+	if s := Scan(doc); s.Opens('[') {
+		for range s.Elements {
+			elements = append(elements, s.Skip().Raw)
 		}
 	}
 	return elements
 }
 
 // Array joins elements into an array.
-func Array(elements []string) string { return "[" + strings.Join(elements, ",") + "]" }
+func Array(elements []string) string {
+	size := 2 + len(elements)
+	for _, element := range elements {
+		size += len(element)
+	}
+	out := append(make([]byte, 0, size), '[')
+	for i, element := range elements {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = append(out, element...)
+	}
+	return String(append(out, ']'))
+}

@@ -2,7 +2,6 @@ package rawjson
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -66,65 +65,92 @@ func (p Path) Name(at Place) string {
 	return steps.String()
 }
 
-// Find returns the values at path, in the order of the document.
-func Find(doc string, path Path) []Place {
-	var found []Place
-	w := walker{member: lenientMember, visit: func(at Place) {
-		if at.Value.Exists() {
-			found = append(found, at)
+// Walk visits the values at path, in the order of the document and in one pass.
+// indexes holds the element that each # stood for, until visit returns.
+func Walk(doc string, path Path, visit func(value Span, indexes []int)) {
+	s := Scan(doc)
+	s.walk(path, make([]int, 0, len(path)), func(indexes []int) {
+		if value := s.Skip(); value.Raw != "" {
+			visit(value, indexes)
 		}
-	}}
-	_ = w.walk(Place{Value: Parse(doc)}, path) // only strict walks fail
+	})
+}
+
+// walk calls visit with the scanner at each value at path.
+func (s *Scanner) walk(path Path, indexes []int, visit func(indexes []int)) {
+	switch {
+	case len(path) == 0:
+		visit(indexes)
+	case path[0] == Each:
+		for i := range s.Elements {
+			s.walk(path[1:], append(indexes, i), visit)
+		}
+	default:
+		for name := range s.Members {
+			if name == path[0] {
+				s.walk(path[1:], indexes, visit)
+			}
+		}
+	}
+}
+
+// Find returns the values at path, in the order of the document.
+func Find(doc string, path Path) (found []Place) {
+	Walk(doc, path, func(value Span, indexes []int) { found = append(found, Place{value.Value(), slices.Clone(indexes)}) })
 	return found
 }
 
-// Get returns the first value at path.
-func Get(doc string, path Path) gjson.Result {
-	if found := Find(doc, path); len(found) > 0 {
-		return found[0].Value
-	}
-	return gjson.Result{}
+// First returns the first value at path, unparsed.
+func First(doc string, path Path) (first Span) {
+	Walk(doc, path, func(value Span, _ []int) {
+		if first.Raw == "" {
+			first = value
+		}
+	})
+	return first
 }
+
+// Get returns the first value at path.
+func Get(doc string, path Path) gjson.Result { return First(doc, path).Value() }
 
 // Read visits each place at path in what a caller sent, missing values
 // included. It fails where a server could read another value than we do. Like
 // some servers, it looks into JSON that was sent as a string, and takes a lone
 // value for a list of one.
 func Read(root gjson.Result, path Path, visit func(Place)) error {
-	w := walker{member: strictMember, unwrap: true, visit: visit}
-	return w.walk(Place{Value: root}, path)
+	return read(Place{Value: root}, path, visit)
 }
 
-type walker struct {
-	member func(object gjson.Result, name string) (gjson.Result, error)
-	unwrap bool
-	visit  func(Place)
-}
-
-func (w *walker) walk(at Place, path Path) (err error) {
+func read(at Place, path Path, visit func(Place)) error {
 	if len(path) == 0 {
-		w.visit(at)
+		visit(at)
 		return nil
 	}
-	if w.unwrap {
-		at.Value = Unwrap(at.Value)
-	}
-	if path[0] != Each {
-		if at.Value, err = w.member(at.Value, path[0]); err != nil {
+	switch value := Unwrap(at.Value); {
+	case path[0] != Each:
+		var member [1]gjson.Result
+		if err := Members(value, path[:1], member[:]); err != nil {
 			return err
 		}
-		return w.walk(at, path[1:])
+		return read(Place{member[0], at.Indexes}, path[1:], visit)
+	case value.IsArray():
+		s := Scan(value.Raw)
+		for i := range s.Elements {
+			if err := read(Place{s.within(value), append(slices.Clip(at.Indexes), i)}, path[1:], visit); err != nil {
+				return err
+			}
+		}
+	case value.Type != gjson.Null:
+		return read(Place{value, append(slices.Clip(at.Indexes), 0)}, path[1:], visit)
 	}
-	if w.unwrap && !at.Value.IsArray() && at.Value.Type != gjson.Null {
-		return w.walk(Place{at.Value, append(slices.Clip(at.Indexes), 0)}, path[1:])
-	}
-	if at.Value.IsArray() {
-		at.Value.ForEach(func(index, element gjson.Result) bool {
-			err = w.walk(Place{element, append(slices.Clip(at.Indexes), int(index.Num))}, path[1:])
-			return err == nil
-		})
-	}
-	return err
+	return nil
+}
+
+// within passes a value of the parent that is being scanned, and parses it.
+func (s *Scanner) within(parent gjson.Result) gjson.Result {
+	value := s.Skip()
+	value.Index += parent.Index
+	return value.Value()
 }
 
 // Unwrap returns the object or array that a string spells, or else v itself.
@@ -138,50 +164,31 @@ func Unwrap(v gjson.Result) gjson.Result {
 }
 
 // Member returns the first member of an object that has this name.
-func Member(object gjson.Result, name string) (found gjson.Result) {
-	if object.IsObject() {
-		object.ForEach(func(key, value gjson.Result) bool {
-			if key.Str == name {
-				found = value
-			}
-			return key.Str != name
-		})
+func Member(object gjson.Result, name string) gjson.Result {
+	s := Scan(object.Raw)
+	for key := range s.Members {
+		if key == name {
+			return s.within(object)
+		}
 	}
-	return found
-}
-
-func lenientMember(object gjson.Result, name string) (gjson.Result, error) {
-	return Member(object, name), nil
-}
-
-func strictMember(object gjson.Result, name string) (gjson.Result, error) {
-	var value [1]gjson.Result
-	err := Members(object, []string{name}, value[:])
-	return value[0], err
+	return gjson.Result{}
 }
 
 // Members puts the member called names[i] in values[i]. It fails, after reading
 // what it can, if the object repeats any key or has one that differs from a
 // wanted name only in letter case: parsers disagree about both.
-func Members(object gjson.Result, names []string, values []gjson.Result) (err error) {
-	if !object.IsObject() {
-		return nil
-	}
+func Members(object gjson.Result, names []string, values []gjson.Result) error {
 	var seen keySet
-	object.ForEach(func(key, value gjson.Result) bool {
-		if !seen.add(key.Str) {
-			err = fmt.Errorf("the key %q appears twice in one object", Clip(key.Str))
+	s := Scan(object.Raw)
+	for name := range s.Members {
+		if !seen.add(name) {
+			s.repeated(name)
 		}
-		for i, name := range names {
-			if key.Str == name {
-				values[i] = value
-			} else if strings.EqualFold(key.Str, name) {
-				err = fmt.Errorf("the key %q differs from %q only in letter case", key.Str, name)
-			}
+		if i := s.match(names, name); i >= 0 {
+			values[i] = s.within(object)
 		}
-		return true
-	})
-	return err
+	}
+	return s.Err
 }
 
 // keySet allocates nothing for the small objects that most requests hold.
@@ -192,7 +199,7 @@ type keySet struct {
 }
 
 func (s *keySet) add(key string) bool {
-	if _, seen := s.rest[key]; seen || slices.Contains(s.few[:s.n], key) {
+	if slices.Contains(s.few[:s.n], key) {
 		return false
 	}
 	if s.n < len(s.few) {
@@ -203,8 +210,9 @@ func (s *keySet) add(key string) bool {
 	if s.rest == nil {
 		s.rest = map[string]struct{}{}
 	}
+	before := len(s.rest)
 	s.rest[key] = struct{}{}
-	return true
+	return len(s.rest) > before
 }
 
 // Clip shortens what a caller sent to a length that suits a message or a log.

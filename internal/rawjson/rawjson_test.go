@@ -56,7 +56,7 @@ func TestNumbersCompareExactly(t *testing.T) {
 func TestQuoteAndCutKeepWholeCharacters(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		text := seeded.Text(80).Draw(t, "text")
-		if quoted := Quote(text); decode(t, quoted) != text || EscapedLen(text) != len(quoted)-2 {
+		if quoted := Quote(text); decode(t, quoted) != text || Unquote(quoted) != text || TextLen(Inside(quoted)) != len(text) || QuotedLen(quoted) != len(Quote(quoted))-2 {
 			t.Fatalf("quoted as %s", quoted)
 		}
 		inside := Inside(seeded.Spell(text, rapid.Bool().Draw(t, "ascii")))

@@ -4,9 +4,7 @@
 package rawjson
 
 import (
-	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -18,63 +16,11 @@ import (
 // Space is the white space that JSON allows between tokens.
 const Space = " \t\r\n"
 
-// ErrSyntax is returned for text that is not exactly one JSON value.
-var ErrSyntax = errors.New("it is not exactly one valid JSON value")
-
-// Check accepts exactly one JSON value, in UTF-8, nested at most maxDepth deep.
-func Check(doc string, maxDepth int) error {
-	// The validator recurses, so depth is checked first.
-	if strings.Count(doc, "{")+strings.Count(doc, "[") > maxDepth && deeperThan(doc, maxDepth) {
-		return fmt.Errorf("it is nested more than %d levels deep", maxDepth)
-	}
-	if !gjson.ValidBytes(Bytes(doc)) {
-		return ErrSyntax
-	}
-	if !utf8.ValidString(doc) {
-		return errors.New("it is not valid UTF-8")
-	}
-	return nil
-}
-
-func deeperThan(doc string, limit int) bool {
-	depth := 0
-	for i := 0; i < len(doc); i++ {
-		switch doc[i] {
-		case '"':
-			i = stringEnd(doc, i) - 1
-		case '{', '[':
-			if depth++; depth > limit {
-				return true
-			}
-		case '}', ']':
-			depth--
-		}
-	}
-	return false
-}
-
-// stringEnd returns the index after the string that opens at doc[start], or
-// len(doc) if it never closes.
-func stringEnd(doc string, start int) int {
-	for i := start + 1; ; i++ {
-		n := strings.IndexByte(doc[i:], '"')
-		if n < 0 {
-			return len(doc)
-		}
-		i += n
-		slashes := 0
-		for doc[i-1-slashes] == '\\' {
-			slashes++
-		}
-		if slashes%2 == 0 {
-			return i + 1
-		}
-	}
-}
-
 // Parse is gjson.Parse with a Raw that ends where the value does.
 func Parse(doc string) gjson.Result {
-	return gjson.Parse(strings.TrimRight(doc, Space))
+	doc = strings.TrimRight(doc, Space)
+	start := skipSpace(doc, 0)
+	return Span{doc[start:], start}.Value()
 }
 
 // Bytes views s as bytes without copying. The result must not be written to.
@@ -89,24 +35,20 @@ func String(b []byte) string {
 
 // Compact removes the white space between tokens.
 func Compact(doc string) string {
-	var out []byte
-	from := 0
-	for i := 0; i < len(doc); i++ {
+	p := patch{doc: doc}
+	for i := 0; i < len(doc); {
 		switch c := doc[i]; {
 		case c == '"':
-			i = stringEnd(doc, i) - 1
+			i = stringEnd(doc, i)
 		case c <= ' ':
-			if out == nil {
-				out = make([]byte, 0, len(doc))
-			}
-			out = append(out, doc[from:i]...)
-			from = i + 1
+			end := skipSpace(doc, i)
+			p.replace(i, end, "")
+			i = end
+		default:
+			i++
 		}
 	}
-	if from == 0 {
-		return doc
-	}
-	return String(append(out, doc[from:]...))
+	return p.String()
 }
 
 // escapes holds the escape sequence of each byte that needs one.
@@ -120,78 +62,117 @@ var escapes = func() (table [256]string) {
 	return table
 }()
 
+// unescapes holds the byte that each letter stands for after a backslash.
+var unescapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
+
 // Quote returns any text as a JSON string, escaping only what JSON requires.
 func Quote(s string) string {
 	if !utf8.ValidString(s) {
 		s = strings.ToValidUTF8(s, "\uFFFD")
 	}
-	out := append(make([]byte, 0, EscapedLen(s)+2), '"')
-	from := 0
-	for i := range len(s) {
-		if escape := escapes[s[i]]; escape != "" {
-			out = append(append(out, s[from:i]...), escape...)
-			from = i + 1
-		}
-	}
-	return String(append(append(out, s[from:]...), '"'))
+	return QuoteJSON(s)
 }
 
-// EscapedLen is the length of Quote(s) without its quotation marks.
-func EscapedLen(s string) int {
-	n := len(s)
-	for i := range len(s) {
-		if c := s[i]; c < ' ' || c == '"' || c == '\\' {
-			n += len(escapes[c]) - 1
+// QuoteJSON is Quote for text that is known to be UTF-8, as checked JSON is.
+func QuoteJSON(s string) string {
+	out := append(make([]byte, 0, QuotedLen(s)+2), '"')
+	for from := 0; ; {
+		i := plainEnd(s, from)
+		if out = append(out, s[from:i]...); i == len(s) {
+			return String(append(out, '"'))
+		}
+		if from = i + 1; s[i] < ' ' {
+			out = append(out, escapes[s[i]]...)
+		} else {
+			out = append(out, '\\', s[i])
 		}
 	}
+}
+
+// QuotedLen is the length that a run of compact JSON has inside a string.
+func QuotedLen(run string) int { return len(run) + strings.Count(run, `"`) + strings.Count(run, `\`) }
+
+// Unquote returns the text of a JSON string, or of as much of one as there is.
+// A lone surrogate becomes U+FFFD. Any other value has no text.
+func Unquote(raw string) string {
+	if raw == "" || raw[0] != '"' {
+		return ""
+	}
+	inside := strings.TrimSuffix(raw[1:], `"`)
+	i := nextEscape(inside, 0)
+	if i == len(inside) {
+		return inside
+	}
+	out, from := make([]byte, 0, len(inside)), 0
+	for ; i < len(inside); i = nextEscape(inside, from) {
+		r, size := escapeAt(inside[i:])
+		if out, from = append(out, inside[from:i]...), i+size; r >= 0 {
+			out = utf8.AppendRune(out, r)
+		}
+	}
+	return String(append(out, inside[from:]...))
+}
+
+// TextLen is the length of the text that a run of a string's inside stands for.
+func TextLen(run string) int {
+	n := len(run)
+	for i := nextEscape(run, 0); i < len(run); {
+		r, size := escapeAt(run[i:])
+		if n -= size; r >= 0 {
+			n += len(string(r))
+		}
+		i = nextEscape(run, i+size)
+	}
 	return n
+}
+
+// nextEscape returns the index of the first backslash from s[i] on, or len(s).
+func nextEscape(s string, i int) int {
+	if i+word <= len(s) { // escapes come in crowds
+		if mask := maskOf(wordAt(s, i), '\\'); mask != 0 {
+			return i + firstOf(mask)
+		}
+	}
+	if n := strings.IndexByte(s[i:], '\\'); n >= 0 {
+		return i + n
+	}
+	return len(s)
 }
 
 // Plain rewrites every escape sequence in a run of JSON to its shortest form,
 // so that \u00e9 becomes é. The run may begin or end inside a string, but not
 // inside an escape sequence.
 func Plain(run string) string {
-	var out []byte
-	from := 0
-	for i := 0; ; {
-		n := strings.IndexByte(run[i:], '\\')
-		if n < 0 {
-			break
-		}
-		i += n
-		if run[i+1] != 'u' && run[i+1] != '/' {
-			i += 2
-			continue
-		}
-		if out == nil {
-			out = make([]byte, 0, len(run))
-		}
+	p := patch{doc: run}
+	for i := nextEscape(run, 0); i < len(run); {
 		r, size := escapeAt(run[i:])
-		out = appendRune(append(out, run[from:i]...), r)
-		i += size
-		from = i
+		if size > 2 || r == '/' {
+			p.replace(i, i+size, "")
+			p.out = appendRune(p.out, r)
+		}
+		i = nextEscape(run, i+size)
 	}
-	if from == 0 {
-		return run
-	}
-	return String(append(out, run[from:]...))
+	return p.String()
 }
 
 func appendRune(out []byte, r rune) []byte {
 	switch {
 	case utf16.IsSurrogate(r):
 		return fmt.Appendf(out, `\u%04x`, r)
-	case r < utf8.RuneSelf && escapes[r] != "":
+	case r < utf8.RuneSelf && escapes[byte(r)] != "":
 		return append(out, escapes[r]...)
 	}
 	return utf8.AppendRune(out, r)
 }
 
-// escapeAt returns the length of the escape sequence that s begins with, and
-// for \u and \/ its character. A surrogate pair is one sequence.
+// escapeAt returns the character and the length of the escape sequence that s
+// begins with. A surrogate pair is one sequence. One that is broken is -1.
 func escapeAt(s string) (rune, int) {
-	if s[1] != 'u' {
-		return rune(s[1]), 2
+	if c := unescapes[byteAt(s, 1)]; c != 0 {
+		return rune(c), 2
+	}
+	if len(s) < 6 || s[1] != 'u' {
+		return -1, min(len(s), 6)
 	}
 	r := hex4(s[2:])
 	if utf16.IsSurrogate(r) && strings.HasPrefix(s[6:], `\u`) {
@@ -202,38 +183,45 @@ func escapeAt(s string) (rune, int) {
 	return r, 6
 }
 
+// hexDigits holds the value of each byte as a digit, or -1.
+var hexDigits = func() (table [256]rune) {
+	for c := range table {
+		table[c] = rune(max(strings.IndexByte("0123456789abcdef", byte(c)), strings.IndexByte("0123456789ABCDEF", byte(c)))) //nolint:gosec // below 16
+	}
+	return table
+}()
+
+// hex4 is negative unless s begins with four hexadecimal digits.
 func hex4(s string) rune {
-	n, _ := strconv.ParseUint(s[:4], 16, 16) // Check has seen four hex digits
-	return rune(n)
+	if len(s) < 4 {
+		return -1
+	}
+	return hexDigits[s[0]]<<12 | hexDigits[s[1]]<<8 | hexDigits[s[2]]<<4 | hexDigits[s[3]]
 }
 
 // CharsUpTo returns the length of the longest run of whole characters, of at
 // most n bytes but at least one character, at the start of a string's inside.
 func CharsUpTo(inside string, n int) int {
-	end := 0
-	for end < len(inside) {
-		// Up to the next escape or to near the cut, there is nothing to look at.
-		if stop := min(n, len(inside)) - utf8.UTFMax; end < stop && inside[end] != '\\' {
-			for !utf8.RuneStart(inside[stop]) {
-				stop--
-			}
-			if plain, _, _ := strings.Cut(inside[end:stop], `\`); plain != "" {
-				end += len(plain)
-				continue
-			}
-		}
-		size := 1
-		if inside[end] == '\\' {
-			_, size = escapeAt(inside[end:])
-		} else if inside[end] >= utf8.RuneSelf {
-			_, size = utf8.DecodeRuneInString(inside[end:])
-		}
-		if end > 0 && end+size > n {
-			break
-		}
-		end += size
+	if n = max(n, 0); n >= len(inside) {
+		return len(inside)
 	}
-	return end
+	for n > 0 && !utf8.RuneStart(inside[n]) {
+		n--
+	}
+	const longest = len(`\ud83d\ude00`)
+	for i := max(n-longest+1, 0); i < n; i++ {
+		if inside[i] == '\\' && !isEscaped(inside, i) {
+			if _, size := escapeAt(inside[i:]); i+size > n {
+				n = i
+			}
+		}
+	}
+	if n == 0 && inside[0] == '\\' {
+		_, n = escapeAt(inside)
+	} else if n == 0 {
+		_, n = utf8.DecodeRuneInString(inside)
+	}
+	return n
 }
 
 // Inside returns a string's or an array's text without its first and last byte.

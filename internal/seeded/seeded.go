@@ -3,6 +3,7 @@ package seeded
 
 import (
 	"flag"
+	"math/rand/v2"
 	"sync"
 	"testing"
 
@@ -23,4 +24,15 @@ func Check(t *testing.T, property func(*rapid.T)) {
 		t.Fatal(err)
 	}
 	rapid.Check(t, property)
+}
+
+// Fuzz lets the fuzzer make a property's draws. The seeds are the same on every run.
+func Fuzz(f *testing.F, property func(*rapid.T)) {
+	f.Helper()
+	for seed := range byte(16) {
+		draws := make([]byte, 4096)
+		_, _ = rand.NewChaCha8([32]byte{seed}).Read(draws) // never fails
+		f.Add(draws)
+	}
+	f.Fuzz(rapid.MakeFuzz(property))
 }

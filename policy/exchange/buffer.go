@@ -1,11 +1,16 @@
 package exchange
 
-import "strings"
+import (
+	"strings"
+
+	"mcplimit/internal/rawjson"
+)
 
 // buffer collects chunks, and copies them only when they are read as one.
 type buffer struct {
 	chunks []string
 	size   int
+	tail   []byte // the last chunk, if that was joined from small ones; it is only ever appended to
 }
 
 func (b *buffer) add(chunk string) {
@@ -15,9 +20,13 @@ func (b *buffer) add(chunk string) {
 	}
 	// A small chunk would otherwise keep the whole message that it came in.
 	if n := len(b.chunks) - 1; n >= 0 && len(b.chunks[n])+len(chunk) < small {
-		b.chunks[n] += chunk
+		if b.tail == nil {
+			b.tail = append(make([]byte, 0, 2*(len(b.chunks[n])+len(chunk))), b.chunks[n]...)
+		}
+		b.tail = append(b.tail, chunk...)
+		b.chunks[n] = rawjson.String(b.tail)
 	} else {
-		b.chunks = append(b.chunks, chunk)
+		b.chunks, b.tail = append(b.chunks, chunk), nil
 	}
 	b.size += len(chunk)
 }
@@ -26,7 +35,7 @@ func (b *buffer) String() string {
 	joined := strings.Join(b.chunks, "")
 	if len(b.chunks) > 1 {
 		clear(b.chunks)
-		b.chunks = append(b.chunks[:0], joined)
+		b.chunks, b.tail = append(b.chunks[:0], joined), nil
 	}
 	return joined
 }
@@ -39,5 +48,5 @@ func (b *buffer) take() string {
 
 func (b *buffer) reset() {
 	clear(b.chunks)
-	b.chunks, b.size = b.chunks[:0], 0
+	b.chunks, b.size, b.tail = b.chunks[:0], 0, nil
 }

@@ -11,9 +11,9 @@ import (
 )
 
 // editList makes a tools/list response this caller's.
-func (x *Exchange) editList(now time.Time, message string) (string, error) {
+func (x *Exchange) editList(now time.Time, m *mcp.Reply) (string, error) {
 	p := x.request.Policy
-	return catalog.Rewrite(message, catalog.Options{
+	return catalog.Rewrite(m, catalog.Options{
 		MaxName: p.Catalog.MaxName, TTL: p.Catalog.TTL, Private: p.PrivateList,
 		TooLong: func(name string) {
 			if x.engine.logged.allow(now) {
@@ -59,7 +59,7 @@ func (x *Exchange) keptList(now time.Time) (result string) {
 
 // keepList keeps the list that the server has sent, as it sent it.
 func (x *Exchange) keepList(now time.Time, m *mcp.Reply) {
-	if !x.keepsLists() || x.outcome.decision == cached || !m.IsToolList() || rawjson.Check(m.Raw, mcp.ReplyDepth) != nil {
+	if !x.keepsLists() || x.outcome.decision == cached || !m.IsToolList() || m.Ambiguous != nil || rawjson.Check(m.Raw, mcp.ReplyDepth) != nil {
 		return
 	}
 	c := &x.request.Policy.Catalog

@@ -8,7 +8,6 @@ import (
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy"
 	"mcplimit/policy/refusal"
-	"mcplimit/policy/store"
 )
 
 // gauge is the counter that a report describes. Its rule is "" if there is none.
@@ -47,7 +46,8 @@ func (x *Exchange) peek(now time.Time) {
 	if !x.reports() {
 		return
 	}
-	dry := store.Admission{Counters: x.plan.Admission.Counters, Dry: true}
+	dry := x.plan.Admission
+	dry.Claims, dry.Dry = nil, true
 	if err := x.engine.Store.Admit(now, &dry); err != nil {
 		x.engine.storeError(now, err)
 		return
@@ -90,8 +90,8 @@ func (x *Exchange) report(now time.Time, message string, g gauge, ours bool) str
 		}
 		return message
 	}
-	result := mcp.OpenResult(message, at)
-	if result == nil || result.Data[0] != '{' {
+	result := mcp.ReadResult(message, at)
+	if !result.Open() || result.Data[0] != '{' {
 		return message
 	}
 	return result.Render(write(result.Data, nil, paths.Data), "")

@@ -19,7 +19,7 @@ import (
 // whole response, and so answers this request whatever its id.
 func (x *Exchange) screen(now time.Time, message string, sole bool) (string, *refusal.Facts) {
 	m, id := mcp.ParseReply(message), x.request.Request.ID
-	if m.Method != "" && !m.IsResponse() {
+	if x.isNoResult(&m) {
 		out, _ := x.screenTask(now, &m)
 		return out, nil
 	}
@@ -42,6 +42,22 @@ func (x *Exchange) screen(now time.Time, message string, sole bool) (string, *re
 		x.deliver(now, out)
 	}
 	return out, f
+}
+
+// isNoResult reports whether a message is a notification or a request of the
+// server's. Where results are checked, every client must take it for one.
+func (x *Exchange) isNoResult(m *mcp.Reply) bool {
+	return m.Method != "" && !m.IsResponse() && (!x.needs.checks || m.Ambiguous == nil && rawjson.Check(m.Raw, mcp.ReplyDepth) == nil)
+}
+
+// checkReading refuses a message that clients could read differently from us,
+// unless it is this call's and within its budgets however it is read.
+func (x *Exchange) checkReading(m *mcp.Reply, t *terms) *refusal.Facts {
+	over := func(b rule.Budget) bool { return !b.Shadow && len(m.Raw) > b.Bytes }
+	if m.Ambiguous == nil || !x.needs.checks || t == &x.terms && t.enforced() && !slices.ContainsFunc(t.budgets, over) {
+		return nil
+	}
+	return unreadable(m.Ambiguous)
 }
 
 // classify says how a response ends its call, as the server sent it.
@@ -78,9 +94,12 @@ func isInterim(m *mcp.Reply) bool { return m.NeedsInput() || m.Task() != "" }
 // shape edits a list, adds the report, and holds the result to its budgets.
 func (x *Exchange) shape(now time.Time, m *mcp.Reply, t *terms) (string, *refusal.Facts) {
 	p, message, at := x.request.Policy, m.Raw, rawjson.Path{"result"}
+	if f := x.checkReading(m, t); f != nil {
+		return "", f
+	}
 	if p.EditsList && (t == &x.terms && x.request.Request.Method == mcp.ToolsList && !m.Error.Exists() || t != &x.terms && m.IsToolList()) {
 		var err error
-		if message, err = x.editList(now, message); err != nil {
+		if message, err = x.editList(now, m); err != nil {
 			return "", unreadable(err)
 		}
 	}
@@ -89,7 +108,9 @@ func (x *Exchange) shape(now time.Time, m *mcp.Reply, t *terms) (string, *refusa
 			x.engine.ledger.remember(x.taskKey(task), *t)
 		}
 		if out, isState := x.screenTask(now, m); isState {
-			return out, nil
+			if message = out; !m.IsToolResult() { // what could be taken for either is held to both budgets
+				return message, nil
+			}
 		}
 	}
 	if len(t.budgets) == 0 && !p.Report.InResults() {
@@ -109,8 +130,8 @@ func (x *Exchange) screenTask(now time.Time, m *mcp.Reply) (_ string, isState bo
 	if at == nil || x.request.Policy.Ceiling == nil {
 		return m.Raw, false
 	}
-	t := x.taskTerms(task)
-	out, f := x.enforce(now, &mcp.Reply{Result: rawjson.Get(m.Raw, at)}, m.Raw, at, &t)
+	t, finished := x.taskTerms(task), m.Finished()
+	out, f := x.enforce(now, &finished, m.Raw, at, &t)
 	if f != nil {
 		f.Tool = t.tool
 		x.note(now, f)
@@ -122,7 +143,7 @@ func (x *Exchange) screenTask(now time.Time, m *mcp.Reply) (_ string, isState bo
 // enforce brings the result at a path of message within every budget, or refuses it.
 // m holds that result as the server sent it.
 func (x *Exchange) enforce(now time.Time, m *mcp.Reply, message string, at rawjson.Path, t *terms) (string, *refusal.Facts) {
-	acts := func(b rule.Budget) bool { return b.Cursor.Continues() || b.Exceeds(message, at, b.Bytes) }
+	acts := func(b rule.Budget) bool { return b.Cursor.Continues() || len(message) > b.Bytes }
 	if !slices.ContainsFunc(t.budgets, acts) {
 		return message, nil
 	}
@@ -164,7 +185,7 @@ func fitOne(b *rule.Budget, m *mcp.Reply, message string, at rawjson.Path) (stri
 	if isInterim(m) {
 		// It is protocol, like a server's request, and is never trimmed. It is
 		// refused only if it also carries more data than a result may.
-		if copies, _ := mcp.Copies(m.Result); copies.Copy() > b.Bytes {
+		if (m.Carried() > b.Bytes || rawjson.Check(message, mcp.ReplyDepth) != nil) && b.Exceeds(message, at, b.Bytes) {
 			return "", b.TooLarge(b.Size(message, at), true)
 		}
 		return message, nil

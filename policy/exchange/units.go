@@ -1,10 +1,9 @@
 package exchange
 
 import (
+	"errors"
 	"strings"
 	"time"
-
-	"github.com/tidwall/gjson"
 
 	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
@@ -14,6 +13,7 @@ import (
 // units collects a response in the units that are judged: events, or a whole JSON body.
 type units struct {
 	splitter mcp.Splitter
+	nesting  rawjson.Nesting // of a JSON body that comes in lockstep
 	unit     buffer
 	counted  int // bytes of unit that count against the limit on all held results
 	inspect  int // the size at which to look into an incomplete unit again
@@ -51,11 +51,7 @@ func (u *units) count(e *Engine) int64 {
 
 // looksComplete reports whether a JSON body is whole although its end has not
 // been announced, as it never is when trailers follow.
-func (r *reply) looksComplete() bool {
-	n := len(r.unit.chunks)
-	return !r.sse && n > 0 && strings.HasSuffix(strings.TrimRight(r.unit.chunks[n-1], rawjson.Space), "}") &&
-		rawjson.Check(r.unit.String(), mcp.ReplyDepth) == nil
-}
+func (r *reply) looksComplete() bool { return r.nesting.Closed() }
 
 // consume takes decoded bytes of the body.
 func (x *Exchange) consume(now time.Time, data string) {
@@ -64,6 +60,12 @@ func (x *Exchange) consume(now time.Time, data string) {
 		n, complete := len(data), false
 		if r.sse {
 			n, complete = r.splitter.Cut(data)
+		} else if x.link.Delivery == Lockstep {
+			r.nesting.Add(data)
+		}
+		if r.splitter.Ambiguous && x.needs.checks {
+			x.giveUp(unreadable(errors.New("a line of its event stream ends in a lone CR, after which some clients would read on")))
+			return
 		}
 		switch piece := data[:n]; r.mode {
 		case holding:
@@ -102,7 +104,7 @@ func (x *Exchange) endUnit(now time.Time) {
 		x.overflow(now, resultTooLarge(x.engine.Limits.MaxResult, r.unit.size))
 	}
 	mode, unit := r.mode, r.unit.take()
-	r.mode = holding
+	r.mode, r.nesting = holding, rawjson.Nesting{}
 	r.release(x.engine)
 	if mode == skipping {
 		if id := mcp.GuessID(r.first, r.last); id != "" {
@@ -132,11 +134,11 @@ func (x *Exchange) endUnit(now time.Time) {
 
 // screenAll screens a message, or each of an array of them, as revision 2025-03-26 allows.
 func (x *Exchange) screenAll(now time.Time, data string) (out string, stop *refusal.Facts) {
-	if !gjson.Parse(data).IsArray() || rawjson.Check(data, mcp.ReplyDepth) != nil {
+	if s := rawjson.Scan(data); !s.Opens('[') || rawjson.Check(data, mcp.ReplyDepth) != nil {
 		return x.screen(now, data, !x.reply.sse)
 	}
-	out = rawjson.Rewrite(data, rawjson.Path{rawjson.Each}, func(element gjson.Result) string {
-		screened, f := x.screen(now, element.Raw, false)
+	out = rawjson.Rewrite(data, rawjson.Path{rawjson.Each}, func(element string) string {
+		screened, f := x.screen(now, element, false)
 		if f != nil {
 			stop = f
 		}
