@@ -127,7 +127,7 @@ type Result struct {
 // ReadResult finds the tool result at a path of message. One that clients could
 // read in different ways counts as having no parts.
 func ReadResult(message string, at rawjson.Path) *Result {
-	r, s := &Result{message: message, at: at}, rawjson.Scan(message)
+	r, s := &Result{message: message, at: slices.Clone(at)}, rawjson.Scan(message)
 	if rawjson.Check(message, ReplyDepth) == nil {
 		if r.read(&s, at); s.Err != nil {
 			r.copies = copies{}

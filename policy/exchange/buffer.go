@@ -10,13 +10,17 @@ import (
 type buffer struct {
 	chunks []string
 	size   int
-	tail   []byte // the last chunk, if that was joined from small ones; it is only ever appended to
+	first  [1]string // room for the only chunk that most bodies have
+	tail   []byte    // the last chunk, if that was joined from small ones; it is only ever appended to
 }
 
 func (b *buffer) add(chunk string) {
 	const small = 1024
 	if chunk == "" {
 		return
+	}
+	if b.chunks == nil {
+		b.chunks = b.first[:0]
 	}
 	// A small chunk would otherwise keep the whole message that it came in.
 	if n := len(b.chunks) - 1; n >= 0 && len(b.chunks[n])+len(chunk) < small {
@@ -27,6 +31,9 @@ func (b *buffer) add(chunk string) {
 		b.chunks[n] = rawjson.String(b.tail)
 	} else {
 		b.chunks, b.tail = append(b.chunks, chunk), nil
+		if len(b.chunks) > 1 {
+			b.first[0] = "" // it has moved
+		}
 	}
 	b.size += len(chunk)
 }

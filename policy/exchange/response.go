@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"cmp"
 	"net/http"
 	"strconv"
 	"strings"
@@ -118,7 +119,7 @@ func (x *Exchange) open(headers mcp.Headers, end bool) (err error) {
 	}
 	r.tapped = !x.needs.holds
 	if encoding := strings.Join(headers.Values("content-encoding"), ", "); encoding == "" || strings.EqualFold(encoding, "identity") {
-		r.length, _ = strconv.Atoi(headers.Get("content-length"))
+		r.length, _ = strconv.Atoi(cmp.Or(headers.Get("content-length"), "0")) // the proxy has checked it
 	} else if r.decoder, err = newDecoder(encoding); err != nil {
 		return err
 	} else if !r.tapped {

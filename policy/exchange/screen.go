@@ -105,7 +105,7 @@ func (x *Exchange) shape(now time.Time, m *mcp.Reply, t *terms) (string, *refusa
 	}
 	if p.Ceiling != nil {
 		if task := m.Task(); task != "" && t.toolResult {
-			x.engine.ledger.remember(x.taskKey(task), *t)
+			x.rememberTask(task, t)
 		}
 		if out, isState := x.screenTask(now, m); isState {
 			if message = out; !m.IsToolResult() { // what could be taken for either is held to both budgets
