@@ -53,7 +53,12 @@ const (
 // policy is nil if any of the problems is an error.
 func Parse(file string, text []byte) (*Policy, conf.Problems) {
 	doc, root := conf.Read(file, text)
-	f := root.Fields("name", "endpoints", "identity", "prompts", "rules", "refusals", "report", "catalog", "capture", "routes", "shadow", "on_store_error", "shard")
+	return compile(file, doc, root)
+}
+
+// compile reads the policy at a node of a document.
+func compile(file string, doc *conf.Document, root conf.Node) (*Policy, conf.Problems) {
+	f := root.Fields(policyFields.Names()...)
 	p := &Policy{
 		Name:         cmp.Or(readName(f.Get("name")), strings.ToValidUTF8(strings.TrimSuffix(filepath.Base(file), filepath.Ext(file)), "_")),
 		Shadow:       f.Get("shadow").Bool(),
@@ -63,6 +68,7 @@ func Parse(file string, text []byte) (*Policy, conf.Problems) {
 		OnStoreError: cmp.Or(Fallback(f.Get("on_store_error").Choice(string(Local), string(Allow), string(Refuse))), Local),
 		routes:       readGlobs(f.Get("routes")),
 	}
+	f.Get("$schema").Text() // for editors; it only has to be text
 	for _, n := range f.Get("endpoints").List() {
 		p.endpoints = append(p.endpoints, readEndpoint(n, p.Identities))
 	}
@@ -91,13 +97,15 @@ func (p *Policy) readRules(f conf.Fields) {
 			Refusals: refusal.ReadShapes(f.Get("refusals")), Prompts: rule.ReadPrompts(f.Get("prompts"), p.Identities),
 		},
 		endpoints: p.endpoints, shard: p.shard,
-		kinds: rule.Kinds(), lines: map[string]int{}, warned: map[*refusal.Shape]bool{},
+		lines: map[string]int{}, warned: map[*refusal.Shape]bool{},
 	}
+	var places []conf.Node
 	for _, n := range f.Get("rules").List() {
 		if r := reader.read(n); r != nil {
-			p.Rules = append(p.Rules, r)
+			p.Rules, places = append(p.Rules, r), append(places, n)
 		}
 	}
+	p.checkPlans(places)
 }
 
 func (p *Policy) summarize() {

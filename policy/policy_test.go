@@ -1,11 +1,13 @@
 package policy
 
 import (
+	"errors"
 	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -14,6 +16,10 @@ import (
 
 func rules(text string) string {
 	return "endpoints: /mcp\nidentity: {plan: {claim: plan}, scopes: {claim: scope}}\nrules:\n- " + text
+}
+
+func who(source, limit string) string {
+	return "endpoints: /mcp\nidentity: {who: " + source + "}\nrules: {name: a, " + limit + "}"
 }
 
 func TestEachMistakeGetsOneMessageWithItsPlaceAndFix(t *testing.T) {
@@ -108,18 +114,55 @@ func TestWhatIsLegalButOddIsAWarning(t *testing.T) {
 	for text, want := range map[string]string{
 		"rules: [{name: a, rate: 1/s}]": "without endpoints",
 		"endpoints: /mcp":               "limits nothing",
-		"{endpoints: /a, identity: {k: {query: k}}, capture: {keep: 1d}}":                  "callers can send any value",
-		rules("{name: a, rate: 1/s, refusal: http}"):                                       "ends the whole session",
-		rules("{name: a, body: 1MB}"):                                                      "ends the whole session",
-		rules("{name: a, rate: 1/s, per: session}"):                                        "new sessions at will",
+		"{endpoints: /a, identity: {k: {query: k}}, capture: {keep: 1d}}":                         "callers can send any value",
+		rules("{name: a, rate: 1/s, refusal: http}"):                                              "ends the whole session",
+		rules("{name: a, body: 1MB}"):                                                             "ends the whole session",
+		rules("{name: a, rate: 1/s, per: session}"):                                               "new sessions at will",
+		rules("{name: a, rate: 1/s, per: token}"):                                                 "each new token starts the count per token afresh",
+		rules("{name: a, rate: 1/s, refusal: http}\nshadow: true"):                                "ends the whole session",
+		rules("{name: a, rate: 1/s, refusal: x}\nrefusals: {x: {rpc_error: {status: 429}}}"):      "ends the whole session",
+		rules("{name: a, rate: 1/s, refusal: x}\nrefusals: {x: {http: {status: 200, body: no}}}"): "for a success",
+		rules("{name: a, per: [address, tool], idempotency: {argument: k}}"):                      "another's answer",
+		who("{claim: jti}", "rate: 1/s, per: who"):                                                "each new token",
+		who("[{claim: sub}, {identity: session}]", "rate: 1/s, per: who"):                         "new sessions at will",
+		who("{attribute: request.useragent}", "require: {who: a}"):                                "callers can give any value",
+		who("{argument: n}", "rate: 1/s, from: who"):                                              "choose their own limit",
+
+		rules("{name: a, rate: 1/s, when: {plan: free}}\n- {name: b, quota: 1/day, when: {plan: pro}}"):                        `4:3: warning: callers whose plan is one that the policy does not name or missing get no rate or quota`,
+		rules("{name: a, rate: 1/s, when: {plan: free}}\n- {name: b, result: 1, overrides: {when: {plan: trial}, result: 2}}"): `plan is "trial" or one that`,
+		rules("{name: a, rate: 1/s, when: {plan: free}}\n- {name: b, require: {plan: [free, pro]}}"):                           `plan is "pro" get no`,
+		rules("{name: a, rate: 1/s, tools: a, when: {plan: free}}\n- {name: b, tools: b, rate: 1/s}"):                          "get no rate or quota",
+		who("{claim: a, default: free}", "rate: 1/s, when: {who: pro}"):                                                        `who is "free" or one that the policy does not name get`,
+		who("{claim: a, default: hush, secret: true}", "rate: 1/s, when: {who: pro}"):                                          `who is one of 1 that`,
+
 		rules("{name: a, rate: 1/s, methods: tool/call}"):                                  `did you mean "tools/call"?`,
 		rules("{name: a, rate: 1/s, paths: /MCP/}"):                                        "this is an MCP endpoint",
 		rules("{name: a, require: {scopes: 'a:*'}}"):                                       "compares as written",
 		rules("{name: a, rate: 1/s, cost: 2}"):                                             "none can pass",
 		rules("{name: a, rate: 0}\nrefusals: {x: {tool_error: {text: 'a {retry_afer}'}}}"): "did you mean {retry_after}?",
 	} {
-		if p, problems := Parse("p.yaml", []byte(text)); p == nil || len(problems) != 1 || !strings.Contains(problems[0].String(), "warning: ") || !strings.Contains(problems[0].Message, want) {
+		if p, problems := Parse("p.yaml", []byte(text)); p == nil || len(problems) != 1 || !strings.Contains(problems[0].String(), "warning: ") || !strings.Contains(problems[0].String(), want) {
 			t.Errorf("%s\ngives %v\nwant %s", text, problems, want)
+		}
+	}
+}
+
+func TestWhatIsMeantGetsNoWarning(t *testing.T) {
+	for _, text := range []string{
+		rules("{name: a, rate: 1/s, when: {plan: free}}\n- {name: b, quota: 9/day}"),
+		rules("{name: a, rate: 1/s, when: {plan: free}}\n- {name: b, rate: unlimited}"),
+		rules("{name: a, rate: 1/s, when: {plan: free}}\n- {name: b, rate: 9/s, when: {plan: pro}}\n- {name: c, require: {plan: [free, pro]}}"),
+		rules("{name: a, rate: 1/s, overrides: {when: {plan: pro}, rate: 9/s}}"),
+		rules("{name: a, rate: 1/s, when: {tool: a}}"),
+		rules("{name: a, rate: 1/s, methods: tools/call, paths: /a, overrides: {paths: /a, refusal: http}}"),
+		rules("{name: a, rate: 1/s, overrides: {tools: a, rate: unlimited, refusal: http}}"),
+		who("{argument: n}", "timeout: 5s, from: who, range: [1s, 9s]"),
+		who("{argument: channel}", "rate: 1/s, per: who"),
+		who("{identity: token, pattern: '^[a-z]+'}", "rate: 1/s, per: who"),
+		who("{claim: sub}", "per: [who, address], idempotency: {argument: k}"),
+	} {
+		if _, problems := Parse("p.yaml", []byte(text)); len(problems) > 0 {
+			t.Errorf("%s\ngives %v", text, problems)
 		}
 	}
 }
@@ -145,31 +188,39 @@ func TestPoliciesAsPeopleSaveAndTypeThem(t *testing.T) {
 	}
 }
 
-func TestEveryPolicyInTheDocsLoads(t *testing.T) {
-	blocks, found := regexp.MustCompile("(?s)```yaml\n(.*?)```"), 0
+func TestEveryPolicyInTheDocsAndExamplesLoadsAndFitsTheSchema(t *testing.T) {
+	blocks, found, validator := regexp.MustCompile("(?s)```yaml\n(.*?)```"), 0, compiledSchema(t)
 	other := regexp.MustCompile(`^# (Envoy|Kubernetes|Helm|Prometheus|Test)`) // loaded by the tests of what reads them
 	root := os.DirFS("..")
-	for _, pattern := range []string{"*.md", "docs/*.md", "examples/*/*.md"} {
+	for _, pattern := range []string{"*.md", "docs/*.md", "examples/*/*.md", "examples/*/policy.yaml", "internal/demo/policy.yaml"} {
 		files, _ := fs.Glob(root, pattern)
 		for _, file := range files {
 			text, err := fs.ReadFile(root, file)
-			for _, block := range blocks.FindAllSubmatch(text, -1) {
-				if _, problems := Parse(file, block[1]); !other.Match(block[1]) && (err != nil || problems.Err() != nil) {
-					t.Errorf("%s%v %v", block[1], problems.Err(), err)
+			if err != nil {
+				t.Fatal(err)
+			}
+			policies := blocks.FindAllSubmatch(text, -1)
+			if filepath.Ext(file) == ".yaml" {
+				policies = [][][]byte{{nil, text}}
+			}
+			for _, block := range slices.DeleteFunc(policies, func(block [][]byte) bool { return other.Match(block[1]) }) {
+				_, problems := Parse(file, block[1])
+				if err := errors.Join(problems.Err(), validator.Validate(decoded(t, block[1]))); err != nil {
+					t.Errorf("%s: %s%v", file, block[1], err)
 				}
 				found++
 			}
 		}
 	}
-	if found < 5 {
-		t.Errorf("only %d blocks were found", found)
+	if found < 15 {
+		t.Errorf("only %d policies were found", found)
 	}
 }
 
 func TestADirectoryIsFollowedThroughSwapsAndMistakes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
-		l := &Loader{Paths: []string{dir}, Set: NewSet(1), Log: slog.New(slog.DiscardHandler), Loaded: func(bool) {}}
+		l := &Loader{Paths: []string{dir}, Set: NewSet(1), Log: slog.New(slog.DiscardHandler), Loaded: func(error) {}}
 		step := func(err error, want string) {
 			t.Helper()
 			time.Sleep(1100 * time.Millisecond)

@@ -81,19 +81,14 @@ type ruleReader struct {
 	env       rule.Env
 	endpoints []endpoint
 	shard     identity.Ref
-	kinds     []*rule.Kind
 	lines     map[string]int // of the names so far
 	warned    map[*refusal.Shape]bool
 }
 
 // read returns nil for a rule whose kind is not known.
 func (rr *ruleReader) read(n conf.Node) *Rule {
-	var kindNames []string
-	for _, k := range rr.kinds {
-		kindNames = append(kindNames, k.Name)
-	}
 	frame := slices.Concat(selectorFields, []string{"name", "overrides"})
-	f := n.Fields(rr.vocabulary(frame)...)
+	f := n.Fields(language.inRule...)
 	nameNode := f.Need(n, "name", "calls")
 	name := readName(nameNode)
 	if line, taken := rr.lines[name]; taken {
@@ -102,46 +97,34 @@ func (rr *ruleReader) read(n conf.Node) *Rule {
 		rr.lines[name] = nameNode.Line()
 	}
 	r := &Rule{selector: readSelector(f, rr.env.Identities)}
-	i := slices.Index(kindNames, f.OneOf(n, kindNames...).Name)
+	i := slices.Index(language.kindNames, f.OneOf(n, language.kindNames...).Name)
 	if i < 0 {
 		rr.env.Identities.LookupAll(f.Get("per"))
 		rr.env.Refusals.Lookup(f.Get("refusal"))
 		return nil
 	}
-	kind := rr.kinds[i]
+	kind := language.kinds[i]
 	if r.everywhere = r.selector.open() && kind.Name == rule.BodyKind; r.selector.open() && !r.everywhere {
 		r.selector.methods = glob.List{glob.New(mcp.ToolsCall)}
 	}
 	if kind.Counts {
 		frame = append(frame, "per")
 	}
-	f = rr.keep(f, kind, frame, kindNames)
+	f = rr.keep(f, kind, frame, language.kindNames)
 	rr.checkPaths(f, kind, &r.selector)
 	rr.readLimits(r, kind, name, f)
-	if slices.Contains(r.limit.Per, identity.Session) {
-		f.Get("per").Warnf("clients can open new sessions at will, and modern ones have none; count per user or token")
-	}
+	rr.checkPer(r.limit, f.Get("per"))
 	if kind.Counts && rr.shard != identity.None && !slices.Contains(r.limit.Per, rr.shard) {
 		f.Key(kind.Name).Errorf("the policy's shard is %[1]q, so every counting rule needs it in per; add %[1]s", rr.env.Identities.Name(rr.shard))
 	}
 	return r
 }
 
-// vocabulary returns the frame's fields and those of every kind.
-func (rr *ruleReader) vocabulary(frame []string) []string {
-	words := append(slices.Clone(frame), "per")
-	for _, k := range rr.kinds {
-		words = append(words, k.Options()...)
-	}
-	slices.Sort(words)
-	return slices.Compact(words)
-}
-
 // keep returns the fields that belong to the frame or the kind, and complains
 // of the others, except for those that have been reported already.
 func (rr *ruleReader) keep(f conf.Fields, kind *rule.Kind, frame, reported []string) conf.Fields {
 	return slices.DeleteFunc(f, func(e conf.Entry) bool {
-		if slices.Contains(frame, e.Name) || slices.Contains(kind.Options(), e.Name) {
+		if slices.Contains(frame, e.Name) || slices.Contains(language.options[kind], e.Name) {
 			return false
 		}
 		switch {
@@ -149,7 +132,7 @@ func (rr *ruleReader) keep(f conf.Fields, kind *rule.Kind, frame, reported []str
 		case e.Name == "per" && kind.Counts:
 			e.Key.Errorf("an override cannot change per, because the counter stays the rule's; make it a rule of its own")
 		default:
-			e.Key.Errorf("%q is not an option of %s; remove it, or use one of: %s", e.Name, kind.Name, strings.Join(kind.Options()[1:], ", "))
+			e.Key.Errorf("%q is not an option of %s; remove it, or use one of: %s", e.Name, kind.Name, strings.Join(language.options[kind][1:], ", "))
 		}
 		return true
 	})
@@ -169,49 +152,46 @@ func (rr *ruleReader) checkPaths(f conf.Fields, kind *rule.Kind, s *selector) {
 
 func (rr *ruleReader) readLimits(r *Rule, kind *rule.Kind, name string, f conf.Fields) {
 	nodes := f.Get("overrides").List()
-	layers, words := make([]conf.Fields, len(nodes)), rr.vocabulary(selectorFields)
+	layers := make([]conf.Fields, len(nodes))
 	for i, n := range nodes {
-		layers[i] = rr.keep(n.Fields(words...), kind, selectorFields, nil)
+		layers[i] = rr.keep(n.Fields(language.inOverride...), kind, selectorFields, nil)
 	}
 	limits := kind.Read(&rr.env, name, f, layers)
 	r.limit = limits[0]
-	reads := r.selector.reads()
+	reads, earlier := r.selector.reads(), coverers{}
 	for i, layer := range layers {
 		o := variant{readSelector(layer, rr.env.Identities), limits[i+1]}
 		if len(layer) > 0 && len(layer) == len(nodes[i].Entries()) { // else the cause has been reported
-			r.checkOverride(nodes[i], layer, &o, rr.env.Identities)
+			r.checkOverride(nodes[i], layer, &o, earlier, rr.env.Identities)
 		}
+		earlier.add(&o.selector)
 		r.overrides, reads = append(r.overrides, o), append(reads, o.selector.reads()...)
 	}
 	for i, layer := range append([]conf.Fields{nil}, layers...) {
 		l, own := limits[i], f.Overlay(layer)
 		reads = append(reads, l.Reads()...)
-		rr.checkRefusal(r, l, cmp.Or(own.Get("refusal"), own.Key(kind.Name)))
+		if r.selector.toolGlobs() != nil && (i == 0 || r.overrides[i-1].selector.toolGlobs() != nil) {
+			rr.checkRefusal(l, cmp.Or(own.Get("refusal"), own.Key(kind.Name)))
+		}
+		rr.checkFrom(l, own.Get("from"))
 	}
 	r.inputs = rr.env.Identities.Inputs(reads...)
+	rr.checkForgery(reads, f.Key(kind.Name))
 }
 
-func (r *Rule) checkOverride(at conf.Node, f conf.Fields, o *variant, identities *identity.Table) {
+func (r *Rule) checkOverride(at conf.Node, f conf.Fields, o *variant, earlier coverers, identities *identity.Table) {
 	kind := r.limit.Kind
 	if o.selector.open() && o.selector.when == nil && o.selector.except == nil {
 		at.Errorf("an override needs a selector, or it replaces its rule; add tools, methods, paths or when")
 		return
 	}
-	if !slices.ContainsFunc(kind.Options(), f.Has) {
+	if !slices.ContainsFunc(language.options[kind], f.Has) {
 		at.Warnf("this override sets nothing; give it a new %s or new options", kind.Name)
 	}
-	r.checkReach(at, &o.selector, identities)
+	r.checkReach(at, &o.selector, earlier, identities)
 	n := o.limit.Written()
 	renumbers := n != 0 && n != rule.Unlimited && (n != r.limit.Written() || o.limit.From() != r.limit.From())
 	if kind.Counts && kind.Numeric() && renumbers && o.selector.byTool() && !slices.Contains(r.limit.Per, identity.Tool) {
 		at.Errorf("the rule's tools share one counter, so its number cannot differ by tool; add tool to per, or make this a rule of its own")
-	}
-}
-
-// checkRefusal warns, once for each shape, of an HTTP error that answers tool calls.
-func (rr *ruleReader) checkRefusal(r *Rule, l *rule.Limit, at conf.Node) {
-	if l.Refusal.EndsSessions() && !l.Shadow && r.selector.toolGlobs() != nil && !rr.warned[l.Refusal] {
-		rr.warned[l.Refusal] = true
-		at.Warnf("an HTTP error status in answer to a tool call ends the whole session in some clients; refusal: tool_error is safe in all")
 	}
 }

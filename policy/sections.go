@@ -7,6 +7,7 @@ import (
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
+	"mcplimit/policy/schema"
 )
 
 // The forms of RateLimit headers.
@@ -25,8 +26,13 @@ type Report struct {
 // InResults reports whether results are changed.
 func (r *Report) InResults() bool { return len(r.Meta)+len(r.Data) > 0 }
 
+var reportFields = schema.Fields{
+	schema.Optional("result", schema.Like(schema.Texts, "_meta.rateLimit"), "Where every tool result says {limit, remaining, reset}. A path outside _meta is in the data."),
+	schema.Optional("headers", schema.Choice(Draft06, Draft10), "The form of the RateLimit headers on every counted reply."),
+}
+
 func readReport(n conf.Node) (r Report) {
-	f := n.Fields("result", "headers")
+	f := n.Fields(reportFields.Names()...)
 	r.Headers = f.Get("headers").Choice(Draft06, Draft10)
 	for _, item := range f.Get("result").List() {
 		switch path := item.Member(); {
@@ -52,9 +58,22 @@ type Catalog struct {
 	Every, AtMost time.Duration
 }
 
+var (
+	rereadFields = schema.Fields{
+		schema.Required("every", schema.Duration, "How long a kept copy is good for."),
+		schema.Optional("at_most", schema.Duration, "How far the server's own ttlMs may lengthen that."),
+	}
+	catalogFields = schema.Fields{
+		schema.Optional("anonymous", schema.Choice("all", "none"), "Whether anonymous callers see the tools that require guards."),
+		schema.Optional("max_name", schema.Count, "Tools with longer names are left out."),
+		schema.Optional("ttl", schema.Duration, "Sets the list's ttlMs, and cacheScope: private."),
+		schema.Optional("reread", rereadFields.Object(), "Answers tools/list from a kept copy."),
+	}
+)
+
 func readCatalog(n conf.Node) Catalog {
-	f := n.Fields("anonymous", "max_name", "ttl", "reread")
-	reread := f.Get("reread").Fields("every", "at_most")
+	f := n.Fields(catalogFields.Names()...)
+	reread := f.Get("reread").Fields(rereadFields.Names()...)
 	c := Catalog{
 		AnonymousSeeAll: f.Get("anonymous").Choice("all", "none") == "all",
 		MaxName:         int(conf.Positive(f.Get("max_name"), conf.ParseCount)),
@@ -74,11 +93,17 @@ type Capture struct {
 	When identity.Condition
 }
 
+var captureFields = schema.Fields{
+	schema.Optional("max", schema.Size, "How much of a call's arguments and result is kept. The default is 256KiB."),
+	schema.Optional("keep", schema.Duration, "How long it is kept. The default is 7d."),
+	schema.Optional("when", schema.Condition, "Only the calls of these callers."),
+}
+
 func readCapture(n conf.Node, identities *identity.Table) Capture {
 	if !n.Present() {
 		return Capture{}
 	}
-	f := n.Fields("max", "keep", "when")
+	f := n.Fields(captureFields.Names()...)
 	return Capture{
 		Max:  int(cmp.Or(conf.Positive(f.Get("max"), conf.ParseSize), 256<<10)),
 		Keep: cmp.Or(conf.Positive(f.Get("keep"), conf.ParseDuration), 7*conf.Day),

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -95,7 +94,7 @@ func (c *initCommand) save(text string) error {
 
 func (c *initCommand) print(server *starter.Server, text string) error {
 	if c.JSON {
-		return json.NewEncoder(os.Stdout).Encode(struct {
+		return printJSON(struct {
 			*starter.Server
 			Warnings []string `json:"warnings"`
 			Policy   string   `json:"policy"`

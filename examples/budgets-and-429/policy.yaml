@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../docs/policy.schema.json
 # A connector that refuses with HTTP 429, limits its sign-in pages, gives each
 # tool a result budget and makes its writes safe to retry.
 # The paths and most tool names are placeholders: put in your own.

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../docs/policy.schema.json
 # A gateway to several MCP servers. Each server has its own limits, and each key
 # has one allowance for its tool calls and its model calls together.
 # The overrides for "crm" show a server whose settings an admin has changed.

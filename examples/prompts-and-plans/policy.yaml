@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../docs/policy.schema.json
 # A service that sells prompts by plan, refuses with tool errors, and shrinks
 # results to fit. The plans' numbers and the calls at once are placeholders.
 name: prompts-and-plans

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../docs/policy.schema.json
 # A server with one quota for each key and a tighter one for a group of tools.
 # Every result reports what is left, and a key lists only the tools of its scopes.
 # Apart from filmo_ai_ask and ai:ask, the tools and scopes are placeholders.

@@ -10,6 +10,7 @@ import (
 
 	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
+	"mcplimit/policy/schema"
 )
 
 // The three forms of a refusal, which are also the built-in shapes' names.
@@ -43,8 +44,37 @@ func (s *Shape) EndsSessions() bool {
 	return s != nil && (s.status >= http.StatusMultipleChoices || s.Form == HTTP && s.status == 0)
 }
 
+// Unreadable reports whether the shape passes for a success and yet may hold no JSON-RPC answer.
+func (s *Shape) Unreadable() bool {
+	return s != nil && !s.EndsSessions() && (s.status > http.StatusOK || s.Form == HTTP && s.data != nil)
+}
+
 // Shapes holds a policy's refusals by name.
 type Shapes map[string]*Shape
+
+var (
+	statusField     = schema.Optional("status", schema.Count, "The HTTP status.")
+	headersField    = schema.Optional("headers", schema.Map(schema.Text), "Further headers, whose values may hold placeholders.")
+	toolErrorFields = schema.Fields{
+		schema.Optional("text", schema.Text, "The result's text. {message} is the built-in sentence."),
+		schema.Optional("structured", schema.Map(schema.Any()), "The result's structuredContent."),
+	}
+	rpcErrorFields = schema.Fields{
+		schema.Optional("code", schema.Number, "The error's code. The default is the matching HTTP status."),
+		schema.Optional("message", schema.Text, "The error's message. {message} is the built-in sentence."),
+		schema.Optional("data", schema.Any(), "The error's data. The default is the facts of the refusal."),
+		statusField, headersField,
+	}
+	httpFields = schema.Fields{statusField, schema.Optional("body", schema.Filled(), "The body: JSON, or else a string that is sent as text."), headersField}
+	formFields = schema.Fields{
+		schema.Optional(ToolError, toolErrorFields.Object(), "HTTP 200 and a tool result with isError. Every client survives it."),
+		schema.Optional(RPCError, rpcErrorFields.Object(), "A JSON-RPC error."),
+		schema.Optional(HTTP, httpFields.Object(), "An HTTP error status, which ends the session in some clients."),
+	}
+)
+
+// Schema describes one refusal of a policy's own.
+func Schema() schema.Value { return formFields.Object(formFields.Names()...) }
 
 // ReadShapes reads the policy's refusals section, and adds the built-in shapes.
 func ReadShapes(section conf.Node) Shapes {
@@ -54,7 +84,7 @@ func ReadShapes(section conf.Node) Shapes {
 			e.Key.Errorf("%q is a built-in refusal; choose another name", e.Name)
 			continue
 		}
-		form := e.Value.Fields(ToolError, RPCError, HTTP).OneOf(e.Value, ToolError, RPCError, HTTP)
+		form := e.Value.Fields(formFields.Names()...).OneOf(e.Value, formFields.Names()...)
 		shapes[e.Name] = readShape(form.Name, form.Value)
 	}
 	return shapes
@@ -74,17 +104,17 @@ func readShape(form string, n conf.Node) *Shape {
 	var f conf.Fields
 	switch form {
 	case ToolError:
-		f = n.Fields("text", "structured")
+		f = n.Fields(toolErrorFields.Names()...)
 		s.text = textTemplate(f.Get("text"))
 		for _, e := range f.Get("structured").Entries() {
 			s.Members, s.data = append(s.Members, e.Name), jsonTemplate(f.Get("structured"))
 		}
 	case RPCError:
-		f = n.Fields("code", "message", "data", "status", "headers")
+		f = n.Fields(rpcErrorFields.Names()...)
 		s.text, s.data = textTemplate(f.Get("message")), jsonTemplate(f.Get("data"))
 		s.code, _ = conf.Parse(f.Get("code"), parseCode)
 	case HTTP:
-		f = n.Fields("status", "body", "headers")
+		f = n.Fields(httpFields.Names()...)
 		if body := f.Get("body"); strings.HasPrefix(body.Literal(), `"`) {
 			s.data, s.plain = textTemplate(body), true
 		} else {

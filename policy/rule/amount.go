@@ -11,6 +11,7 @@ import (
 
 	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
+	"mcplimit/policy/schema"
 )
 
 // Unlimited is the number of a limit that is lifted.
@@ -20,15 +21,17 @@ const Unlimited = math.MaxInt64
 type unit struct {
 	parse func(string) (int64, error)
 	scale float64 // from the number that a caller brings or is shown, to ours
+	value schema.Value
+	words func(int64) string // for the public page
 }
 
 var (
-	calls   = &unit{conf.ParseCount, 1}
-	octets  = &unit{conf.ParseSize, 1}
+	calls   = &unit{conf.ParseCount, 1, schema.Count, grouped}
+	octets  = &unit{conf.ParseSize, 1, schema.Size, SizeWords}
 	seconds = &unit{func(text string) (int64, error) {
 		d, err := conf.ParseDuration(text)
 		return int64(d), err
-	}, float64(time.Second)}
+	}, float64(time.Second), schema.Duration, func(n int64) string { return DurationWords(time.Duration(n)) }}
 )
 
 // amount is a limit's number, and how a caller may bring their own.

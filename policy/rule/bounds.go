@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -12,16 +13,39 @@ import (
 	"github.com/tidwall/gjson"
 
 	"mcplimit/internal/catalog"
+	"mcplimit/internal/markdown"
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
+	"mcplimit/policy/schema"
 )
 
 // BoundsKind is the name of the kind that limits single arguments.
 const BoundsKind = "bounds"
 
-func boundsKind() *Kind { return &Kind{Name: BoundsKind, read: readBounds} }
+func boundsKind() *Kind {
+	return &Kind{
+		Name: BoundsKind, value: schema.Map(schema.Either(boundFields.Object(), schema.Unlimited)), read: readBounds,
+		doc:   "What single arguments may be, by their paths.",
+		Topic: "Arguments", About: "A refusal is about every argument that is at fault.",
+	}
+}
+
+var boundFields = func() schema.Fields {
+	fields := schema.Fields{
+		schema.Optional("required", schema.Bool, "Refuses a call without the argument."),
+		schema.Optional("default", schema.Any(), "Is filled in when the argument is absent."),
+	}
+	for _, c := range checks {
+		value := schema.Count
+		if c.numeric() {
+			value = schema.Number
+		}
+		fields = append(fields, schema.Optional(c.option, schema.Either(value, schema.Unlimited), "The argument must "+fmt.Sprintf(c.demand, "N")+"."))
+	}
+	return fields
+}()
 
 // check is one thing that can be asked of an argument.
 type check struct {
@@ -63,6 +87,8 @@ func charactersOf(v gjson.Result) (float64, string) {
 // itemsOf counts a lone value as one item, as servers that accept one do.
 func itemsOf(v gjson.Result) (float64, string) { return float64(length(rawjson.Unwrap(v))), "" }
 
+const beGiven = "be given"
+
 type bounds []bound
 
 type bound struct {
@@ -80,10 +106,7 @@ type end struct {
 // readBounds lets an override change single options of single arguments, and
 // keep the rest of the rule's.
 func readBounds(s *settings) behaviour {
-	options := []string{"required", "default"}
-	for _, c := range checks {
-		options = append(options, c.option)
-	}
+	options := boundFields.Names()
 	var inherited conf.Fields
 	if !s.inherited.Is("unlimited") {
 		inherited = s.inherited.Entries()
@@ -118,7 +141,7 @@ func readBound(key conf.Node, f conf.Fields, ownDefault bool) bound {
 			f.Get(c.option).Errorf("%s is below %s, so nothing can pass; raise it", c.option, b.ends[n-1].option)
 		}
 		e := end{c, value, strconv.FormatFloat(value, 'f', -1, 64)}
-		if !ownDefault && (c.option == "min" || c.option == "max") && e.fault(gjson.Parse(b.fallback)) != "" && gjson.Parse(b.fallback).Type == gjson.Number {
+		if !ownDefault && c.numeric() && e.fault(gjson.Parse(b.fallback)) != "" && gjson.Parse(b.fallback).Type == gjson.Number {
 			b.fallback = e.text // an inherited default moves with the override's ends
 		}
 		b.ends = append(b.ends, e)
@@ -134,8 +157,11 @@ func readBound(key conf.Node, f conf.Fields, ownDefault bool) bound {
 	return b
 }
 
+// numeric reports whether the check is of a value, not of a length.
+func (c *check) numeric() bool { return c.option == "min" || c.option == "max" }
+
 func (c *check) parse(text string) (float64, error) {
-	if c.option != "min" && c.option != "max" {
+	if !c.numeric() {
 		n, err := conf.ParseCount(text)
 		return float64(n), err
 	}
@@ -149,7 +175,7 @@ func (c *check) parse(text string) (float64, error) {
 func (b *bound) fault(v gjson.Result) (string, float64) {
 	if v.Type == gjson.Null {
 		if b.Required {
-			return "be given", 0
+			return beGiven, 0
 		}
 		return "", 0
 	}
@@ -186,7 +212,7 @@ func (all bounds) fill(c *identity.Caller, p *Plan) {
 	}
 }
 
-func (all bounds) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
+func (all bounds) apply(l *Limit, _ int64, c *identity.Caller, p *Plan) {
 	const mostNamed = 25 // of one bound's faults, which a # can multiply
 	var names, faults []string
 	var limit float64 // that the first fault is beyond
@@ -211,8 +237,7 @@ func (all bounds) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 	if len(faults) == 0 {
 		return
 	}
-	f := l.refuse(http.StatusBadRequest, n, "%s. Correct the arguments and call again.", strings.Join(faults, "; "))
-	f.Argument, f.Limit = strings.Join(names, ", "), limit
+	f := l.outOfBounds(names, faults, limit)
 	// One reply names the faults under every rule, so that one correction is enough.
 	if i := slices.IndexFunc(p.Refusals, func(e *refusal.Facts) bool { return e.Kind == f.Kind && !e.Shadow }); i >= 0 && !l.Shadow {
 		first := p.Refusals[i]
@@ -225,4 +250,37 @@ func (all bounds) show(_ *identity.Caller, e *catalog.Edits) {
 	for _, b := range all {
 		e.Bounds = append(e.Bounds, b.Bound)
 	}
+}
+
+func (l *Limit) outOfBounds(names, faults []string, beyond float64) *refusal.Facts {
+	f := l.refuse(http.StatusBadRequest, 0, "%s. Correct the arguments and call again.", strings.Join(faults, "; "))
+	f.Argument, f.Limit = strings.Join(names, ", "), beyond
+	return f
+}
+
+func (all bounds) terms(l *Limit, _ int64, _ Audience) (t Terms) {
+	var limits []string
+	for _, b := range all {
+		var demands []string
+		var beyond float64
+		if b.Required {
+			demands = append(demands, beGiven)
+		}
+		for _, e := range b.ends {
+			demands, beyond = append(demands, fmt.Sprintf(e.demand, e.text)), e.value
+		}
+		path := markdown.Code(b.Path.String())
+		if b.fallback != "" {
+			t.note("%s is %s unless you give it.", path, markdown.Code(b.fallback))
+		}
+		if len(demands) == 0 {
+			continue
+		}
+		limits = append(limits, path+" must "+markdown.List(demands, "and"))
+		if name := b.Path.Name(rawjson.Place{Indexes: make([]int, len(b.Path))}); len(t.Samples) == 0 {
+			t.refuses("An argument is out of bounds", l.outOfBounds([]string{name}, []string{name + " must " + demands[len(demands)-1]}, beyond))
+		}
+	}
+	t.Limit = cmp.Or(strings.Join(limits, "; "), noLimit)
+	return t
 }

@@ -7,12 +7,16 @@ import (
 	"mcplimit/internal/mcp"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
+	"mcplimit/policy/schema"
 	"mcplimit/policy/store"
 )
 
 func concurrencyKind() *Kind {
 	return &Kind{
-		Name: "concurrency", Counts: true, Plain: true, unit: calls, options: []string{"wait", "linger"},
+		Name: "concurrency", Counts: true, Plain: true, unit: calls, value: schema.Like(schema.Count, "4"),
+		options: schema.Fields{waitOption, schema.Optional("linger", schema.Duration, "How long a slot is kept after a time-out, a cancellation or a disconnect.")},
+		doc:     "At most this many calls running.",
+		Topic:   "Calls at once", About: "A call holds its place until it has its result.",
 		read: func(s *settings) behaviour {
 			s.readWait()
 			return concurrency{linger: s.fields.Get("linger").Duration()}
@@ -31,4 +35,13 @@ func (b concurrency) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 
 func (concurrency) explain(l *Limit, c *store.Counter, _ *refusal.Facts) string {
 	return fmt.Sprintf("Concurrency limit %q reached (%s at once). Wait for a running call to finish, then try again.", l.Rule, plural(c.Limit, "call"))
+}
+
+func (b concurrency) terms(l *Limit, n int64, _ Audience) Terms {
+	t := Terms{Limit: many(n, "call") + " at once"}
+	t.counts("Too many calls are running", l, store.Counter{Kind: store.Slot, Limit: n})
+	if b.linger > 0 {
+		t.note("A call that is cancelled, disconnected or timed out keeps its place for %s more.", DurationWords(b.linger))
+	}
+	return t
 }

@@ -7,6 +7,7 @@ import (
 
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
+	"mcplimit/policy/schema"
 	"mcplimit/policy/store"
 )
 
@@ -18,6 +19,8 @@ type explainer interface {
 
 // MaxWait is the longest that Envoy lets a filter hold a request.
 const MaxWait = time.Hour
+
+var waitOption = schema.Optional("wait", schema.Duration, "How long a call is held for its turn before it is refused.")
 
 func (s *settings) readWait() {
 	if s.limit.Wait = s.fields.Get("wait").Duration(); s.limit.Wait > MaxWait {
@@ -60,8 +63,11 @@ func (p *Plan) Explain(i int, now time.Time) *refusal.Facts {
 	return f
 }
 
-// Spends reports whether the limit is a rate or a quota, which a report describes.
-func (l *Limit) Spends() bool {
+// Allowance reports whether the limit is a rate or a quota.
+func (l *Limit) Allowance() bool {
 	_, ok := l.behaviour.(*spend)
-	return ok && !l.Shadow
+	return ok
 }
+
+// Spends reports whether the limit is an allowance that is enforced, which a report describes.
+func (l *Limit) Spends() bool { return l.Allowance() && !l.Shadow }

@@ -7,15 +7,32 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"mcplimit/internal/markdown"
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
+	"mcplimit/policy/schema"
 	"mcplimit/policy/store"
 )
 
+// IdempotencyKind is the name of the kind that runs a change once.
+const IdempotencyKind = "idempotency"
+
 func idempotencyKind() *Kind {
-	return &Kind{Name: "idempotency", Counts: true, needsPer: true, options: []string{"keep"}, read: readIdempotency}
+	return &Kind{
+		Name: IdempotencyKind, Counts: true, needsPer: true, value: keyFields.Object(keyFields.Names()...), read: readIdempotency,
+		options: schema.Fields{schema.Optional("keep", schema.Either(schema.Duration, schema.Choice("forever")), "How long a key is remembered. The default is 7d.")},
+		doc:     "Where a call has its idempotency key. A key runs at most once, and a repeat gets the first answer.",
+		Topic:   "Idempotency keys",
+		About: "A key names one change of one tool, which succeeds at most once. Repeat the call with the same key and arguments " +
+			"to get the first answer again. A key is free again after the server answers with an error.",
+	}
+}
+
+var keyFields = schema.Fields{
+	schema.Optional("argument", schema.Text, "The argument that holds the key."),
+	schema.Optional("header", schema.Like(schema.Text, "Idempotency-Key"), "The header that holds the key."),
 }
 
 type idempotency struct {
@@ -25,8 +42,8 @@ type idempotency struct {
 }
 
 func readIdempotency(s *settings) behaviour {
-	f := s.value.Fields("argument", "header")
-	f.OneOf(s.value, "argument", "header")
+	f := s.value.Fields(keyFields.Names()...)
+	f.OneOf(s.value, keyFields.Names()...)
 	b := idempotency{argument: f.Get("argument").Member(), header: identity.HeaderName(f.Get("header")), keep: store.Forever}
 	if keep := s.fields.Get("keep"); !keep.Is("forever") {
 		b.keep = cmp.Or(conf.Positive(keep, conf.ParseDuration), 7*conf.Day)
@@ -55,7 +72,7 @@ func (b idempotency) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 	owner, missing := c.Key(l.Per)
 	if missing != identity.None {
 		// Behind one address there can be many callers, and one must not be given another's answer.
-		p.refuse(l.refuse(http.StatusForbidden, n, "A call with an idempotency key must say whose it is, and this one has no %s. Sign in and try again.", c.Table().Name(missing)))
+		p.refuse(l.ownerless(n, c.Table().Name(missing)))
 		return
 	}
 	id := identity.Sum(string(owner[:]), c.Endpoint, c.Request.Method, c.Request.Name, key)
@@ -100,4 +117,29 @@ func (p *Plan) ExplainClaim(i int) *refusal.Facts {
 		return refuse(http.StatusConflict, "The call with this idempotency key has already run, and its answer was too large to keep. It will not be run again under this key.")
 	}
 	return nil
+}
+
+func (l *Limit) ownerless(n int64, missing string) *refusal.Facts {
+	return l.refuse(http.StatusForbidden, n, "A call with an idempotency key must say whose it is, and this one has no %s. Sign in and try again.", missing)
+}
+
+func (b idempotency) terms(l *Limit, n int64, to Audience) Terms {
+	where, keep := "argument "+markdown.Code(b.argument.String()), "for ever"
+	if b.header != "" {
+		where = "header " + markdown.Code(b.header)
+	}
+	if b.keep != store.Forever {
+		keep = "for " + DurationWords(b.keep)
+	}
+	t := Terms{Limit: "Once for each key in the " + where + ", which is remembered " + keep}
+	used := func(cause string, state store.State) {
+		plan := Plan{Claims: []*Limit{l}, Admission: store.Admission{Claims: []store.Claim{{State: state}}}}
+		t.refuses(cause, plan.ExplainClaim(0))
+	}
+	used("The key was used with other arguments", store.Conflict)
+	used("The key's first call is still running", store.Running)
+	used("The outcome of the key's first call is unknown", store.Unknown)
+	used("The key's first answer was too large to keep", store.Done)
+	t.refuses("A key is sent without signing in", l.ownerless(n, to.Name(l.Per[0])))
+	return t
 }

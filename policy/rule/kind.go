@@ -1,6 +1,6 @@
 // Package rule holds the kinds of limit, one to a file: the settings that each
-// takes, what it asks of a call, and what it says when it refuses. A new kind
-// is a new file and a line in Kinds.
+// takes, what it asks of a call, what it says when it refuses, and what the
+// public page says of it. A new kind is a new file and a line in Kinds.
 package rule
 
 import (
@@ -11,6 +11,7 @@ import (
 	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
+	"mcplimit/policy/schema"
 	"mcplimit/policy/store"
 )
 
@@ -31,21 +32,42 @@ type Kind struct {
 	// Plain is set for kinds that can apply to plain HTTP requests.
 	Plain bool
 
-	options  []string
+	// Topic is the heading under which the public page lists the kind, and About
+	// what the page says of all such limits.
+	Topic, About string
+
+	doc      string       // for editors to show
+	value    schema.Value // without unlimited, and with an example
+	options  schema.Fields
 	needsPer bool
 	unit     *unit                              // nil if the value is no number
 	window   func(string) (store.Window, error) // reads what follows the slash of 30/minute
 	read     func(*settings) behaviour
 }
 
-// Options returns the fields that a rule or an override of this kind may set.
-func (k *Kind) Options() []string {
-	options := slices.Concat([]string{k.Name, "refusal", "shadow"}, k.options)
-	if k.unit != nil {
-		options = append(options, "from", "range", "tiers")
+// Options declares the fields that a rule or an override of this kind may set.
+// The first is the kind's own.
+func (k *Kind) Options() schema.Fields {
+	options := slices.Concat(schema.Fields{
+		schema.Optional(k.Name, schema.Either(k.value, schema.Unlimited), k.doc),
+		schema.Optional("refusal", schema.Like(schema.Text, refusal.ToolError, refusal.RPCError, refusal.HTTP), "The shape of the refusal: a built-in one, or a name under refusals."),
+		schema.Optional("shadow", schema.Bool, "Count, log and measure, but refuse and change nothing."),
+	}, k.options)
+	if k.unit == nil {
+		return options
 	}
-	return options
+	number := schema.Either(k.unit.value, schema.Unlimited)
+	if k.window != nil {
+		number = schema.Either(k.unit.value, schema.Rate)
+	}
+	return append(options,
+		schema.Optional("from", schema.Text, "An identity that gives each caller's own number."),
+		schema.Optional("range", schema.Pair(number), "The lowest and the highest number that a caller can have."),
+		schema.Optional("tiers", schema.List(number), "The number is rounded down to one of these."))
 }
+
+// NeedsPer reports whether a rule of this kind must have per.
+func (k *Kind) NeedsPer() bool { return k.needsPer }
 
 // Env is what a policy's rules share.
 type Env struct {
@@ -92,6 +114,9 @@ func (k *Kind) Read(env *Env, name string, base conf.Fields, overrides []conf.Fi
 		limit.amount = s.readAmount(layer)
 		if k.unit != nil || !s.value.Is("unlimited") {
 			limit.behaviour = k.read(s)
+		} else {
+			s.value = conf.Node{}
+			k.read(s) // only to check its options
 		}
 		limits[i] = &limit
 	}

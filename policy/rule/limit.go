@@ -35,6 +35,9 @@ type Limit struct {
 type behaviour interface {
 	// apply adds to the plan what the limit l asks of a call, given its number n.
 	apply(l *Limit, n int64, c *identity.Caller, p *Plan)
+	// terms describes the limit, given its number n, with each of its refusals.
+	// The first is the one that a number of 0 gives.
+	terms(l *Limit, n int64, to Audience) Terms
 }
 
 // A shower is a behaviour that changes how a tool is listed for a caller whom it surely applies to.
@@ -91,7 +94,7 @@ func (l *Limit) Show(c *identity.Caller, e *catalog.Edits) {
 
 // Widen edits the listing of a tool that the limit may apply to.
 func (l *Limit) Widen(e *catalog.Edits) {
-	if l.Shadow || l.amount.value == Unlimited && l.amount.from == identity.None {
+	if l.Lifted() {
 		return
 	}
 	if w, ok := l.behaviour.(widener); ok {
@@ -148,8 +151,8 @@ func plural(n int64, noun string) string {
 	return strconv.FormatInt(n, 10) + " " + noun
 }
 
-// durationWords spells a duration in its largest whole unit.
-func durationWords(d time.Duration) string {
+// DurationWords spells a duration in its largest whole unit.
+func DurationWords(d time.Duration) string {
 	for _, u := range []struct {
 		length time.Duration
 		name   string
@@ -166,7 +169,7 @@ func spanWords(w store.Window) string {
 	if w.Period != "" {
 		return string(w.Period)
 	}
-	words := durationWords(w.Span)
+	words := DurationWords(w.Span)
 	if words[:2] == "1 " {
 		return words[2:]
 	}

@@ -4,14 +4,17 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
 
+	"mcplimit/internal/markdown"
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
+	"mcplimit/policy/schema"
 	"mcplimit/policy/store"
 )
 
@@ -20,16 +23,29 @@ import (
 func rateKind() *Kind {
 	return &Kind{
 		Name: "rate", Counts: true, Plain: true, unit: calls, window: parseSpan,
-		options: []string{"cost", "refund", "count", "wait"}, read: readSpend,
+		value: schema.Like(schema.Rate, "30/minute", "5/3m"), options: append(slices.Clip(spendOptions), waitOption), read: readSpend,
+		doc:   "At most this many calls in any span of that length.",
+		Topic: "Calls", About: "A rate holds in any stretch of its length, so a call comes back that long after it was made.",
 	}
 }
 
 func quotaKind() *Kind {
 	return &Kind{
 		Name: "quota", Counts: true, Plain: true, unit: calls, window: parsePeriod,
-		options: []string{"cost", "refund", "count"}, read: readSpend,
+		value: schema.Like(schema.Rate, "100/day", "3000/month"), options: spendOptions, read: readSpend,
+		doc:   "This many calls in a UTC calendar minute, hour, day, week or month.",
+		Topic: "Calls", About: "A quota follows the calendar in UTC, and starts again when its period ends.",
 	}
 }
+
+var (
+	costFields   = schema.Fields{schema.Required("argument", schema.Text, "The argument whose number, or length, is the cost.")}
+	spendOptions = schema.Fields{
+		schema.Optional("cost", schema.Either(schema.Count, costFields.Object()), "What one call is charged. The default is 1."),
+		schema.Optional("refund", schema.Bool, "Gives the charge back when the server itself fails the call."),
+		schema.Optional("count", schema.Choice("calls", "prompts"), "Whether calls are counted, or prompts as the policy defines them."),
+	}
+)
 
 func parseSpan(text string) (store.Window, error) {
 	span, err := conf.ParseSpan(text)
@@ -56,9 +72,18 @@ type Prompts struct {
 	gap     time.Duration
 }
 
+// PromptFields declares the policy's prompts section.
+func PromptFields() schema.Fields {
+	return schema.Fields{
+		schema.Optional("per", schema.Texts, "The identities whose calls can form one prompt."),
+		schema.Required("calls", schema.Count, "The most calls in one prompt."),
+		schema.Required("gap", schema.Duration, "The longest pause between two calls of one prompt."),
+	}
+}
+
 // ReadPrompts reads the policy's prompts section.
 func ReadPrompts(n conf.Node, identities *identity.Table) Prompts {
-	f := n.Fields("per", "calls", "gap")
+	f := n.Fields(PromptFields().Names()...)
 	return Prompts{
 		Defined: n.Present(),
 		per:     identities.LookupAll(f.Get("per")),
@@ -78,7 +103,7 @@ func readSpend(s *settings) behaviour {
 	b := &spend{refund: s.fields.Get("refund").Bool()}
 	s.readWait()
 	if cost := s.fields.Get("cost"); cost.IsMap() {
-		b.argument = cost.Fields("argument").Get("argument").Path()
+		b.argument = cost.Fields(costFields.Names()...).Get("argument").Path()
 	} else if b.cost = conf.Positive(cost, conf.ParseCount); b.cost > s.limit.Most() && s.limit.Most() > 0 {
 		cost.Warnf("one call costs more than the whole limit, so none can pass; lower the cost")
 	}
@@ -126,13 +151,19 @@ func length(v gjson.Result) (n int64) {
 	return n
 }
 
-func (b *spend) explain(l *Limit, c *store.Counter, f *refusal.Facts) string {
-	noun := "call"
-	if b.prompts.Defined {
-		noun = "prompt"
-	} else if c.Cost > 1 || b.argument != nil {
-		noun = "unit"
+// noun returns what is counted.
+func (b *spend) noun() string {
+	switch {
+	case b.prompts.Defined:
+		return "prompt"
+	case b.cost > 1 || b.argument != nil:
+		return "unit"
 	}
+	return "call"
+}
+
+func (b *spend) explain(l *Limit, c *store.Counter, f *refusal.Facts) string {
+	noun := b.noun()
 	allowance := plural(c.Limit, noun) + " per " + spanWords(c.Window)
 	if f.Argument = b.argument.String(); c.Cost > c.Limit {
 		return fmt.Sprintf("This call costs %s, more than the limit %q allows at all (%s). Ask for less in one call.", plural(c.Cost, noun), l.Rule, allowance)
@@ -145,4 +176,30 @@ func (b *spend) explain(l *Limit, c *store.Counter, f *refusal.Facts) string {
 		return fmt.Sprintf("Quota %q is used up (%s). It resets at %s, in %s.", l.Rule, allowance, f.ResetsAt(), wait)
 	}
 	return fmt.Sprintf("Rate limit %q reached (%s). Try again in %s.", l.Rule, allowance, wait)
+}
+
+func (b *spend) terms(l *Limit, n int64, to Audience) Terms {
+	t := Terms{Limit: many(n, b.noun()) + " per " + spanWords(l.Window)}
+	cause := "A rate is reached"
+	if l.Window.Period != "" {
+		t.Limit, cause = many(n, b.noun())+" per calendar "+spanWords(l.Window), "A quota is used up"
+	}
+	t.counts(cause, l, store.Counter{Kind: store.Spend, Limit: n, Cost: b.cost})
+	if p := b.prompts; p.Defined {
+		whose := ""
+		if len(p.per) > 0 {
+			whose = " of one " + Whose(p.per, to)
+		}
+		t.note("A prompt is up to %s%s, each at most %s after the one before. Only its first call is counted, or can be refused.", many(p.calls, "call"), whose, DurationWords(p.gap))
+	}
+	if b.argument != nil {
+		t.note("The cost of a call is the number in %s, or its length, and at least 1.", markdown.Code(b.argument.String()))
+		t.counts("One call costs more than the whole limit", l, store.Counter{Kind: store.Spend, Limit: n, Cost: n + 1})
+	} else if b.cost > 1 {
+		t.note("The cost of a call is %s.", grouped(b.cost))
+	}
+	if b.refund {
+		t.note("A call that the server fails is not counted.")
+	}
+	return t
 }

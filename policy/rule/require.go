@@ -9,20 +9,29 @@ import (
 
 	"mcplimit/internal/catalog"
 	"mcplimit/policy/identity"
+	"mcplimit/policy/refusal"
+	"mcplimit/policy/schema"
 )
 
 // RequireKind is the name of the kind that asks for a permission.
 const RequireKind = "require"
 
 func requireKind() *Kind {
-	return &Kind{Name: RequireKind, Plain: true, options: []string{"challenge"}, read: func(s *settings) behaviour {
-		n := s.fields.Get("challenge")
-		challenge := strings.TrimSpace(cmp.Or(n.Text(), "Bearer"))
-		if strings.ContainsFunc(challenge, unicode.IsControl) {
-			n.Errorf("a challenge is one header value; write it on one line")
-		}
-		return require{s.Identities.Condition(s.value), challenge}
-	}}
+	return &Kind{
+		Name: RequireKind, Plain: true, value: schema.Condition, read: readRequire,
+		options: schema.Fields{schema.Optional("challenge", schema.Text, "The WWW-Authenticate header of the 401 that an anonymous caller gets.")},
+		doc:     "A condition like when. Whoever fails it can neither call these tools nor see them listed.",
+		Topic:   "Access", About: "Once you are signed in, the tool list shows only the tools that you may call.",
+	}
+}
+
+func readRequire(s *settings) behaviour {
+	n := s.fields.Get("challenge")
+	challenge := strings.TrimSpace(cmp.Or(n.Text(), "Bearer"))
+	if strings.ContainsFunc(challenge, unicode.IsControl) {
+		n.Errorf("a challenge is one header value; write it on one line")
+	}
+	return require{s.Identities.Condition(s.value), challenge}
 }
 
 type require struct {
@@ -30,20 +39,25 @@ type require struct {
 	challenge string
 }
 
+// Requirement returns the condition of a require limit, and nil for any other.
+func (l *Limit) Requirement() identity.Condition {
+	b, _ := l.behaviour.(require)
+	return b.condition
+}
+
 func (b require) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 	if b.condition.Holds(c, 0) == identity.Yes {
 		return
 	}
-	f := l.refuse(http.StatusUnauthorized, n, "Sign in to make this call.")
-	if f.Challenge = b.challenge; !c.Anonymous() {
-		// The accepted values may be keys or other people's names, so only the identities are named.
+	f := b.signIn(l, n)
+	if !c.Anonymous() {
 		var lacking []string
 		for _, term := range b.condition {
 			if !term.Holds(c) {
 				lacking = append(lacking, c.Table().Name(term.Ref))
 			}
 		}
-		f = l.refuse(http.StatusForbidden, n, "The rule %q does not allow this call with your %s. Trying again will not help.", l.Rule, strings.Join(lacking, " and "))
+		f = l.forbidden(n, lacking)
 	}
 	// Whoever may not call a tool is told that, and nothing about its other limits.
 	p.Refusals = slices.Insert(p.Refusals, 0, f)
@@ -51,4 +65,24 @@ func (b require) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 
 func (b require) show(c *identity.Caller, e *catalog.Edits) {
 	e.Hidden = e.Hidden || b.condition.Holds(c, identity.OnArguments) == identity.No
+}
+
+func (b require) signIn(l *Limit, n int64) *refusal.Facts {
+	f := l.refuse(http.StatusUnauthorized, n, "Sign in to make this call.")
+	f.Challenge = b.challenge
+	return f
+}
+
+// forbidden names only the identities, since the accepted values may be keys or other people's names.
+func (l *Limit) forbidden(n int64, lacking []string) *refusal.Facts {
+	return l.refuse(http.StatusForbidden, n, "The rule %q does not allow this call with your %s. Trying again will not help.", l.Rule, strings.Join(lacking, " and "))
+}
+
+func (b require) terms(l *Limit, n int64, to Audience) (t Terms) {
+	if words := to.Condition(b.condition); words != "" {
+		t.Limit = "Needs " + words
+		t.refuses("You are not signed in", b.signIn(l, n))
+		t.refuses("You do not have access", l.forbidden(n, []string{to.Name(b.condition[0].Ref)}))
+	}
+	return t
 }

@@ -3,23 +3,51 @@ package rule
 import (
 	"cmp"
 	"fmt"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 
 	"mcplimit/internal/catalog"
 	"mcplimit/internal/fit"
+	"mcplimit/internal/markdown"
 	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
-	"mcplimit/policy/refusal"
+	"mcplimit/policy/schema"
 )
 
 func resultKind() *Kind {
-	return &Kind{Name: "result", unit: octets, options: []string{"measure", "shrink", "notice", "page", "fragments"}, read: readResult}
+	return &Kind{
+		Name: "result", unit: octets, value: schema.Size, read: readResult,
+		options: schema.Fields{
+			schema.Optional("measure", schema.Choice("message", "copy"), "Whether the whole JSON-RPC message is measured, or each copy of the data on its own."),
+			schema.Optional("shrink", schema.List(stepFields.Object("drop", "shorten")), "Steps that are taken in order until the result fits."),
+			schema.Optional("notice", schema.Text, "The member that says what the steps did. The default is notice."),
+			schema.Optional("page", pageFields.Object(), "The items are never cut: a page that is too large is refused with the length that fits."),
+			schema.Optional("fragments", fragmentFields.Object(), "Sends a long string in parts. For tools that only read."),
+		},
+		doc:   "A budget on the bytes of a result.",
+		Topic: "Result size", About: "A result is never just cut off. One that is too large is refused, unless it can be made to fit as described here.",
+	}
 }
+
+var (
+	stepFields = schema.Fields{
+		schema.Optional("drop", schema.Texts, "Paths that are left out."),
+		schema.Optional("shorten", schema.Texts, "Strings or arrays of which as much is kept as fits."),
+		schema.Optional("say", schema.Text, "The notice for this step."),
+	}
+	pageFields = schema.Fields{
+		schema.Required("items", schema.Text, "The path of the page's list."),
+		schema.Optional("argument", schema.Text, "The argument that sets its length. The default is limit."),
+	}
+	fragmentFields = schema.Fields{
+		schema.Required("field", schema.Text, "The path of the long string."),
+		schema.Optional("argument", schema.Text, "The argument that takes the cursor. The default is cursor."),
+		schema.Optional("next", schema.Text, "The member that gives the cursor. The default is nextCursor."),
+	}
+)
 
 type result struct{ fit.Method }
 
@@ -34,7 +62,7 @@ func readResult(s *settings) behaviour {
 	b.Added = append(slices.Clip(s.Reported), b.Notice)
 	var whole []rawjson.Path // what no step may cut
 	if n := s.fields.Get("page"); n.Present() {
-		f := n.Fields("items", "argument")
+		f := n.Fields(pageFields.Names()...)
 		b.Page = &fit.Page{Items: f.Need(n, "items", "hits").Path(), Argument: cmp.Or(f.Get("argument").Text(), "limit")}
 		if whole = append(whole, b.Page.Items); b.Page.Items.Many() {
 			f.Get("items").Errorf("name the list itself, without #")
@@ -56,7 +84,7 @@ func readResult(s *settings) behaviour {
 }
 
 func readFragments(n conf.Node) *fit.Fragments {
-	f := n.Fields("field", "argument", "next")
+	f := n.Fields(fragmentFields.Names()...)
 	fragments := &fit.Fragments{Field: f.Need(n, "field", "content").Path(), Argument: f.Get("argument").Member(), Next: f.Get("next").Member()}
 	if fragments.Field.Many() {
 		f.Get("field").Errorf("fragments are cut from one string; name it without #")
@@ -74,7 +102,7 @@ func readFragments(n conf.Node) *fit.Fragments {
 }
 
 func readStep(n conf.Node, whole []rawjson.Path) fit.Step {
-	f := n.Fields("drop", "shorten", "say")
+	f := n.Fields(stepFields.Names()...)
 	action := f.OneOf(n, "drop", "shorten")
 	step := fit.Step{Shorten: action.Name == "shorten"}
 	var names []string
@@ -123,7 +151,7 @@ func (b *result) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 	if b.Fragments != nil && !l.Shadow {
 		var err error
 		if budget.Cursor, err = fit.ParseCursor(c.Argument(b.Fragments.Argument)); err != nil {
-			p.refuse(budget.badCursor("This cursor is not valid."))
+			p.refuse(budget.badCursor(cursorInvalid))
 		} else if budget.Cursor.Server() != "" && budget.Cursor.Continues() {
 			p.Arguments, _ = rawjson.Set(c.Arguments().Raw, b.Fragments.Argument, budget.Cursor.Server())
 		} else if budget.Cursor.Continues() {
@@ -159,69 +187,48 @@ func (b fragmented) show(_ *identity.Caller, e *catalog.Edits) {
 	})
 }
 
-// Budget is a result limit as it applies to one call.
-type Budget struct {
-	*Limit
-	*fit.Method
-	Bytes  int
-	Cursor fit.Cursor
+func (b *result) terms(l *Limit, n int64, _ Audience) Terms {
+	t, budget, size := Terms{Limit: SizeWords(n)}, Budget{Limit: l, Method: &b.Method, Bytes: int(n)}, int(n)+1
+	if n == 0 {
+		size = 0 // the call is not made
+	}
+	t.refuses("The result is too large", budget.TooLarge(size, true))
+	if b.PerCopy {
+		t.note("`structuredContent` and the text are each measured on their own.")
+	} else {
+		t.note("The whole JSON-RPC message is measured.")
+	}
+	var steps []string
+	for _, step := range b.Steps {
+		verb := "leaves out "
+		if step.Shorten {
+			verb = "shortens "
+		}
+		steps = append(steps, verb+pathWords(step.Paths...))
+	}
+	if len(steps) > 0 {
+		t.note("To fit, it %s, and says so in %s.", strings.Join(steps, ", then "), pathWords(b.Notice))
+	}
+	if b.Page != nil {
+		const fitting = 7
+		t.note("A page of %s is never cut short: one that is too large is refused, and you can ask for a lower %s.", pathWords(b.Page.Items), markdown.Code(b.Page.Argument))
+		t.refuses("The page is too large", budget.pageTooLarge(size, fitting))
+		t.refuses("Not even one item of the page fits", budget.pageTooLarge(size, 0))
+	}
+	if f := b.Fragments; f != nil {
+		t.note("If %s is long it comes in parts: pass %s back as %s, and join them.", pathWords(f.Field), pathWords(f.Next), pathWords(f.Argument))
+		t.refuses("The cursor of a part is not valid", budget.badCursor(cursorInvalid))
+		t.refuses("The value changed between two parts", budget.badCursor(cursorStale))
+	}
+	return t
 }
 
-// Ceiling returns the largest budget that the limit gives, as one that only
-// passes or refuses. ok is false for other kinds, and for a limit that is lifted.
-func (l *Limit) Ceiling() (ceiling Budget, ok bool) {
-	var method *fit.Method
-	switch b := l.behaviour.(type) {
-	case *result:
-		method = &b.Method
-	case fragmented:
-		method = &b.Method
-	}
-	bytes := l.Largest()
-	if method == nil || bytes == Unlimited || l.Shadow {
-		return Budget{}, false
-	}
-	return Budget{Limit: l, Method: &fit.Method{PerCopy: method.PerCopy}, Bytes: int(bytes)}, true
-}
-
-// Enforce returns the message, with its result at the given path brought within
-// the budget, or else the refusal.
-func (b *Budget) Enforce(message string, at rawjson.Path) (string, *refusal.Facts) {
-	outcome := b.Fit(message, at, b.Bytes, b.Cursor)
-	switch outcome.Verdict {
-	case fit.Fits:
-		return outcome.Message, nil
-	case fit.ValueChanged:
-		return "", b.badCursor("The value changed since its last part was read, so the parts would not join.")
-	default:
-	}
-	f := b.TooLarge(b.Size(message, at), true)
-	if outcome.Verdict == fit.PageTooLarge {
-		f.Argument = b.Page.Argument
-		f.Message = fmt.Sprintf("This page is too large for the limit %q (%s). Call again with %s %d or lower.", b.Rule, plural(int64(b.Bytes), "byte"), f.Argument, outcome.Items)
-		if outcome.Items == 0 {
-			f.Message = fmt.Sprintf("This page is too large even with no results, for the limit %q (%s). Narrow the request.", b.Rule, plural(int64(b.Bytes), "byte"))
+func pathWords(paths ...rawjson.Path) string {
+	words := make([]string, len(paths))
+	for i, path := range paths {
+		if words[i] = "the text"; len(path) > 0 {
+			words[i] = markdown.Code(path.String())
 		}
 	}
-	return "", f
-}
-
-// TooLarge returns the refusal of a result of this size or, unless exact, more.
-func (b *Budget) TooLarge(size int, exact bool) *refusal.Facts {
-	words := plural(int64(size), "byte")
-	if !exact {
-		words = "at least " + words
-	}
-	f := b.refuse(http.StatusRequestEntityTooLarge, int64(b.Bytes),
-		"The call ran, but its result is %s, more than the limit %q allows (%s). Ask for less, with a narrower request or a smaller page.",
-		words, b.Rule, plural(int64(b.Bytes), "byte"))
-	f.Size = int64(size)
-	return f
-}
-
-// badCursor uses the built-in shape: the rule's own is written for a result that is too large.
-func (b *Budget) badCursor(cause string) *refusal.Facts {
-	f := b.refuse(http.StatusConflict, int64(b.Bytes), "%s Start again without %s.", cause, b.Fragments.Argument)
-	f.Shape, f.Argument = nil, b.Fragments.Argument.String()
-	return f
+	return markdown.List(words, "and")
 }

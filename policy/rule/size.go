@@ -5,18 +5,24 @@ import (
 
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
+	"mcplimit/policy/schema"
 )
 
 // BodyKind is the name of the kind that limits the HTTP body.
 const BodyKind = "body"
 
 func bodyKind() *Kind {
-	return &Kind{Name: BodyKind, Plain: true, unit: octets, read: func(s *settings) behaviour {
-		if s.limit.Refusal == nil {
-			s.limit.Refusal = s.Refusals[refusal.HTTP]
-		}
-		return body{}
-	}}
+	return &Kind{
+		Name: BodyKind, Plain: true, unit: octets, value: schema.Size,
+		doc:   "The bytes of the HTTP body. Without a selector it covers every request to an endpoint.",
+		Topic: "Request size",
+		read: func(s *settings) behaviour {
+			if s.limit.Refusal == nil {
+				s.limit.Refusal = s.Refusals[refusal.HTTP]
+			}
+			return body{}
+		},
+	}
 }
 
 type body struct{}
@@ -35,17 +41,37 @@ func (l *Limit) BodyTooLarge(n, size int64) *refusal.Facts {
 	return f
 }
 
+func (body) terms(l *Limit, n int64, _ Audience) Terms {
+	t := Terms{Limit: "A body of " + SizeWords(n)}
+	t.refuses("The request's body is too large", l.BodyTooLarge(n, n+1))
+	return t
+}
+
 func argumentsKind() *Kind {
-	return &Kind{Name: "arguments", unit: octets, read: func(*settings) behaviour { return arguments{} }}
+	return &Kind{
+		Name: "arguments", unit: octets, value: schema.Size, read: func(*settings) behaviour { return arguments{} },
+		doc:   "The bytes of a call's arguments.",
+		Topic: "Request size",
+	}
 }
 
 type arguments struct{}
 
 func (arguments) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 	if size := int64(len(c.Request.Arguments.Raw)); size > n || n == 0 {
-		f := l.refuse(http.StatusRequestEntityTooLarge, n,
-			"The arguments are %s, more than the limit %q allows (%s). Send less in one call.", plural(size, "byte"), l.Rule, plural(n, "byte"))
-		f.Size = size
-		p.refuse(f)
+		p.refuse(l.argumentsTooLarge(n, size))
 	}
+}
+
+func (l *Limit) argumentsTooLarge(n, size int64) *refusal.Facts {
+	f := l.refuse(http.StatusRequestEntityTooLarge, n,
+		"The arguments are %s, more than the limit %q allows (%s). Send less in one call.", plural(size, "byte"), l.Rule, plural(n, "byte"))
+	f.Size = size
+	return f
+}
+
+func (arguments) terms(l *Limit, n int64, _ Audience) Terms {
+	t := Terms{Limit: "Arguments of " + SizeWords(n)}
+	t.refuses("The arguments are too large", l.argumentsTooLarge(n, max(n+1, int64(len("{}")))))
+	return t
 }

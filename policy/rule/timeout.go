@@ -8,13 +8,18 @@ import (
 	"mcplimit/internal/mcp"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
+	"mcplimit/policy/schema"
 )
 
 // TimeoutKind is the name of the kind that limits a call's time.
 const TimeoutKind = "timeout"
 
 func timeoutKind() *Kind {
-	return &Kind{Name: TimeoutKind, Plain: true, unit: seconds, read: func(*settings) behaviour { return timeout{} }}
+	return &Kind{
+		Name: TimeoutKind, Plain: true, unit: seconds, value: schema.Duration, read: func(*settings) behaviour { return timeout{} },
+		doc:   "Ends a call that has no result this long after it was admitted.",
+		Topic: "Time", About: "A call that has no result in this time is ended. The server may still finish its work.",
+	}
 }
 
 type timeout struct{}
@@ -41,4 +46,10 @@ func (t Timeout) Expired() *refusal.Facts {
 	}
 	return t.refuse(http.StatusGatewayTimeout, int64(t.After),
 		"Time limit %q reached: no result within %s. The server may still finish the work, so check before you repeat a change.", t.Rule, after)
+}
+
+func (timeout) terms(l *Limit, n int64, _ Audience) Terms {
+	t := Terms{Limit: DurationWords(time.Duration(n))}
+	t.refuses("The time is up", Timeout{l, time.Duration(n)}.Expired())
+	return t
 }
