@@ -39,6 +39,9 @@ func editMember(o *rawjson.Object, name string, change func(string) string) {
 // maxReferences bounds the $refs that one edit follows, since they can branch and loop.
 const maxReferences = 256
 
+// maxBranching bounds how deep one edit goes into allOf, anyOf and oneOf, since each level is read and copied.
+const maxBranching = 32
+
 // editSchema calls change on every subschema that describes the value at path.
 // A definition that is reached by $ref is copied to that place before it is
 // changed, so its other uses stay as strict as they were.
@@ -51,6 +54,7 @@ type schemaEditor struct {
 	root     string
 	change   func(*rawjson.Object)
 	followed int
+	depth    int // of branches
 }
 
 // edit works on one subschema. via holds the $refs followed since the last step of the path.
@@ -58,11 +62,12 @@ func (e *schemaEditor) edit(raw string, path rawjson.Path, via []string) string 
 	return editObject(raw, func(schema *rawjson.Object) {
 		for _, keyword := range []string{"allOf", "anyOf", "oneOf"} {
 			before := schema.Get(keyword)
-			if before == "" {
+			if before == "" || e.depth == maxBranching {
 				continue
 			}
+			e.depth++
 			after := editList(before, func(branch string) string { return e.edit(branch, path, via) })
-			if after == before {
+			if e.depth--; after == before {
 				continue
 			}
 			// Branches that were loosened may no longer exclude each other.

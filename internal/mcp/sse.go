@@ -8,25 +8,30 @@ type Splitter struct {
 	inLine  bool // the current line has bytes
 	inEvent bool // the current event has a line that is no comment
 	afterCR bool // an LF now would only finish a CRLF
-	loneCR  bool // the last line ended in one
+	loneCR  bool // the last line ended in one, unless that LF comes
+	sawCR   bool // some line has
+	sawLF   bool
 	last    byte // of the lines so far, that is no white space
 
-	// Ambiguous is set once JSON could go on after a lone CR. Some clients take
-	// that for white space, and so read a longer message than we do.
+	// Ambiguous is set once clients that take a lone CR for white space could read
+	// another message than we do: JSON could go on after one, or other lines end in LF.
 	Ambiguous bool
 }
 
-// note takes a part of a line that is not empty.
-func (s *Splitter) note(part string) {
-	const fieldInitials = "deir" // data, event, id and retry; no JSON token begins so
-	if s.loneCR && !strings.Contains(fieldInitials, part[:1]) && (part[0] != ':' || s.last == '"') {
-		s.Ambiguous = true
-	}
-	if text := strings.TrimRight(part, " \t"); text != "" {
+// note takes a line, or a part of one, with its ending.
+func (s *Splitter) note(text, ending string) {
+	s.sawCR, s.sawLF = s.sawCR || s.loneCR, s.sawLF || strings.HasSuffix(ending, "\n")
+	s.Ambiguous = s.Ambiguous || s.sawCR && s.sawLF || s.loneCR && s.couldGoOn(text)
+	s.loneCR = ending == "\r"
+	if text = strings.TrimRight(text, " \t"); text != "" {
 		s.last = text[len(text)-1]
 	}
-	s.inEvent = s.inEvent || !s.inLine && part[0] != ':'
-	s.inLine, s.loneCR = true, false
+}
+
+// couldGoOn reports whether a line could be the continuation of JSON in the lines before it.
+func (s *Splitter) couldGoOn(line string) bool {
+	const fieldInitials = "deir" // data, event, id and retry; no JSON token begins so
+	return line != "" && !strings.Contains(fieldInitials, line[:1]) && (line[0] != ':' || s.last == '"')
 }
 
 // Cut returns how many bytes of chunk belong to the current event, and whether
@@ -36,18 +41,19 @@ func (s *Splitter) Cut(chunk string) (n int, complete bool) {
 	if s.afterCR && chunk != "" {
 		if s.afterCR = false; chunk[0] == '\n' {
 			s.loneCR = false
+			s.note("", "\n")
 			return 1, !s.inEvent
 		}
 	}
 	for n < len(chunk) {
 		length, ending := lineAt(chunk[n:])
-		if length > 0 {
-			s.note(chunk[n : n+length])
+		if s.note(chunk[n:n+length], chunk[n+length:n+length+ending]); length > 0 {
+			s.inEvent = s.inEvent || !s.inLine && chunk[n] != ':'
+			s.inLine = true
 		}
 		if n += length + ending; ending == 0 {
 			break
 		}
-		s.loneCR = chunk[n-1] == '\r'
 		s.afterCR = s.loneCR && n == len(chunk)
 		blank := !s.inLine
 		if s.inLine = false; blank || !s.inEvent {

@@ -190,6 +190,7 @@ func awkwardJobs(n, depth int) []job {
 		{"keys in a schema", widening, aList, mcp.JSON, tool(`{"$ref":"#/$defs/a","$defs":{"a":{"required":["a"],` + members(`"k%d":1`) + `}}}`), `"code"`, chunked},
 		{"deep arguments", digested, callWith(nest(`{"b":`, long, `,"a":1}`)), mcp.JSON, aReply, "content", chunked},
 		{"deep schema", widening, aList, mcp.JSON, tool(nest(`{"not":`, `{"$ref":"#","title":`+long+`}`, `}`)), "anyOf", chunked},
+		{"deep branches", widening, aList, mcp.JSON, tool(nest(`{"anyOf":[`, `{"required":["a"],"title":`+long+`}`, `]}`)), "anyOf", chunked},
 		{"backslashes", shrinking("a"), aCall, mcp.JSON, result(`{"structuredContent":{"a":"` + strings.Repeat(`\\`, 5*n) + `"}}`), "Shortened", chunked},
 		{"text blocks", shrinking("."), aCall, mcp.JSON, result(`{"content":[` + members(`{"type":"text","text":"[%d]"}`) + `],"structuredContent":{"result":[` + members(`{"a":%d}`) + `]}}`), "Shortened", chunked},
 		{"an event by the byte", checked, aCall, mcp.EventStream, "data: " + objects, `"a"`, 1},

@@ -64,7 +64,7 @@ func (x *Exchange) consume(now time.Time, data string) {
 			r.nesting.Add(data)
 		}
 		if r.splitter.Ambiguous && x.needs.checks {
-			x.giveUp(unreadable(errors.New("a line of its event stream ends in a lone CR, after which some clients would read on")))
+			x.giveUp(unreadable(errors.New("its event stream has a lone CR where clients would disagree about the end of a line")))
 			return
 		}
 		switch piece := data[:n]; r.mode {
