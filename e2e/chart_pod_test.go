@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"mcplimit/e2e/launch"
+	"mcplimit/policy/store/valkey/valkeytest"
 )
 
 // kubelet runs the chart's containers as processes, with directories for their volumes.
@@ -36,35 +36,38 @@ func (k *kubelet) mount(volume gjson.Result) string {
 	return dir
 }
 
-// command returns what a pod runs. moves are pairs of old and new text in its arguments.
+// command returns what a pod runs. moves are pairs of old and new text in its arguments and variables.
 func (k *kubelet) command(pod gjson.Result, moves ...string) *exec.Cmd {
 	c := pod.Get("containers.0")
 	for _, mount := range c.Get("volumeMounts").Array() {
 		moves = append(moves, mount.Get("mountPath").Str, k.mount(pod.Get("volumes.#(name=="+mount.Get("name").Raw+")")))
 	}
-	cmd := away(k.t, "")
+	cmd, local := away(k.t, ""), strings.NewReplacer(moves...).Replace
 	for _, arg := range c.Get("args").Array() {
-		cmd.Args = append(cmd.Args, strings.NewReplacer(moves...).Replace(arg.Str))
+		cmd.Args = append(cmd.Args, local(arg.Str))
 	}
 	for _, variable := range c.Get("env").Array() {
 		from := variable.Get("valueFrom.secretKeyRef")
-		cmd.Env = append(cmd.Env, variable.Get("name").Str+"="+variable.Get("value").Str+k.secrets[from.Get("name").Str][from.Get("key").Str])
+		cmd.Env = append(cmd.Env, variable.Get("name").Str+"="+local(variable.Get("value").Str)+k.secrets[from.Get("name").Str][from.Get("key").Str])
 	}
 	return cmd
+}
+
+// pod returns what a pod of the Deployment runs, with the gRPC port at this address and no delay at its end.
+func (k *kubelet) pod(grpc string) *exec.Cmd {
+	port := func(name string) string {
+		return "=:" + k.get("Deployment", container+`ports.#(name=="`+name+`").containerPort`).Raw
+	}
+	return k.command(k.get("Deployment", "spec.template.spec"), port("grpc"), "="+grpc, port("http-admin"), "=127.0.0.1:0", "delay=5s", "delay=0s")
 }
 
 // replace ends the rig's filter, puts a new pod of the Deployment in its place, and probes it.
 func (k *kubelet) replace(r *rig) {
 	r.Helper()
 	r.stopFilter(syscall.SIGTERM)
-	port := func(name string) string {
-		return "=:" + k.get("Deployment", container+`ports.#(name=="`+name+`").containerPort`).Raw
-	}
-	cmd := k.command(k.get("Deployment", "spec.template.spec"), port("grpc"), "=unix:"+r.socket(), port("http-admin"), "=127.0.0.1:0")
-	pod, err := launch.Start(cmd, r.dir, launch.Serving)
+	pod, err := launch.Start(k.pod("unix:"+r.socket()), r.dir, launch.Serving)
 	must(r, err)
 	r.filter = pod
-	r.Cleanup(func() { pod.Stop(os.Kill) })
 	for _, probe := range []string{"startupProbe", "readinessProbe", "livenessProbe"} {
 		k.has("Deployment", container+probe+".httpGet.port", `"http-admin"`)
 		r.admin(k.get("Deployment", container+probe+".httpGet.path").Str).is(200, "ok")
@@ -80,9 +83,8 @@ rules:
   - {name: once, tools: send, per: user, idempotency: {argument: n}}`
 
 // holdsAcrossPods wants counts and idempotency records to outlive the pod that made them.
-func holdsAcrossPods(t *testing.T, values string, secrets map[string]map[string]string) {
-	r := start(t, setup{policy: chartPolicy})
-	k := newKubelet(render(t, values, "--set-file", "policies.policy="+filepath.Join(r.dir, "policy.yaml")))
+func holdsAcrossPods(r *rig, values string, secrets map[string]map[string]string) {
+	k := newKubelet(renderChart(r.T, values, "--set-file", "policies.policy="+filepath.Join(r.dir, "policy.yaml")))
 	k.secrets = secrets
 	const user = "X-User: 0123"
 	k.replace(r)
@@ -92,15 +94,49 @@ func holdsAcrossPods(t *testing.T, values string, secrets map[string]map[string]
 	r.call("a", `{}`, user).refused("Rate limit")
 	r.call("send", `{"n":"k"}`, user).ok()
 	r.seen.wantCalls(2)
-	r.stopFilter(syscall.SIGTERM)
 }
 
-func TestTheChartsLonePodKeepsItsStore(t *testing.T) { holdsAcrossPods(t, "", nil) }
+func TestTheChartsLonePodKeepsItsStore(t *testing.T) {
+	holdsAcrossPods(start(t, setup{policy: chartPolicy}), "", nil)
+}
+
+func TestTheChartsPodsShareAStoreAndReadTheirSecrets(t *testing.T) {
+	const password = "p@ss/w:rd%"
+	r := start(t, setup{policy: chartPolicy})
+	server := valkeytest.Start(t, "valkey-server", "--requirepass", password)
+	holdsAcrossPods(r, `
+replicas: 2
+store: {url: "`+server.URL()+`", passwordSecret: {name: valkey}}
+adminTokenSecret: {name: admin}
+env: [{name: MCPLIMIT_STORE_TIMEOUT, value: 20s}]`,
+		map[string]map[string]string{"valkey": {"password": password}, "admin": {"token": "sesame"}})
+	page := "http://" + r.filter.Ready[1] + "/"
+	r.send("GET", page, "", fromElsewhere).is(401, "")
+	r.send("GET", page, "", fromElsewhere, "Authorization: Bearer sesame").is(200, "<title>")
+}
+
+// fromElsewhere makes the admin port treat a request as another machine's.
+const fromElsewhere = "X-Forwarded-For: 192.0.2.1"
+
+func TestTheChartsPodTakesTheCertificatesOfASecret(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	k := newKubelet(renderChart(t, "tls: {secretName: tls, requireClientCertificate: true}"))
+	cert, key := certificate(t, "spiffe://example/limits")
+	k.secrets = map[string]map[string]string{"tls": {"tls.crt": cert, "tls.key": key}}
+	if _, err := launch.Start(k.pod("127.0.0.1:0"), dir, launch.Serving); err == nil || !strings.Contains(err.Error(), "ca.crt") {
+		t.Fatal("a Secret without ca.crt must not do:", err)
+	}
+	k.secrets["tls"]["ca.crt"] = cert
+	pod, err := launch.Start(k.pod("127.0.0.1:0"), dir, launch.Serving)
+	must(t, err)
+	pod.Stop(syscall.SIGTERM)
+}
 
 func TestTheChartChecksPoliciesBeforeAnUpgrade(t *testing.T) {
 	t.Parallel()
 	for rule, want := range map[string]string{"rate: 1/s": "ok, policy", "rat: 1/s": `tools.yaml:1:19: unknown field "rat"`} {
-		k := newKubelet(render(t, `policies: {tools: "rules: [{name: a, `+rule+`}]"}`))
+		k := newKubelet(renderChart(t, `policies: {tools: "rules: [{name: a, `+rule+`}]"}`))
 		pod := k.objects["Pod/limits-check"]
 		out, err := k.command(pod.Get("spec")).CombinedOutput()
 		if (err == nil) != (rule == "rate: 1/s") || !strings.Contains(string(out), want) || pod.Get(`metadata.annotations.helm\.sh/hook`).Str != "pre-upgrade" {

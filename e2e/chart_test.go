@@ -25,7 +25,7 @@ image: {tag: "1.10", pullSecrets: [pull]}
 replicas: 3
 drainSeconds: 120
 policies: {default: "rules: [{name: calls, rate: 1/hour}]"}
-store: {url: "rediss://limits@valkey.example:6379", passwordSecret: {name: valkey}}
+store: {url: "rediss://limits@valkey.example:26379?master_set=a&sentinel_password=$(SENTINEL)", passwordSecret: {name: valkey}}
 adminTokenSecret: {name: admin}
 tls: {secretName: certificates, requireClientCertificate: true}
 networkPolicy: {monitors: [{namespaceSelector: {matchLabels: {team: watch}}}], ambient: true}
@@ -78,8 +78,8 @@ func readManifests(t *testing.T, text string) manifests {
 	}
 }
 
-// render returns the release named limits.
-func render(t *testing.T, values string, args ...string) manifests {
+// renderChart returns the release named limits.
+func renderChart(t *testing.T, values string, args ...string) manifests {
 	t.Helper()
 	out, err := helm(t, values, append([]string{"template", "limits", chart}, args...)...)
 	if err != nil {
@@ -114,7 +114,7 @@ func TestTheChartPassesLint(t *testing.T) {
 
 func TestTheChartsDefaultsAreSafe(t *testing.T) {
 	t.Parallel()
-	m := render(t, "")
+	m := renderChart(t, "")
 	out, err := away(t, "", "--version").Output()
 	must(t, err)
 	m.has("Deployment", container+"image", `"registry.example/mcplimit:`+strings.Fields(string(out))[1]+`"`)
@@ -128,7 +128,7 @@ func TestTheChartsDefaultsAreSafe(t *testing.T) {
 	m.has("PodDisruptionBudget", "spec.maxUnavailable", "1")
 	m.has("ServiceMonitor", "kind", "")
 
-	m = render(t, "store: {volume: {existingClaim: old}}\nnetworkPolicy: {enabled: false, proxies: []}")
+	m = renderChart(t, "store: {volume: {existingClaim: old}}\nnetworkPolicy: {enabled: false, proxies: []}")
 	m.has("Deployment", podSpec+`volumes.#(name=="state").persistentVolumeClaim.claimName`, `"old"`)
 	m.has("PersistentVolumeClaim", "kind", "")
 	m.has("NetworkPolicy", "kind", "")
@@ -136,11 +136,11 @@ func TestTheChartsDefaultsAreSafe(t *testing.T) {
 
 func TestTheChartWithEveryOption(t *testing.T) {
 	t.Parallel()
-	m := render(t, allValues)
+	m := renderChart(t, allValues)
 	m.has("Deployment", "spec.[replicas,strategy.rollingUpdate.maxUnavailable]", `[3,0]`)
-	m.has("Deployment", container+`[lifecycle.preStop.sleep.seconds,args.#(%"--drain*")]`, `[5,"--drain=120s"]`)
+	m.has("Deployment", container+`args.#(%"--drain*")#`, `["--drain-delay=5s","--drain=120s"]`)
 	m.has("Deployment", podSpec+"[terminationGracePeriodSeconds,priorityClassName,nodeSelector.pool,tolerations.#,topologySpreadConstraints.#,volumes.#]", `[145,"high","a",1,1,4]`)
-	m.has("Deployment", container+"env.#.[name,valueFrom.secretKeyRef.name]", `[["MCPLIMIT_MAX_BODY"],["MCPLIMIT_ADMIN_TOKEN","admin"],["MCPLIMIT_STORE_PASSWORD","valkey"]]`)
+	m.has("Deployment", container+"env.#.[name,valueFrom.secretKeyRef.name]", `[["MCPLIMIT_MAX_BODY"],["MCPLIMIT_ADMIN_TOKEN","admin"],["MCPLIMIT_STORE_PASSWORD","valkey"],["MCPLIMIT_STORE"]]`)
 	m.has("PersistentVolumeClaim", "kind", "")
 	m.has("Service", "spec.clusterIP", `"None"`)
 	m.has("NetworkPolicy", "spec.ingress.#.[from.#,ports.#.port]", `[[1,[9002,15008]],[1,[9003]],[2,[9003]]]`)
@@ -174,6 +174,7 @@ func TestTheChartRefusesWhatWouldNotHold(t *testing.T) {
 		{"replicas: 2\nstore: {url: memory}", "must begin with redis://"},
 		{"replicaCount: 2", "replicaCount"},
 		{"store: {url: 'redis://:hunter2/@valkey'}", "store.passwordSecret"},
+		{"store: {url: 'redis://valkey?sentinel_password=hunter2'}", "write $(NAME)"},
 		{"env: [{name: MCPLIMIT_ADMIN_TOKEN, value: hunter2}]", "Use adminTokenSecret"},
 		{"image: {repository: ''}", "no public image"},
 		{"networkPolicy: {proxies: []}", "claim to be any caller"},
@@ -184,9 +185,16 @@ func TestTheChartRefusesWhatWouldNotHold(t *testing.T) {
 		{"policies: {default: policy.yaml}", "--set-file"},
 		{"name: 1st", "cannot name a Service"},
 	} {
-		if out, err := helm(t, c.values, "template", "limits", chart); err == nil || !strings.Contains(out, c.want) || strings.Contains(out, "hunter2") {
-			t.Errorf("%s: want a refusal that says %q, got %.500s", c.values, c.want, out)
-		}
+		wantChartRefusal(t, c.values, c.want)
+	}
+}
+
+// wantChartRefusal wants the chart to fail with these words, and without the password hunter2.
+func wantChartRefusal(t *testing.T, values, words string, args ...string) {
+	t.Helper()
+	out, err := helm(t, values, append([]string{"template", "limits", chart}, args...)...)
+	if err == nil || !strings.Contains(out, words) || strings.Contains(out, "hunter2") {
+		t.Errorf("%s %v: want a refusal that says %q, got %.500s", values, args, words, out)
 	}
 }
 
@@ -197,11 +205,35 @@ func TestTheValuesInTheDocsRender(t *testing.T) {
 	found := 0
 	for _, file := range append(files, "../README.md") {
 		for _, block := range regexp.MustCompile("(?s)```yaml\n(# Helm.*?)```").FindAllStringSubmatch(readFile(t, file), -1) {
-			render(t, block[1])
+			renderChart(t, block[1])
 			found++
 		}
 	}
 	if found == 0 {
 		t.Error("the docs show no values")
+	}
+}
+
+func TestTheChartInstallsTheAttachmentThatFitsIt(t *testing.T) {
+	t.Parallel()
+	const tools = "policies.any=../envoy/reference/policy.yaml" // it is named tools
+	for _, platform := range []string{"istio-sidecar", "istio-gateway", "istio-waypoint", "envoy-gateway"} {
+		file := "../envoy/reference/" + platform + ".yaml" // for mcplimit.mcp:9002
+		m := renderChart(t, "name: mcplimit", "--set-file", tools+",attachment="+file)
+		for name, object := range readManifests(t, readFile(t, file)).objects {
+			if m.objects[name].Raw != object.Raw {
+				t.Errorf("%s: the chart's %s is %s", platform, name, m.objects[name].Raw)
+			}
+		}
+	}
+	for _, c := range []struct{ platform, values, want string }{
+		{"istio-sidecar", "", "--filter limits.mcp:9002"},
+		{"envoy-gateway", "", "--filter limits.mcp:9002"},
+		{"standalone", "name: mcplimit", "does not point at this release"},
+		{"istio-gateway", "name: mcplimit\npolicies: {default: 'rules: []'}", `names the policy "tools", but policies holds ["default"]`},
+		{"envoy-gateway", "name: mcplimit", "policies is empty"},
+		{"istio-waypoint", "name: mcplimit\nservice: {headless: true}", "headless"},
+	} {
+		wantChartRefusal(t, c.values, c.want, "--set-file", "attachment=../envoy/reference/"+c.platform+".yaml")
 	}
 }

@@ -4,4 +4,4 @@ description: Limits on MCP traffic, as an Envoy ext_proc filter
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-kubeVersion: ">=1.30.0-0" # for the sleep in preStop
+kubeVersion: ">=1.27.0-0" # for unhealthyPodEvictionPolicy

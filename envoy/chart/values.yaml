@@ -11,12 +11,13 @@ image:
 # More than one needs store.url.
 replicas: 1
 
-# The text of each policy, by name: --set-file policies.default=policy.yaml, or `default: |` and the text below it.
+# The text of each policy, by name: --set-file policies.tools=tools.yaml, or `tools: |` and the text below it.
 # Running pods reload a change. With none, every route must carry its policy in Envoy's configuration.
 policies: {}
 
 store:
-  # A shared Valkey or Redis, as for `serve --store`, without the password.
+  # A shared Valkey or Redis, as for `serve --store`, without the password. Sentinels with one of their own take
+  # sentinel_password=$(NAME), where env reads NAME, URL-escaped, from a Secret.
   url: ""
   passwordSecret: {name: "", key: password}
   # Without a URL, counts, idempotency records and captures are kept on a volume, which outlives the release.
@@ -29,7 +30,8 @@ store:
 # the pod, or through `kubectl port-forward`.
 adminTokenSecret: {name: "", key: token}
 
-# TLS on the gRPC port, from a Secret with tls.crt and tls.key. Not needed where a mesh encrypts the hop.
+# TLS on the gRPC port, from a Secret with tls.crt and tls.key. Envoy needs its side of it: --filter-ca,
+# or in a mesh a DestinationRule or BackendTLSPolicy. Not needed where the mesh encrypts the hop.
 tls:
   secretName: ""
   requireClientCertificate: false # signed by the Secret's ca.crt

@@ -42,8 +42,8 @@ spec:
             - --policy=/etc/mcplimit/policies
             - --listen=:9002
             - --admin=:9003
-            - {{ print "--store=" ($shared | default "/var/lib/mcplimit") | quote }}
             - --capture-dir=/var/lib/mcplimit/captures
+            - --drain-delay={{ $notice }}s
             - --drain={{ int .Values.drainSeconds }}s
             {{- if .Values.tls.secretName }}
             - --tls-cert=/etc/mcplimit/tls/tls.crt
@@ -58,10 +58,12 @@ spec:
           {{- $env = append $env (dict "name" $variable "valueFrom" (dict "secretKeyRef" $secret)) }}
           {{- end }}
           {{- end }}
-          {{- with $env }}
           env:
+            {{- with $env }}
             {{- toYaml . | nindent 12 }}
-          {{- end }}
+            {{- end }}
+            - name: MCPLIMIT_STORE # last, so that it can refer to the others
+              value: {{ $shared | default "/var/lib/mcplimit" | quote }}
           ports:
             - {name: grpc, containerPort: 9002}
             - {name: http-admin, containerPort: 9003}
@@ -76,10 +78,6 @@ spec:
           livenessProbe:
             httpGet: {path: /healthz, port: http-admin}
             timeoutSeconds: 5
-          {{- if $notice }}
-          lifecycle:
-            preStop: {sleep: {seconds: {{ $notice }}}}
-          {{- end }}
           volumeMounts:
             - {name: policies, mountPath: /etc/mcplimit/policies, readOnly: true}
             - {name: state, mountPath: /var/lib/mcplimit}

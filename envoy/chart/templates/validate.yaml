@@ -19,11 +19,12 @@
 {{- end }}
 {{- else if not (regexMatch "^rediss?://" .url) }}
 {{- $problems = append $problems "store.url must begin with redis:// or rediss://. Leave it empty to keep counts on a volume." }}
-{{- else if regexMatch "(?i)://.*:.*@|password=" .url }}
-{{- $problems = append $problems "store.url holds a password, which everyone who can read the pod would see. Put it in a Secret, and name that in store.passwordSecret." }}
+{{- else if regexMatch "(?i)://.*:.*@|password=([^$]|[$][^(])" .url }}
+{{- $problems = append $problems "store.url holds a password, which everyone who can read the pod would see. Put it in a Secret, and name that in store.passwordSecret. For the Sentinels' own, write $(NAME) and set NAME in env." }}
 {{- end }}
 {{- end }}
 
+{{- $loaded := list }}
 {{- range $name, $text := .Values.policies }}
 {{- if not (kindIs "string" $text) }}
 {{- $problems = append $problems (printf "policies.%s must be text, since Helm would read 0123 as 83 and a key n as false. Write `%s: |` above the policy, or use --set-file policies.%s=FILE." $name $name $name) }}
@@ -31,6 +32,28 @@
 {{- $problems = append $problems (printf "policies: %q cannot name a file. Use letters, digits, dots, hyphens and underscores." $name) }}
 {{- else if not (contains ":" $text) }}
 {{- $problems = append $problems (printf "policies.%s holds no policy. To read one from a file, use --set-file, not --set." $name) }}
+{{- else }}
+{{- $loaded = append $loaded ((fromYaml $text).name | default $name | toString) }}
+{{- end }}
+{{- end }}
+
+{{- /* Each of these slips would answer every call with 500. */}}
+{{- with .Values.attachment }}
+{{- $service := include "mcplimit.name" $ }}
+{{- $istio := contains (printf "outbound|9002||%s." (include "mcplimit.host" $)) . }}
+{{- $gateway := contains (printf "{name: %q, namespace: %q, port: 9002}" $service $.Release.Namespace) . }}
+{{- if not (or $istio $gateway) }}
+{{- $problems = append $problems (printf "attachment does not point at this release. Give --set-file the output of `mcplimit envoy --for istio-… or envoy-gateway --filter %s.%s:9002`." $service $.Release.Namespace) }}
+{{- end }}
+{{- if and $istio $.Values.service.headless }}
+{{- $problems = append $problems "service.headless is on, but Istio cannot send a filter's calls to a headless Service." }}
+{{- end }}
+{{- $entry := `key: mcplimit-policy, value: "([^"]*)"` }}
+{{- $wanted := regexReplaceAll $entry (regexFind $entry .) "${1}" }}
+{{- if and $wanted (not (has $wanted $loaded)) }}
+{{- $problems = append $problems (printf "attachment names the policy %q, but policies holds %s. Use --set-file policies.%s=FILE; a name in the file overrides the key." $wanted (toJson $loaded) $wanted) }}
+{{- else if not $.Values.policies }}
+{{- $problems = append $problems "attachment is set, but policies is empty." }}
 {{- end }}
 {{- end }}
 
@@ -47,7 +70,7 @@
 {{- end }}
 {{- end }}
 
-{{- $values := dict "STORE" "store.url" "STORE_PASSWORD" "store.passwordSecret" "ADMIN_TOKEN" "adminTokenSecret" "DRAIN" "drainSeconds" "POLICY" "policies" }}
+{{- $values := dict "STORE" "store.url" "STORE_PASSWORD" "store.passwordSecret" "ADMIN_TOKEN" "adminTokenSecret" "DRAIN" "drainSeconds" "DRAIN_DELAY" "drainSeconds" "POLICY" "policies" "CAPTURE_DIR" "volumeMounts" "LISTEN" "the Service" "ADMIN" "the Service" }}
 {{- range .Values.env }}
 {{- $variable := .name }}
 {{- if hasPrefix "MCPLIMIT_" $variable }}
