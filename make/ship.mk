@@ -7,7 +7,18 @@ conda_helm := kubernetes-helm
 conda_docker-compose := docker-compose
 tools: $(BIN)/helm $(BIN)/docker-compose
 
-.PHONY: dist clean-dist
+.PHONY: dist clean-dist compose-config check-compose-config
+
+COMPOSE_ENVOY := go run ./cmd/mcplimit envoy internal/demo/policy.yaml \
+	--listen 0.0.0.0:8080 --upstream server:3000 --filter mcplimit-1:9002 --filter mcplimit-2:9002
+
+generate: compose-config
+compose-config:
+	$(COMPOSE_ENVOY) > compose/envoy.yaml
+
+check: check-compose-config
+check-compose-config:
+	$(COMPOSE_ENVOY) | diff compose/envoy.yaml - || { echo "compose/envoy.yaml is stale; run make generate" >&2; exit 1; }
 
 # git archive takes times, owners and order from the commit, so one commit and one Go version give the same bytes.
 dist: clean-dist ## Build the release archives and their checksums in dist/
