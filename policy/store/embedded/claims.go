@@ -37,6 +37,12 @@ func decodeRecord(in []byte) (*record, error) {
 	return &record{expiry, in[8] == 1, store.Digest(in[9:]), string(in[recordHeader:])}, nil
 }
 
+// change is a record's new stored form; nil deletes it.
+type change struct {
+	key   store.Key
+	value []byte
+}
+
 // records is a place for encoded records.
 type records interface {
 	get(key store.Key) (*record, error)
@@ -57,28 +63,30 @@ type claims struct {
 	running map[store.Key]store.Digest // the arguments of the changes being made
 }
 
-// reserve finds the state of each claim. If all are Fresh and take is set, it
-// marks them as running, and the caller must release them.
-func (cl *claims) reserve(now time.Time, a *store.Admission, take bool) (reserved bool, err error) {
+// reserve finds the state of each claim and, in the same step, has the counters
+// decide. If the call is to make its change, it must be released afterwards.
+func (cl *claims) reserve(now time.Time, a *store.Admission, cs *counters) error {
 	cl.mu.Lock()
 	defer cl.mu.Unlock()
+	take := !a.Dry
 	for i := range a.Claims {
 		if err := cl.lookLocked(now, &a.Claims[i]); err != nil {
-			return false, err
+			return err
 		}
-		take = take && a.Claims[i].State == store.Fresh
+		take = take && (a.Claims[i].State == store.Fresh || a.Claims[i].State == store.Done)
 	}
-	if !take {
-		return false, nil
+	if take && makesChange(a) && cl.records.size() >= cl.maxBytes {
+		return store.ErrFull
 	}
-	if cl.records.size() >= cl.maxBytes {
-		return false, store.ErrFull
+	if a.Admitted = cs.admit(now, a, take); a.Admitted && makesChange(a) {
+		for _, c := range a.Claims {
+			cl.running[c.Key] = c.Arguments
+		}
 	}
-	for _, c := range a.Claims {
-		cl.running[c.Key] = c.Arguments
-	}
-	return true, nil
+	return nil
 }
+
+func makesChange(a *store.Admission) bool { return len(a.Claims) > 0 && a.Replay() == nil }
 
 func (cl *claims) lookLocked(now time.Time, c *store.Claim) error {
 	arguments, running := cl.running[c.Key]
@@ -98,9 +106,11 @@ func (cl *claims) lookLocked(now time.Time, c *store.Claim) error {
 	return nil
 }
 
-func (cl *claims) release(a *store.Admission) {
+// release ends a call's hold on its claims, in one step with settling its counters.
+func (cl *claims) release(a *store.Admission, settleCounters func()) {
 	cl.mu.Lock()
 	defer cl.mu.Unlock()
+	settleCounters()
 	for _, c := range a.Claims {
 		delete(cl.running, c.Key)
 	}
@@ -122,7 +132,6 @@ func (cl *claims) save(now time.Time, a *store.Admission, r *record) error {
 }
 
 func (cl *claims) settle(now time.Time, a *store.Admission, s store.Settlement) error {
-	defer cl.release(a)
 	switch s.Outcome {
 	case store.Succeeded:
 		return cl.save(now, a, &record{done: true, answer: s.Answer})

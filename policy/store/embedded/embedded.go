@@ -7,12 +7,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
+	"syscall"
 	"time"
-
-	bolt "go.etcd.io/bbolt"
 
 	"mcplimit/policy/store"
 )
@@ -43,15 +42,15 @@ type Options struct {
 type Store struct {
 	counters counters
 	claims   claims
-	file     *bolt.DB // of the counters; nil in memory
+	journal  *journal // nil in memory
+	lock     *os.File
 }
 
 // Open loads what Dir holds. Call Maintain to keep it up to date.
 func Open(o Options) (*Store, error) {
 	s := &Store{
 		counters: counters{
-			maxKeys: cmp.Or(o.MaxKeys, DefaultMaxKeys), epoch: time.Now(), durable: o.Dir != "",
-			scopes: map[string]map[store.Digest]*tally{},
+			table: table{maxKeys: int64(cmp.Or(o.MaxKeys, DefaultMaxKeys)), durable: o.Dir != ""}, epoch: time.Now(),
 		},
 		claims: claims{
 			maxBytes: cmp.Or(o.MaxRecordBytes, DefaultMaxRecordBytes), running: map[store.Key]store.Digest{},
@@ -61,73 +60,80 @@ func Open(o Options) (*Store, error) {
 	if o.Dir == "" {
 		return s, nil
 	}
-	err := os.MkdirAll(o.Dir, 0o700)
-	if err != nil {
-		return nil, fmt.Errorf("making the store's directory: %w", err)
-	}
-	if s.file, err = openFile(filepath.Join(o.Dir, "counters.db"), countersBucket); err != nil {
-		return nil, err
-	}
-	if err = s.counters.load(s.file); err == nil {
-		s.claims.records, err = openDiskRecords(filepath.Join(o.Dir, "records.db"))
-	}
-	if err != nil {
-		return nil, errors.Join(err, s.file.Close())
+	if err := s.openFiles(o.Dir); errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
+		return nil, fmt.Errorf("the store's directory cannot be written: %w", err)
+	} else if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG) {
+		return nil, fmt.Errorf("the store's disk is full: %w", err)
+	} else if err != nil {
+		return nil, fmt.Errorf("opening the store: %w", err)
 	}
 	return s, nil
 }
 
+// openFiles changes nothing until it has read both files.
+func (s *Store) openFiles(dir string) (err error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	if s.lock, err = lockDir(dir); err != nil {
+		return err
+	}
+	counters, records := filepath.Join(dir, "counters.db"), filepath.Join(dir, "records.db")
+	s.journal = &journal{table: &s.counters.table}
+	if err = errors.Join(inspect(counters, s.journal.load, countersFormat, journalFormat), inspect(records, nil, recordsFormat)); err == nil {
+		if s.claims.records, err = openDiskRecords(records); err == nil {
+			if err = s.journal.open(counters); err == nil {
+				return nil
+			}
+			err = errors.Join(err, s.claims.records.close())
+		}
+	}
+	return errors.Join(err, s.lock.Close())
+}
+
 // Admit implements store.Store.
 func (s *Store) Admit(now time.Time, a *store.Admission) (err error) {
-	a.Admitted = false
-	reserved := false
-	if len(a.Claims) > 0 {
-		if reserved, err = s.claims.reserve(now, a, !a.Dry); err != nil {
-			return err
-		}
-	}
-	blocked := slices.ContainsFunc(a.Claims, func(c store.Claim) bool { return c.State != store.Fresh && c.State != store.Done })
-	a.Admitted = s.counters.admit(now, a, !a.Dry && !blocked)
-	if !reserved {
+	if a.Admitted = false; len(a.Claims) == 0 {
+		a.Admitted = s.counters.admit(now, a, !a.Dry)
 		return nil
 	}
-	if a.Admitted {
-		if err = s.claims.save(now, a, &record{}); err == nil {
-			return nil
-		}
-		s.counters.settle(now, a, store.Settlement{Outcome: store.Failed}, true)
+	if err = s.claims.reserve(now, a, &s.counters); !a.Admitted || !makesChange(a) {
+		return err
+	}
+	if err = s.claims.save(now, a, &record{}); err != nil {
+		s.claims.release(a, func() { s.counters.settle(now, a, store.Settlement{Outcome: store.Failed}, true) })
 		a.Admitted = false
 	}
-	s.claims.release(a)
 	return err
 }
 
 // Settle implements store.Store.
-func (s *Store) Settle(now time.Time, a *store.Admission, end store.Settlement) (err error) {
-	if len(a.Claims) > 0 && a.Replay() == nil {
-		err = s.claims.settle(now, a, end)
+func (s *Store) Settle(now time.Time, a *store.Admission, end store.Settlement) error {
+	if !makesChange(a) {
+		s.counters.settle(now, a, end, false)
+		return nil
 	}
-	s.counters.settle(now, a, end, false)
-	return err
+	defer s.claims.release(a, func() { s.counters.settle(now, a, end, false) })
+	return s.claims.settle(now, a, end)
 }
 
 // Reset implements store.Store.
-func (s *Store) Reset(_ time.Time, a *store.Admission) error {
-	s.counters.reset(a)
+func (s *Store) Reset(now time.Time, a *store.Admission) error {
+	s.counters.reset(now, a)
 	return nil
 }
 
 // Flush writes the counters that have changed.
 func (s *Store) Flush() error {
-	if s.file == nil {
+	if s.journal == nil {
 		return nil
 	}
-	return s.counters.flush(s.file)
+	return s.journal.flush()
 }
 
 // Sweep forgets what has expired.
 func (s *Store) Sweep(now time.Time) error {
-	s.counters.sweep(now)
+	s.counters.sweep(min(s.counters.steady(now), now.UnixNano()))
 	return s.claims.records.sweep(now.UnixNano())
 }
 
@@ -136,13 +142,13 @@ func (s *Store) Sweep(now time.Time) error {
 func (s *Store) Maintain(ctx context.Context, failed func(error)) {
 	every := func(period time.Duration, work func() error) {
 		for tick := time.Tick(period); ; {
+			if err := work(); err != nil {
+				failed(err)
+			}
 			select {
 			case <-ctx.Done():
 				return
 			case <-tick:
-				if err := work(); err != nil {
-					failed(err)
-				}
 			}
 		}
 	}
@@ -158,8 +164,8 @@ func (s *Store) Maintain(ctx context.Context, failed func(error)) {
 // Close implements store.Store.
 func (s *Store) Close() error {
 	err := errors.Join(s.Flush(), s.claims.records.close())
-	if s.file != nil {
-		err = errors.Join(err, s.file.Close())
+	if s.journal != nil {
+		err = errors.Join(err, s.journal.db.Close(), s.lock.Close())
 	}
 	return err
 }

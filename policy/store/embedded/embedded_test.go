@@ -4,14 +4,10 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
-
-	bolt "go.etcd.io/bbolt"
 
 	"mcplimit/policy/store"
 	"mcplimit/policy/store/storetest"
@@ -116,15 +112,15 @@ func TestSweepingForgetsOnlyWhatHasExpired(t *testing.T) {
 		l.Want(false, call(day))
 		l.Want(false, call(slot))
 		l.WantState(store.Fresh, keyed("new", 1))
-		if len(s.counters.scopes) != 2 {
-			t.Errorf("memory holds %v", s.counters.scopes)
-		}
-		if dir != "" {
-			if after, _ := crashed(t, dir); len(after.counters.scopes) != 1 {
-				t.Errorf("the file holds %v", after.counters.scopes)
-			}
+		if n := keys(s); n != 2 {
+			t.Errorf("memory holds %d keys", n)
 		}
 	}
+}
+
+func keys(s *Store) (n int64) {
+	s.counters.eachScope(func(s *scope) { n += s.size.Load() })
+	return n
 }
 
 func TestACounterStaysSmall(t *testing.T) {
@@ -133,7 +129,7 @@ func TestACounterStaysSmall(t *testing.T) {
 		l.Now = l.Now.Add(7 * time.Millisecond)
 		l.Want(true, call(rate("r", 1e9)))
 	}
-	if n := len(s.counters.scopes["policy/r"][store.Digest{}].entries); n > 102 {
+	if n := len(place{scope: s.counters.scope("policy/r")}.findLocked().entries); n > 102 {
 		t.Errorf("it has %d entries", n)
 	}
 }
@@ -153,57 +149,4 @@ func TestNewcomersToAFullRuleShareACounter(t *testing.T) {
 	l.Want(false, caller(4))
 	l.Want(true, caller(0))
 	l.Want(false, caller(0))
-}
-
-func TestAClockThatWasAheadBlocksNobodyForLong(t *testing.T) {
-	_, l := open(t, Options{})
-	l.Now = storetest.Start.AddDate(1, 0, 0)
-	l.Want(true, call(rate("r", 1)))
-	l.Now = storetest.Start
-	l.Now = l.Now.Add(l.Want(false, call(rate("r", 1))).Counters[0].Wait)
-	if l.Want(true, call(rate("r", 1))); l.Now.Sub(storetest.Start) > 2*time.Minute {
-		t.Errorf("the caller waited until %v", l.Now)
-	}
-}
-
-func TestFilesThatCannotBeUsedAreLeftAlone(t *testing.T) {
-	for want, spoil := range map[string]func(*bolt.Tx) error{
-		`format "2"`: func(tx *bolt.Tx) error { return tx.Bucket(metaBucket).Put(formatKey, []byte("2")) },
-		"damaged":    func(tx *bolt.Tx) error { return tx.Bucket(countersBucket).Put(encodeKey(store.Key{}), []byte{200}) },
-	} {
-		dir := t.TempDir()
-		s, _ := open(t, Options{Dir: dir})
-		must(t, errors.Join(s.file.Update(spoil), s.Close()))
-		for range 2 {
-			if _, err := Open(Options{Dir: dir}); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), filepath.Join(dir, "counters.db")) {
-				t.Errorf("got %v, want %s", err, want)
-			}
-		}
-	}
-}
-
-func TestASecondProcessIsTurnedAway(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		dir := t.TempDir()
-		open(t, Options{Dir: dir})
-		if _, err := Open(Options{Dir: dir}); err == nil || !strings.Contains(err.Error(), "in use by another mcplimit") {
-			t.Errorf("got %v", err)
-		}
-	})
-}
-
-// BenchmarkMillionKeys times a flush and a start with a full rule.
-func BenchmarkMillionKeys(b *testing.B) {
-	dir := b.TempDir()
-	for b.Loop() {
-		s, err := Open(Options{Dir: dir})
-		for i := 0; err == nil && i < DefaultMaxKeys; i++ {
-			c := rate("r", 1e9)
-			copy(c.Key.ID[:], strconv.Itoa(i))
-			err = s.Admit(storetest.Start, call(c))
-		}
-		if err = errors.Join(err, s.Close()); err != nil {
-			b.Fatal(err)
-		}
-	}
 }

@@ -3,7 +3,7 @@ package embedded
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
+	"errors"
 	"math"
 	"slices"
 	"sync"
@@ -17,7 +17,15 @@ import (
 var (
 	recordsBucket  = []byte("records")
 	expiriesBucket = []byte("expiries") // a record's expiry followed by its key
+	recordsFormat  = format{"1", [][]byte{recordsBucket, expiriesBucket}}
 )
+
+// batch is how many records a sweep deletes before it lets claims have the file.
+const batch = 512
+
+func encodeKey(key store.Key) []byte {
+	return append(append(make([]byte, 0, len(key.Scope)+len(key.ID)), key.Scope...), key.ID[:]...)
+}
 
 // diskRecords keeps records in a bbolt file. Writers that arrive during a
 // commit share the next one, so a lone call waits for no timer and many calls
@@ -39,12 +47,15 @@ type group struct {
 }
 
 func openDiskRecords(path string) (*diskRecords, error) {
-	db, err := openFile(path, recordsBucket, expiriesBucket)
+	db, err := openFile(path, recordsFormat)
 	if err != nil {
 		return nil, err
 	}
 	d := &diskRecords{db: db}
-	return d, d.update(func(_, _ *bolt.Bucket) error { return nil })
+	if err := d.update(func(_, _ *bolt.Bucket) error { return nil }); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return d, nil
 }
 
 func (d *diskRecords) get(key store.Key) (r *record, err error) {
@@ -54,7 +65,7 @@ func (d *diskRecords) get(key store.Key) (r *record, err error) {
 		}
 		return err
 	})
-	return r, err
+	return r, explain(d.db.Path(), err)
 }
 
 func (d *diskRecords) write(changes []change) error {
@@ -99,6 +110,13 @@ func (g *group) apply(records, expiries *bolt.Bucket) error {
 	return nil
 }
 
+func write(bucket *bolt.Bucket, key, value []byte) error {
+	if value == nil {
+		return bucket.Delete(key)
+	}
+	return bucket.Put(key, value)
+}
+
 func (d *diskRecords) update(change func(records, expiries *bolt.Bucket) error) error {
 	var size int64
 	err := d.db.Update(func(tx *bolt.Tx) error {
@@ -106,7 +124,7 @@ func (d *diskRecords) update(change func(records, expiries *bolt.Bucket) error) 
 		return change(tx.Bucket(recordsBucket), tx.Bucket(expiriesBucket))
 	})
 	if err != nil {
-		return fmt.Errorf("writing %s: %w", d.db.Path(), err)
+		return explain(d.db.Path(), err)
 	}
 	d.used.Store(size - int64(d.db.Stats().FreeAlloc))
 	return nil

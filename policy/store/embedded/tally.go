@@ -16,6 +16,13 @@ type tally struct {
 	running int64   // calls that are not settled yet, in a Slot or a Repeat
 	repeat  *repeat
 	dirty   bool
+	first   [1]entry // room for the one call that most callers make
+}
+
+func newTally() *tally {
+	t := &tally{}
+	t.entries = t.first[:0]
+	return t
 }
 
 type entry struct{ expiry, amount int64 }
@@ -30,7 +37,9 @@ func (t *tally) expire(now int64) {
 	for ; n < len(t.entries) && t.entries[n].expiry <= now; n++ {
 		t.total -= t.entries[n].amount
 	}
-	t.entries = slices.Delete(t.entries, 0, n)
+	if n > 0 {
+		t.entries = slices.Delete(t.entries, 0, n)
+	}
 }
 
 // clamp brings forward what a clock that was ahead put beyond latest.
@@ -101,16 +110,17 @@ func (t *tally) encode(out []byte) []byte {
 	return out
 }
 
-var errDamaged = errors.New("a stored value is damaged")
+var errDamaged = errors.New("it is damaged")
 
-func decodeTally(in []byte) (*tally, error) {
+// decode replaces what t holds.
+func (t *tally) decode(in []byte) error {
 	ok := true
 	next := func() int64 {
 		n, size := binary.Varint(in)
 		in, ok = in[max(size, 0):], ok && size > 0
 		return n
 	}
-	t := &tally{}
+	t.clear()
 	var last int64
 	for n := next(); n > 0 && ok; n-- {
 		last += next()
@@ -122,7 +132,7 @@ func decodeTally(in []byte) (*tally, error) {
 		t.repeat, in = &repeat{store.Digest(in), store.Digest(in[size:])}, nil
 	}
 	if !ok || len(in) > 0 {
-		return nil, errDamaged
+		return errDamaged
 	}
-	return t, nil
+	return nil
 }
