@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"encoding/json"
+	"strconv"
 	"testing"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -124,7 +125,7 @@ func (d *drawer) wrap(t *rapid.T, schema string) string {
 	case "":
 		return schema
 	case "$ref":
-		name := string(rune('一' + len(d.defs)))
+		name := "é" + strconv.Itoa(len(d.defs))
 		d.defs.Set(name, schema)
 		return d.wrap(t, `{"$ref":"#/$defs/`+name+`"}`)
 	case "allOf":

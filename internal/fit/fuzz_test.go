@@ -21,8 +21,6 @@ func FuzzCursor(f *testing.F) {
 	for _, argument := range []string{`null`, `"page.2"`, `17`, `{"a":1}`, `"mcplimit1.00000002.` + digest(rawjson.Inside(rawjson.Quote(long))) + `.n1"`, `"mcplimit1.1.x.s\""`} {
 		f.Add(argument, long, uint8(0))
 	}
-	m := method(false)
-	m.Fragments = &Fragments{Field: rawjson.Path{"body"}, Next: rawjson.Path{"next"}}
 	f.Fuzz(func(t *testing.T, argument, value string, room uint8) {
 		if rawjson.Check(argument, 8) != nil || !utf8.ValidString(value) {
 			return
@@ -34,32 +32,38 @@ func FuzzCursor(f *testing.F) {
 		if first.Continues() && first.Server() != "" && rawjson.Check(first.Server(), 0) != nil {
 			t.Fatalf("the server would be sent %s", first.Server())
 		}
-		in, limit := message(`{"body":`+seeded.Spell(value, room%2 == 0)+`}`), 500+int(room)
-		var joined strings.Builder
-		for cursor := first; ; {
-			outcome := m.Fit(in, at, limit, cursor)
-			if outcome.Verdict != Fits && cursor == first {
-				return
-			}
-			data := gjson.Get(outcome.Message, "result.structuredContent")
-			if len(outcome.Message) > limit || !json.Valid([]byte(outcome.Message)) || utf8.RuneCountInString(data.Get("next").Str) > MaxCursor {
-				t.Fatalf("%s gave %+v", cursor, outcome)
-			}
-			if joined.WriteString(data.Get("body").Str); !data.Get("next").Exists() {
-				break
-			}
-			next, err := ParseCursor(data.Get("next"))
-			if err != nil || next.offset <= cursor.offset || next.Server() != first.Server() {
-				t.Fatalf("after %s comes %s (%v)", cursor, data.Get("next"), err)
-			}
-			if cursor = next; !first.Continues() && next.Server() != "" && !rawjson.Equal(next.Server(), argument) {
-				t.Fatalf("the server's cursor became %s", next.Server())
-			}
-		}
-		if got := joined.String(); !strings.HasSuffix(value, got) || !first.Continues() && got != value {
-			t.Fatalf("the parts join to %q", got)
-		}
+		followParts(t, first, argument, value, room)
 	})
+}
+
+func followParts(t *testing.T, first Cursor, argument, value string, room uint8) {
+	m := method(false)
+	m.Fragments = &Fragments{Field: rawjson.Path{"body"}, Next: rawjson.Path{"next"}}
+	in, limit := message(`{"body":`+seeded.Spell(value, room%2 == 0)+`}`), 500+int(room)
+	var joined strings.Builder
+	for cursor := first; ; {
+		outcome := m.Fit(in, at, limit, cursor)
+		if outcome.Verdict != Fits && cursor == first {
+			return
+		}
+		data := gjson.Get(outcome.Message, "result.structuredContent")
+		if len(outcome.Message) > limit || !json.Valid([]byte(outcome.Message)) || utf8.RuneCountInString(data.Get("next").Str) > MaxCursor {
+			t.Fatalf("%s gave %+v", cursor, outcome)
+		}
+		if joined.WriteString(data.Get("body").Str); !data.Get("next").Exists() {
+			break
+		}
+		next, err := ParseCursor(data.Get("next"))
+		if err != nil || next.offset <= cursor.offset || next.Server() != first.Server() {
+			t.Fatalf("after %s comes %s (%v)", cursor, data.Get("next"), err)
+		}
+		if cursor = next; !first.Continues() && next.Server() != "" && !rawjson.Equal(next.Server(), argument) {
+			t.Fatalf("the server's cursor became %s", next.Server())
+		}
+	}
+	if got := joined.String(); !strings.HasSuffix(value, got) || !first.Continues() && got != value {
+		t.Fatalf("the parts join to %q", got)
+	}
 }
 
 // FuzzShrink takes any text for a reply. What is sent must be within the budget

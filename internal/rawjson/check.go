@@ -31,7 +31,7 @@ const (
 
 // byteAt returns 0, which no token holds, past the end.
 func byteAt(doc string, i int) byte {
-	if uint(i) < uint(len(doc)) { //nolint:gosec // one comparison for both bounds
+	if uint(i) < uint(len(doc)) {
 		return doc[i]
 	}
 	return 0

@@ -159,7 +159,7 @@ func appendRune(out []byte, r rune) []byte {
 	switch {
 	case utf16.IsSurrogate(r):
 		return fmt.Appendf(out, `\u%04x`, r)
-	case r < utf8.RuneSelf && escapes[byte(r)] != "":
+	case 0 <= r && r < utf8.RuneSelf && escapes[r] != "":
 		return append(out, escapes[r]...)
 	}
 	return utf8.AppendRune(out, r)
@@ -186,7 +186,7 @@ func escapeAt(s string) (rune, int) {
 // hexDigits holds the value of each byte as a digit, or -1.
 var hexDigits = func() (table [256]rune) {
 	for c := range table {
-		table[c] = rune(max(strings.IndexByte("0123456789abcdef", byte(c)), strings.IndexByte("0123456789ABCDEF", byte(c)))) //nolint:gosec // below 16
+		table[c] = rune(max(strings.IndexByte("0123456789abcdef", byte(c)), strings.IndexByte("0123456789ABCDEF", byte(c))))
 	}
 	return table
 }()
