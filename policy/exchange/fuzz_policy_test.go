@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"unicode/utf8"
 
@@ -27,13 +28,13 @@ func FuzzPolicy(f *testing.F) {
 	}
 	for _, rule := range []string{
 		`rate: 2/3m, cost: {argument: limit}, from: tool, tiers: [1, 2], wait: 1s`, `quota: 1/day, overrides: [{when: {tool: "s*"}, quota: unlimited}]`,
-		`result: 90, measure: copy, shrink: [{drop: a.#.b}, {shorten: c, say: S}], notice: n.m`, `result: 120, page: {items: a}`, `result: 200, fragments: {field: c}`,
+		`result: 300, measure: copy, shrink: [{drop: a.#.b}, {shorten: c, say: S}], notice: n.m`, `result: 700, page: {items: a}`, `result: 600, fragments: {field: c}`,
 		`bounds: {limit: {max: 3}, x.y: {default: [1]}}`, `per: address, idempotency: {argument: key}, keep: 1d`, `require: {tool: a}, refusal: own`,
 	} {
 		f.Add([]byte("report: {result: [_meta.r, r]}\nrefusals: {own: {tool_error: {text: \"{rule}\", structured: {a: \"{limit}\"}}}}\nrules:\n- &r {name: r, " + rule + "}\n"))
 	}
-	const (
-		result = `{"id":1,"result":{"content":[{"type":"text","text":"A summary of some length."}],"structuredContent":{"a":[{"b":"one"},{"b":"two"}],"c":"Some more words, to be cut."}}}`
+	var (
+		result = `{"id":1,"result":{"content":[{"type":"text","text":"A summary of some length."}],"structuredContent":{"a":[{"b":"one"},{"b":"two"}],"c":"` + strings.Repeat("Words. ", 99) + `"}}}`
 		list   = `{"id":1,"result":{"tools":[{"name":"search","inputSchema":{"properties":{"limit":{}}},"outputSchema":{"additionalProperties":false}}]}}`
 	)
 	f.Fuzz(func(t *testing.T, text []byte) {
@@ -61,7 +62,7 @@ func FuzzPolicy(f *testing.F) {
 		}
 		for _, c := range [][2]string{{aCall, result}, {aCall, result}, {`{"id":1,"method":"tools/list"}`, list}} {
 			// A refusal in the http shape may have any body.
-			if got, _ := w.exchange("/mcp", c[0], mcp.JSON, c[1]); bytes.HasPrefix([]byte(got), []byte(`{"`)) && !json.Valid([]byte(got)) && !bytes.Contains(text, []byte("body")) {
+			if got, _ := w.exchange("/mcp", c[0], mcp.JSON, c[1]); strings.HasPrefix(got, `{"`) && !json.Valid([]byte(got)) && !bytes.Contains(text, []byte("body")) {
 				t.Fatalf("%s was answered with %s", c[0], got)
 			}
 		}
