@@ -101,7 +101,7 @@ func TestTheChartsLonePodKeepsItsStore(t *testing.T) {
 }
 
 func TestTheChartsPodsShareAStoreAndReadTheirSecrets(t *testing.T) {
-	const password = "p@ss/w:rd%"
+	const password = "p@ss/w:rd%" //nolint:gosec // of this test's own server
 	r := start(t, setup{policy: chartPolicy})
 	server := valkeytest.Start(t, "valkey-server", "--requirepass", password)
 	holdsAcrossPods(r, `

@@ -110,7 +110,7 @@ func (c *composition) commandOf(name string) *exec.Cmd {
 		if volume.Type == "volume" {
 			must(c, os.Mkdir(target, 0o700))
 		} else if text, err := os.ReadFile(volume.Source); err == nil {
-			must(c, writeFile(target, local(string(text))))
+			must(c, os.WriteFile(target, []byte(local(string(text))), 0o600)) //nolint:gosec // the path is the compose file's
 		} else {
 			must(c, os.CopyFS(target, os.DirFS(volume.Source)))
 		}
