@@ -48,7 +48,7 @@ type view struct {
 	Total          metrics.Calls
 	Policies       []policyView
 	Sizes          []sizesView
-	Refusals       []metrics.Refusal
+	Refusals       []refusalView
 }
 
 // ServeHTTP implements http.Handler.
@@ -56,8 +56,7 @@ func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	now, query := time.Now(), r.URL.Query()
 	v := view{Health: p.Metrics.Health(), Now: now, Uptime: now.Sub(p.Started), Store: p.Store, Only: query.Get("policy"), Paused: query.Has("paused")}
 	v.addPolicies(p.Policies, p.Metrics)
-	v.Refusals = slices.DeleteFunc(p.Metrics.Latest(), func(r metrics.Refusal) bool { return v.Only != "" && r.Policy != v.Only })
-	v.Refusals = v.Refusals[:min(len(v.Refusals), shownRefusals)]
+	v.addRefusals(p.Metrics.Latest())
 	var html bytes.Buffer
 	if err := document().Execute(&html, &v); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -73,4 +72,25 @@ func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // StoreFailing reports whether the store has failed in the last minute.
 func (v *view) StoreFailing() bool {
 	return v.StoreFault != nil && v.Now.Sub(v.StoreFault.Time) < time.Minute
+}
+
+// refusalView is the latest of the refusals that have one rule, call and caller.
+type refusalView struct {
+	metrics.Refusal
+	Earlier int
+}
+
+// addRefusals gives repeats one row, so that a caller in a loop does not fill the list.
+func (v *view) addRefusals(latest []metrics.Refusal) {
+	for _, r := range latest {
+		i := slices.IndexFunc(v.Refusals, func(o refusalView) bool {
+			return o.Policy == r.Policy && o.Rule == r.Rule && o.Shadow == r.Shadow && o.Method == r.Method && o.Tool == r.Tool &&
+				slices.Equal(o.Caller, r.Caller) && (r.Caller != nil || o.Reason == r.Reason)
+		})
+		if i >= 0 {
+			v.Refusals[i].Earlier++
+		} else if len(v.Refusals) < shownRefusals && (v.Only == "" || r.Policy == v.Only) {
+			v.Refusals = append(v.Refusals, refusalView{Refusal: r})
+		}
+	}
 }
