@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	maxFileBytes = 4 << 20
+	// MaxFileBytes is the size of the largest policy file.
+	MaxFileBytes = 4 << 20
 	// pollEvery is half the time that a change takes to be noticed: it must be
 	// seen twice, so that a file is not loaded while it is being written.
 	pollEvery = 500 * time.Millisecond
@@ -34,14 +35,17 @@ func ReadFile(path string) (*Policy, conf.Problems, error) {
 	return p, problems, nil
 }
 
-func readText(path string) ([]byte, error) {
+func readText(path string) ([]byte, error) { return ReadText(path, MaxFileBytes) }
+
+// ReadText reads a file of at most so many bytes.
+func ReadText(path string, most int) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if len(text) > maxFileBytes {
-		err = fmt.Errorf("%s is larger than the %d MiB that a policy may be", path, maxFileBytes>>20)
+	text, err := io.ReadAll(io.LimitReader(file, int64(most)+1))
+	if len(text) > most {
+		err = fmt.Errorf("%s is larger than the %d MiB that it may be", path, most>>20)
 	}
 	return text, errors.Join(err, file.Close())
 }

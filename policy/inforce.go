@@ -7,8 +7,8 @@ func (s *Set) Loaded() []*Policy { return *s.loaded.Load() }
 func (s *Set) Inline() (policies []*Policy) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	for _, c := range s.inline {
-		if c.policy != nil {
+	for _, read := range s.inline {
+		if c := read(); c.policy != nil {
 			policies = append(policies, c.policy)
 		}
 	}

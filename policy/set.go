@@ -2,15 +2,12 @@ package policy
 
 import (
 	"cmp"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
-
-	"github.com/tidwall/gjson"
 
 	"mcplimit/internal/glob"
 	"mcplimit/internal/rawjson"
@@ -36,19 +33,12 @@ type Set struct {
 	loaded    atomic.Pointer[[]*Policy] // by name
 
 	mu     sync.RWMutex
-	inline map[string]choice
-}
-
-// choice is what the proxy's text means: a policy, the name of one, or an error.
-type choice struct {
-	policy *Policy
-	name   string
-	err    error
+	inline map[string]func() choice // each compiles on its first call
 }
 
 // NewSet returns an empty set that keeps up to maxInline inline policies compiled.
 func NewSet(maxInline int) *Set {
-	s := &Set{maxInline: maxInline, inline: map[string]choice{}}
+	s := &Set{maxInline: maxInline, inline: map[string]func() choice{}}
 	s.Replace(nil)
 	return s
 }
@@ -64,7 +54,7 @@ func (s *Set) Replace(policies []*Policy) {
 // refused, so that a typo never lifts a limit.
 func (s *Set) Pick(named string, proxy identity.Proxy) (*Policy, error) {
 	if strings.HasPrefix(named, "{") {
-		c := s.compile(named)
+		c := s.entry(named)()
 		if c.name == "" {
 			return c.policy, c.err
 		}
@@ -97,29 +87,25 @@ func (s *Set) Pick(named string, proxy identity.Proxy) (*Policy, error) {
 	return nil, fmt.Errorf("the route names the policy %q, which is not loaded; %s", rawjson.Clip(named), conf.Suggest(named, names))
 }
 
-func (s *Set) compile(text string) choice {
+// entry returns the one function for a text, so that requests that first bring it together compile it once.
+func (s *Set) entry(text string) func() choice {
 	s.mu.RLock()
-	c, known := s.inline[text]
+	read := s.inline[text]
 	s.mu.RUnlock()
-	if known {
-		return c
-	}
-	if fields := rawjson.Open(text); len(fields) == 1 && fields[0].Name == "name" && gjson.Parse(fields[0].Value).String() != "" {
-		c.name = gjson.Parse(fields[0].Value).String()
-	} else {
-		// Policies without a name must not share counters, so each is named after its text.
-		digest := identity.Sum(text)
-		p, problems := Parse("inline-"+hex.EncodeToString(digest[:4]), []byte(text))
-		c = choice{policy: p, err: problems.Err()}
+	if read != nil {
+		return read
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if read = s.inline[text]; read != nil {
+		return read
+	}
 	for other := range s.inline {
 		if len(s.inline) < s.maxInline {
 			break
 		}
 		delete(s.inline, other)
 	}
-	s.inline[text] = c
-	return c
+	s.inline[text] = sync.OnceValue(func() choice { return readChoice(text) })
+	return s.inline[text]
 }

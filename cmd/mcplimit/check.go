@@ -1,38 +1,158 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
+	"mcplimit/envoy/inspect"
 	"mcplimit/policy"
+	"mcplimit/policy/conf"
 )
 
 type checkCommand struct {
-	Files []string `arg:"" name:"file" help:"Policy files, or directories of them."`
+	Files []string `arg:"" name:"file" help:"Policies and Envoy configurations, or directories of them."`
+	JSON  bool     `help:"Print the result as JSON."`
+}
+
+// Help gives the examples in --help.
+func (*checkCommand) Help() string {
+	return `An Envoy configuration may be a bootstrap, a discovery file or a dump. Its routes are checked against the policies
+that they hold, or that are given beside it. Warnings alone exit with 0.
+
+Examples:
+
+  mcplimit check policy.yaml
+  mcplimit check envoy.yaml routes.yaml policies/ --json`
+}
+
+// checked is the result for one file.
+type checked struct {
+	File string `json:"file"`
+	Kind string `json:"kind"` // "policy" or "envoy"
+	OK   bool   `json:"ok"`
+	// Policies names those that the file holds or uses, and Unseen those that it uses and that were not given.
+	Policies []string      `json:"policies,omitempty"`
+	Unseen   []string      `json:"unseen,omitempty"`
+	Routes   int           `json:"routes,omitempty"`
+	Problems conf.Problems `json:"problems"`
+
+	policy *policy.Policy
+	doc    *conf.Document // of an Envoy configuration
+	root   conf.Node
 }
 
 func (c *checkCommand) Run() (failure error) {
-	for _, path := range c.Files {
+	results, unread := readAll(c.Files)
+	inspectAll(results)
+	for _, r := range results {
+		if r.OK = r.Problems.Err() == nil; !r.OK {
+			failure = errReported
+		}
+	}
+	if c.JSON {
+		if err := json.NewEncoder(os.Stdout).Encode(struct {
+			OK    bool       `json:"ok"`
+			Files []*checked `json:"files"`
+		}{failure == nil && unread == nil, results}); err != nil {
+			return err
+		}
+	} else {
+		for _, r := range results {
+			r.print()
+		}
+	}
+	if unread != nil {
+		return wrongCall{unread}
+	}
+	return failure
+}
+
+// readAll returns a result for each file that could be read, and what was wrong with the others.
+func readAll(paths []string) (results []*checked, unread error) {
+	results = []*checked{}
+	for _, path := range paths {
 		files, err := policy.Files(path)
 		if err == nil && len(files) == 0 {
 			err = fmt.Errorf("%s holds no .yaml, .yml or .json file", path)
 		}
-		if err != nil {
-			fmt.Fprintln(os.Stderr, "mcplimit:", err)
-			failure = wrongCall{errReported}
+		if unread = errors.Join(unread, err); err != nil {
 			continue
 		}
 		for _, file := range files {
-			p, err := load(file)
-			if err != nil {
-				failure = errors.Join(failure, err)
-				continue
+			r, err := readChecked(file)
+			if unread = errors.Join(unread, err); err == nil {
+				results = append(results, r)
 			}
-			fmt.Printf("%s: ok, policy %q\n", file, p.Name)
 		}
 	}
-	return failure
+	return results, unread
+}
+
+func readChecked(file string) (*checked, error) {
+	text, err := policy.ReadText(file, inspect.MaxFileBytes)
+	if err != nil {
+		return nil, err
+	}
+	r := &checked{File: file, Kind: "envoy", Problems: conf.Problems{}}
+	switch r.doc, r.root = conf.Read(file, text); {
+	case inspect.IsEnvoy(r.root):
+		return r, nil
+	case inspect.IsManifest(r.root):
+		return nil, fmt.Errorf("%s is a Kubernetes manifest; check what Envoy gets from it, as `istioctl proxy-config all POD -o json` or `egctl config envoy-proxy all` prints", file)
+	case len(text) > policy.MaxFileBytes:
+		return nil, fmt.Errorf("%s is larger than the %d MiB that a policy may be", file, policy.MaxFileBytes>>20)
+	}
+	p, problems := policy.Parse(file, text)
+	if r.Kind, r.policy, r.Problems = "policy", p, append(r.Problems, problems...); p != nil {
+		r.Policies = []string{p.Name}
+	}
+	return r, nil
+}
+
+// inspectAll checks the Envoy configurations against the policies.
+func inspectAll(results []*checked) {
+	var roots []conf.Node
+	var loaded []*policy.Policy
+	broken := false
+	for _, r := range results {
+		if r.Kind == "envoy" {
+			roots = append(roots, r.root)
+		} else {
+			loaded, broken = append(loaded, r.policy), broken || r.policy == nil
+		}
+	}
+	if broken { // it may be the one that a route names
+		loaded = nil
+	}
+	summaries := inspect.Check(roots, loaded)
+	for _, r := range results {
+		if s := summaries[r.root]; s != nil {
+			r.Routes, r.Policies, r.Unseen, r.Problems = s.Routes, s.Policies, s.Unseen, append(r.Problems, r.doc.Problems()...)
+		}
+	}
+}
+
+func (r *checked) print() {
+	for _, problem := range r.Problems {
+		fmt.Fprintln(os.Stderr, problem)
+	}
+	if !r.OK {
+		return
+	}
+	words := []string{"ok"}
+	if r.Kind == "envoy" {
+		words = append(words, fmt.Sprintf("Envoy configuration, routes through mcplimit: %d", r.Routes))
+	}
+	for _, name := range r.Policies {
+		words = append(words, fmt.Sprintf("policy %q", name))
+	}
+	for _, name := range r.Unseen {
+		words = append(words, fmt.Sprintf("not checked against the policy %q (give its file too)", name))
+	}
+	fmt.Printf("%s: %s\n", r.File, strings.Join(words, ", "))
 }
 
 // load reads a policy, and prints every error and warning.

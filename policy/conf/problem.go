@@ -9,10 +9,11 @@ import (
 
 // Problem is an error or a warning at a place in a file.
 type Problem struct {
-	File         string
-	Line, Column int
-	Warning      bool
-	Message      string
+	File    string `json:"file"`
+	Line    int    `json:"line"`
+	Column  int    `json:"column"`
+	Warning bool   `json:"warning"`
+	Message string `json:"message"`
 }
 
 func (p Problem) String() string {

@@ -1,0 +1,170 @@
+// Package inspect reads Envoy's own configuration. It checks the policies that
+// are written there, and the settings that would break or bypass a policy.
+// Whether Envoy accepts the rest is left to Envoy.
+package inspect
+
+import (
+	"slices"
+	"strings"
+
+	"mcplimit/extproc"
+	"mcplimit/policy"
+	"mcplimit/policy/conf"
+)
+
+// MaxFileBytes is the size of the largest configuration. A mesh's dump has some MiB.
+const MaxFileBytes = 32 << 20
+
+// IsEnvoy reports whether a document is a bootstrap, a discovery file, a dump, or a part of one.
+func IsEnvoy(root conf.Node) bool {
+	if elements := root.Elements(); elements != nil {
+		root = elements[0]
+	}
+	return slices.ContainsFunc([]string{
+		"static_resources", "dynamic_resources", "resources", "configs", "filter_chains", "http_filters", "virtual_hosts", "clusters",
+	}, node{root}.has)
+}
+
+// IsManifest reports whether a document is a Kubernetes object.
+func IsManifest(root conf.Node) bool { return node{root}.has("api_version") && node{root}.has("kind") }
+
+// chain is an http_connection_manager.
+type chain struct {
+	node
+	listener node
+	filters  []node // those that call mcplimit
+}
+
+// inspection is the parts of all the files, and what has been learnt of them.
+type inspection struct {
+	chains           []*chain
+	tables, clusters []node // tables are route configurations that no chain holds
+	loaded           *policy.Set
+	inline           map[node]*policy.Policy
+	summaries        map[conf.Node]*Summary // by root
+}
+
+// Summary says what was found in one file.
+type Summary struct {
+	// Routes counts those that pass through mcplimit.
+	Routes int
+	// Policies names those that the routes were checked against, and Unseen those that were not given.
+	Policies, Unseen []string
+}
+
+// Check adds problems to the documents of the roots, which are taken as parts
+// of one Envoy's configuration. loaded are the policies that serve would load.
+func Check(roots []conf.Node, loaded []*policy.Policy) map[conf.Node]*Summary {
+	in := inspection{loaded: policy.NewSet(1), inline: map[node]*policy.Policy{}, summaries: map[conf.Node]*Summary{}}
+	in.loaded.Replace(slices.Clone(loaded))
+	for _, root := range roots {
+		in.summaries[root] = &Summary{}
+		in.gather(node{root}, node{})
+	}
+	in.findFilters()
+	orphans := slices.Clone(in.tables)
+	for _, c := range in.chains {
+		name := c.get("rds.route_config_name")
+		table := first(c.get("route_config"), find(in.tables, name))
+		orphans = slices.DeleteFunc(orphans, func(other node) bool { return other == table })
+		if !table.Present() && c.filters != nil {
+			first(name, c.node).Warnf("these routes were not checked; give check the file that holds them too")
+			in.checkRoute(&route{chain: c, filter: c.filters[0]})
+		}
+		in.checkTable(c, table)
+	}
+	for _, table := range orphans {
+		in.checkTable(&chain{}, table)
+	}
+	return in.summaries
+}
+
+func (in *inspection) gather(n, listener node) {
+	switch {
+	case n.has("http_filters"):
+		in.chains = append(in.chains, &chain{node: n, listener: listener})
+		in.clusters = append(in.clusters, n.list("clusters")...) // as `mcplimit envoy --for filter` lays them out
+		return
+	case n.has("virtual_hosts"):
+		in.tables = append(in.tables, n)
+		return
+	case n.isA("Cluster"):
+		in.clusters = append(in.clusters, n)
+		return
+	case n.has("filter_chains") || n.has("default_filter_chain"):
+		listener = n
+	}
+	in.clusters = append(in.clusters, n.list("clusters")...)
+	for _, value := range n.Pairs() {
+		in.gather(node{value}, listener)
+	}
+	for _, element := range n.Elements() {
+		in.gather(node{element}, listener)
+	}
+}
+
+// find returns the resource of that name, from the name's own file if it is there.
+func find(resources []node, name node) (found node) {
+	for _, r := range resources {
+		if name.Present() && r.text("name") == name.Scalar() && (!found.Present() || r.SameFile(name.Node)) {
+			found = r
+		}
+	}
+	return found
+}
+
+// findFilters takes the ext_proc filters that mention mcplimit or, if none does, each that is alone in its chain.
+func (in *inspection) findFilters() {
+	named, found := false, false
+	for _, c := range in.chains {
+		c.filters = slices.DeleteFunc(c.list("http_filters"), func(f node) bool { return !f.get("typed_config").isA("ExternalProcessor") })
+		named = named || slices.ContainsFunc(c.filters, mentionsUs)
+	}
+	for _, c := range in.chains {
+		if named || len(c.filters) > 1 {
+			c.filters = slices.DeleteFunc(c.filters, func(f node) bool { return !mentionsUs(f) })
+		}
+		if len(c.filters) == 0 {
+			c.filters = nil
+		}
+		found = found || c.filters != nil
+	}
+	if !found && in.chains != nil {
+		in.chains[0].get("http_filters").Errorf("no filter calls mcplimit, so nothing is limited; add the one that `mcplimit envoy --for filter` prints")
+	}
+}
+
+func mentionsUs(filter node) bool {
+	config := filter.get("typed_config")
+	return strings.Contains(filter.text("name")+config.text("grpc_service.envoy_grpc.cluster_name"), namespace) ||
+		policyEntry(config.list("grpc_service.initial_metadata")).Present() ||
+		slices.Contains(config.texts("metadata_options.receiving_namespaces.untyped"), namespace)
+}
+
+// policyEntry returns the value of the last entry of gRPC metadata that picks a policy.
+func policyEntry(entries []node) (value node) {
+	for _, entry := range entries {
+		if entry.get("key").Is(extproc.PolicyKey) {
+			value = entry.get("value")
+		}
+	}
+	return value
+}
+
+func (in *inspection) summarize(r *route) {
+	add := func(names []string, name string) []string {
+		if name == "" || slices.Contains(names, name) {
+			return names
+		}
+		return append(names, name)
+	}
+	for root, s := range in.summaries {
+		if !root.SameFile(r.Node) {
+			continue
+		}
+		if s.Routes++; r.policy != nil {
+			s.Policies = add(s.Policies, r.policy.Name)
+		}
+		s.Unseen = add(s.Unseen, r.unseen)
+	}
+}

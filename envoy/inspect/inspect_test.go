@@ -1,0 +1,253 @@
+package inspect
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v4"
+
+	"mcplimit/envoy"
+	"mcplimit/policy"
+	"mcplimit/policy/conf"
+)
+
+func check(t *testing.T, policies []*policy.Policy, texts ...string) (problems conf.Problems, routes int) {
+	t.Helper()
+	var docs []*conf.Document
+	var roots []conf.Node
+	for _, text := range texts {
+		doc, root := conf.Read("envoy.yaml", []byte(text))
+		if !IsEnvoy(root) {
+			t.Fatalf("not taken for Envoy's: %v\n%s", doc.Problems(), text)
+		}
+		docs, roots = append(docs, doc), append(roots, root)
+	}
+	summaries := Check(roots, policies)
+	for i, doc := range docs {
+		problems, routes = append(problems, doc.Problems()...), routes+summaries[roots[i]].Routes
+	}
+	return problems, routes
+}
+
+func read(t *testing.T, file string) string {
+	t.Helper()
+	text, err := os.ReadFile(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func parse(t *testing.T, text string) *policy.Policy {
+	t.Helper()
+	p, problems := policy.Parse("tools.yaml", []byte(text))
+	if p == nil {
+		t.Fatal(problems)
+	}
+	return p
+}
+
+func TestWhatIsGeneratedOrGivenAsAnExampleHasNoProblem(t *testing.T) {
+	files, _ := filepath.Glob("../../examples/*/envoy.yaml")
+	for _, file := range append(files, "../reference/standalone.yaml", "../reference/filter.yaml") {
+		p, _, _ := policy.ReadFile(filepath.Join(filepath.Dir(file), "policy.yaml"))
+		for _, policies := range [][]*policy.Policy{{p}, nil} {
+			if problems, routes := check(t, policies, read(t, file)); problems != nil || routes == 0 {
+				t.Errorf("%s has %d limited routes, and:\n%v", file, routes, problems)
+			}
+		}
+	}
+	for _, text := range []string{
+		`rules: [{name: a, rate: 1/s, per: [peer, route]}]`, `rules: [{name: a, body: 1}]`, `rules: [{name: a, body: 1GiB}]`, `endpoints: /sse`,
+		`{endpoints: ["/a/{b}/mcp", /c/*], rules: [{name: a, concurrency: 1, wait: 1h}, {name: b, timeout: 9h}]}`,
+	} {
+		p := parse(t, text)
+		config, err := envoy.Standalone(p, envoy.Options{Listen: ":1", Upstream: ":2", Filter: "replicas:3", FilterCA: "ca.pem"})
+		if problems, _ := check(t, []*policy.Policy{p}, config); problems != nil || err != nil {
+			t.Errorf("%s: %v %v", text, problems, err)
+		}
+	}
+}
+
+const (
+	named     = `value: "tools"`
+	inline    = `value: "%METADATA(ROUTE:mcplimit)%"`
+	mcpRoute  = "- name: mcp\n                match:"
+	router    = "          - name: envoy.filters.http.router\n"
+	noTimeout = "timeout: 0s}\n                request_body"
+)
+
+// onRoute returns an edit that gives the MCP route a field.
+func onRoute(field string) []string {
+	return []string{mcpRoute, "- name: mcp\n                " + field + "\n                match:"}
+}
+
+func holding(text string) []string {
+	return append(onRoute("metadata: {filter_metadata: {mcplimit: "+text+"}}"), named, inline)
+}
+
+func after(message string) []string {
+	return []string{router, `          - {name: later, typed_config: {"@type": type.googleapis.com/` + message + "}}\n" + router}
+}
+
+func inFilter(field string) []string {
+	return []string{"message_timeout: 13s", field + "\n              message_timeout: 13s"}
+}
+
+// Each case edits the reference, and must give exactly one problem, at the text in at.
+func TestEachBadSettingIsReportedWhereItIs(t *testing.T) {
+	reference, tools := read(t, "../reference/standalone.yaml"), read(t, "../reference/policy.yaml")
+	const sound = "{name: own, endpoints: /mcp, rules: [{name: a, rate: 1/s"
+	for _, c := range []struct {
+		edits    []string
+		at, want string
+		rules    string // more for the policy
+	}{
+		{edits: []string{"message_timeout: 13s", "message_timeout: 2s"}, at: "2s", want: "message_timeout is 2s, so a call that waits up to 3s"},
+		{edits: []string{"message_timeout: 13s", "message_timeout: {seconds: 3}"}, at: "{seconds", want: "message_timeout is 3s"},
+		{edits: []string{"message_timeout: 13s", "#"}, at: `"@type"`, want: "message_timeout is 200ms"},
+		{edits: []string{noTimeout, "}\n                request_body"}, at: "{cluster", want: "the route's timeout is 15s, so Envoy ends a call before"},
+		{edits: []string{noTimeout, "timeout: 60s}\n                request_body"}, at: "60s", want: "warning: the route's timeout is 1m0s"},
+		{edits: []string{"stream_idle_timeout: 3600s", "stream_idle_timeout: 30s"}, at: "30s", want: "the idle time-out is 30s"},
+		{edits: []string{"stream_idle_timeout: 3600s", "#"}, at: `"@type"`, want: "warning: the default stream_idle_timeout"},
+		{edits: []string{"stat_prefix: mcp", "request_timeout: 1s"}, at: "1s", want: "a call that waits up to 3s for its turn gets 408"},
+		{edits: []string{"stat_prefix: mcp", "common_http_protocol_options: {max_stream_duration: 5s}"}, at: "5s", want: "max_stream_duration is 5s"},
+		{edits: []string{"envoy_grpc:", "timeout: 1s\n                envoy_grpc:"}, at: "1s", want: "the grpc_service's timeout"},
+		{edits: []string{noTimeout, "timeout: 0s, retry_policy: {retry_on: \"connect-failure, 5xx\"}}\n                request_body"}, at: `"connect`, want: "a retry on 5xx would run"},
+		{edits: []string{`domains: ["*"]`, "retry_policy: {retry_on: reset}"}, at: "reset", want: "a retry on reset"},
+		{edits: []string{"refused-stream", "unavailable"}, at: "connect-failure", want: "a retry on unavailable would count"},
+		{edits: []string{"request_body_buffer_limit: 3145728", "#"}, at: "name: mcp", want: "a body over 1048576 bytes"},
+		{edits: []string{"limit: 3145728", "limit: 2097152"}, at: "2097152", want: "warning: a body over 2097152 bytes"},
+		{edits: []string{"request_body_mode: BUFFERED", "request_body_mode: streamed"}, at: "streamed", want: "in mode STREAMED mcplimit cannot read"},
+		{edits: []string{"BUFFERED\n                response_body_mode: FULL_DUPLEX_STREAMED", "BUFFERED"}, at: "request_body_mode", want: `in mode NONE the policy "tools"`},
+		{edits: []string{"BUFFERED\n                response_body_mode: FULL_DUPLEX_STREAMED", "BUFFERED\n                response_body_mode: STREAMED"}, at: "STREAMED", want: "in mode STREAMED the policy"},
+		{edits: []string{"BUFFERED\n                response_body_mode: FULL_DUPLEX_STREAMED", "BUFFERED\n                response_body_mode: BUFFERED"}, at: "BUFFERED", want: "warning: Envoy holds whole streams"},
+		{edits: []string{"request_trailer_mode: SEND", "#"}, at: "FULL", want: "this mode needs request_trailer_mode"},
+		{edits: []string{"request_trailer_mode: SEND", "request_trailer_mode: SEND\n                        response_header_mode: SKIP"}, at: "SKIP", want: "mcplimit needs the response's headers"},
+		{edits: inFilter("failure_mode_allow: true"), at: "true", want: "warning: calls pass without limits"},
+		{edits: inFilter("observability_mode: true"), at: "true", want: "no limit can be enforced"},
+		{edits: inFilter("disable_immediate_response: true"), at: "true", want: "with this, mcplimit cannot refuse"},
+		{edits: inFilter("mutation_rules: {disallow_all: true}"), at: "true", want: "mcplimit must change headers"},
+		{edits: inFilter("forward_rules: {allowed_headers: {}}"), at: "{allowed", want: "warning: mcplimit reads headers"},
+		{edits: after("v3.JwtAuthentication"), at: "{name: later", want: `this filter comes after mcplimit, so the policy "tools" never`},
+		{edits: after("v3.RBAC"), at: "{name: later", want: "warning: this filter comes after mcplimit, so calls that it denies"},
+		{edits: after("v3.Cors"), at: "{name: later", want: "warning: this filter comes after mcplimit, so browsers"},
+		{edits: []string{`["source.address"]`, "[]"}, at: "[]", want: "warning: callers who are counted by address"},
+		{edits: []string{"use_remote_address: true", "use_remote_address: false"}, rules: "{name: x, per: address, rate: 1/s}", at: "false", want: "callers can choose their own address"},
+		{rules: "{name: x, per: route, rate: 1/s}", at: `["source`, want: `the policy "tools" reads xds.route_name`},
+		{edits: []string{"forwarding_namespaces", "#"}, at: "receiving", want: `the policy "tools" reads envoy.filters.http.jwt_authn`},
+		{edits: []string{"payload_in_metadata", "#"}, at: "issuer:", want: `the policy "tools" reads claims, which`},
+		{edits: []string{"forward: true", "#"}, rules: "{name: x, per: token, rate: 1/s}", at: "issuer:", want: `the policy "tools" reads the token`},
+		{edits: []string{"v3.JwtAuthentication", "v3.Other"}, at: "name: mcplimit", want: `warning: the policy "tools" reads claims, but nothing`},
+		{edits: []string{"max_requests: 100000, max_pending_requests: 100000, max_retries", "max_retries"}, at: "{max_conn", want: "warning: once 1024 calls"},
+		{edits: []string{"http2_protocol_options", "http_protocol_options"}, at: "name: mcplimit", want: "gRPC needs HTTP/2"},
+		{edits: []string{"connection_keepalive", "other"}, at: "{other", want: "warning: if mcplimit freezes"},
+		{edits: []string{"{cluster_name: mcplimit}", "{cluster_name: limits}"}, at: "limits", want: "none of the files has this cluster"},
+		{edits: []string{"v3.ExternalProcessor\n              grpc", "v3.Other\n              grpc"}, at: "- name: envoy.filters.http.jwt", want: "no filter calls mcplimit"},
+		{edits: []string{"overrides:", "disabled: true\n                    overrides:"}, at: "name: plain", want: "warning: this route reaches the MCP server without"},
+		{edits: []string{"(s|%[57]3)(s|%[57]3)(e|%[46]5)|", ""}, at: "name: plain", want: "warning: this route leads to the server's /sse"},
+		{edits: []string{named, `value: "tool"`}, at: `"tool"`, want: `every request gets 500: the route names the policy "tool", which is not loaded; did you mean "tools"?`},
+		{edits: []string{named, `value: "100%"`}, at: `"100%"`, want: "with a lone %"},
+		{edits: []string{named, `value: "%REQ(x-policy)%"`}, at: `"%REQ`, want: "warning: callers choose their own policy"},
+		{edits: []string{named, `value: '{"rule": 1}'`}, at: `'{`, want: "every request gets 500"},
+		{edits: holding("{name: tool}"), at: "tool}", want: "every request gets 500"},
+		{edits: holding(sound + ", wiat: 1s}]}"), at: "wiat", want: `unknown field "wiat"; did you mean "wait"?`},
+		{edits: holding(sound + ", wait: 20s}]}"), at: "13s", want: "message_timeout is 13s, so a call that waits up to 20s"},
+		{edits: holding(sound + ", when: {tool: on}}]}"), at: "on}", want: "Envoy reads on as true or false"},
+		{edits: holding(sound + ", when: {tool: 0123}}]}"), at: "0123", want: "Envoy reads 0123 as a number"},
+		{edits: holding(sound + ", <<: {shadow: yes}}]}"), at: "<<", want: "Envoy does not merge maps"},
+		{edits: holding(sound + "}, {name: b, bounds: {x: {default: 0.5}, z: {default: 0.25, max: 1}}}]}"), at: "0.5", want: "warning: from YAML, Envoy sends 0.5 as text"},
+		{edits: holding("{endpoints: /mcp, rules: [{name: a, rate: 1/s}]}"), at: "{endpoints", want: "warning: a policy without a name"},
+		{edits: holding(`"a\nb"`), at: `"a`, want: "Envoy cannot send this"},
+		{edits: holding(sound + "}]}")[:2], at: "{name: own", want: "this policy is not sent"},
+		{edits: append(holding(sound+"}]}"), "ROUTE:mcplimit", "ROUTE:mcplimit:name", "name: own", "name: tools"), at: "{name: tools", want: "the filter sends only a part"},
+		{edits: append(holding(sound+"}]}"), "{mcplimit: {name", "{mcplimt: {name"), at: "mcplimt", want: `the filter reads policies from "mcplimit"`},
+		{edits: []string{`domains: ["*"]`, "metadata: {filter_metadata: {mcplimit: {name: tools}}}"}, at: "{name: tools", want: "only a route's own metadata"},
+		{edits: holding("{name: tools}}}\n                typed_per_filter_config: {mcplimit: {disabled: true"), at: "{name: tools", want: "this policy is not enforced"},
+	} {
+		text, policyText := reference, tools
+		for edit := range slices.Chunk(c.edits, 2) {
+			if !strings.Contains(text, edit[0]) {
+				t.Fatalf("the reference has no %q", edit[0])
+			}
+			text = strings.Replace(text, edit[0], edit[1], 1)
+		}
+		if c.rules != "" {
+			policyText += "  - " + c.rules
+		}
+		problems, _ := check(t, []*policy.Policy{parse(t, policyText)}, text)
+		if len(problems) != 1 || !strings.Contains(problems[0].String(), ": "+c.want) || problems[0].Warning != strings.HasPrefix(c.want, "warning") ||
+			!strings.HasPrefix(strings.Split(text, "\n")[problems[0].Line-1][problems[0].Column-1:], c.at) {
+			t.Errorf("%q: want %q at %q, got:\n%v", c.edits, c.want, c.at, problems)
+		}
+	}
+}
+
+const (
+	listeners = `resources:
+- "@type": type.googleapis.com/envoy.config.listener.v3.Listener
+  per_connection_buffer_limit_bytes: 4000000
+  filter_chains:
+  - filters:
+    - typed_config:
+        use_remote_address: true
+        stream_idle_timeout: 0s
+        rds: {route_config_name: main}
+        http_filters:
+        - name: limits
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+            message_timeout: 5s
+            request_attributes: [source.address, xds.route_name]
+            processing_mode: {request_body_mode: BUFFERED, response_body_mode: FULL_DUPLEX_STREAMED, response_trailer_mode: SEND}
+`
+	routes = `resources:
+- name: main
+  virtual_hosts:
+  - routes:
+    - {name: slow, match: {path: /mcp}, route: {cluster: a, timeout: 0s}}
+    - {name: other, match: {prefix: /web}, route: {cluster: b}}
+`
+)
+
+// camelJSON returns a configuration as Envoy's control planes write it.
+func camelJSON(t *testing.T, text string) string {
+	t.Helper()
+	var tree any
+	if err := yaml.Load([]byte(text), &tree); err != nil {
+		t.Fatal(err)
+	}
+	out, err := json.MarshalIndent(tree, "", "\t")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return regexp.MustCompile(`"\w+":`).ReplaceAllStringFunc(string(out), func(key string) string {
+		return regexp.MustCompile(`_.`).ReplaceAllStringFunc(key, func(s string) string { return strings.ToUpper(s[1:]) })
+	})
+}
+
+func TestDiscoveryFilesAreCheckedTogetherInEitherForm(t *testing.T) {
+	policies := []*policy.Policy{
+		parse(t, "{name: default, endpoints: /mcp}"),
+		parse(t, "{endpoints: /mcp, routes: slow, rules: [{name: a, concurrency: 1, wait: 9s}, {name: b, body: 2MB}]}"),
+	}
+	for _, c := range []struct {
+		texts []string
+		want  string
+	}{
+		{[]string{listeners, routes}, "waits up to 9s"},
+		{[]string{camelJSON(t, routes), camelJSON(t, listeners)}, "waits up to 9s"},
+		{[]string{strings.Replace(listeners, ", xds.route_name", "", 1), routes}, "no policy's routes can match"},
+		{[]string{listeners}, "these routes were not checked"},
+		{[]string{strings.Replace(routes, "name: slow,", "metadata: {filter_metadata: {mcplimit: {name: a, endpoints: /mcp, rules: [{name: a, rate: 6/M}]}}},", 1)}, "a capital M"},
+	} {
+		if problems, _ := check(t, policies, c.texts...); len(problems) != 1 || !strings.Contains(problems[0].Message, c.want) {
+			t.Errorf("want %q, got:\n%v", c.want, problems)
+		}
+	}
+}

@@ -1,0 +1,156 @@
+package inspect
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"mcplimit/internal/glob"
+	"mcplimit/policy"
+)
+
+// route is one way through Envoy, with every level that can set something for it.
+type route struct {
+	node
+	host      *host
+	chain     *chain
+	filter    node // absent if the listener is not among the files
+	overrides node // the filter's, for this route
+	policy    *policy.Policy
+	unseen    string // the name of its policy, if that was not given
+}
+
+// host is a virtual host.
+type host struct {
+	node
+	routes []node
+	takers map[string]int // by path: the index of the first route that takes every request for it
+}
+
+func (in *inspection) checkTable(c *chain, table node) {
+	for _, n := range table.list("virtual_hosts") {
+		h := &host{node: n, routes: n.list("routes"), takers: map[string]int{}}
+		misplaced := first(h.get("metadata.filter_metadata").key(namespace), table.get("metadata.filter_metadata").key(namespace))
+		if misplaced.Present() && !slices.ContainsFunc(c.filters, readsWiderMetadata) {
+			misplaced.Errorf("only a route's own metadata reaches mcplimit; move this policy into each route")
+		}
+		limited := map[string]*route{} // by cluster
+		var open []node
+		for i, n := range h.routes {
+			routes := in.through(c, table, h, n)
+			if routes == nil {
+				open = append(open, n)
+			}
+			for _, r := range routes {
+				if in.checkRoute(r); n.has("route") && r.servesMCP(i) {
+					limited[n.text("route.cluster")] = r
+					r.checkEndpoint()
+				}
+			}
+		}
+		h.checkWaysAround(limited, open)
+	}
+}
+
+// through returns the route once for each mcplimit filter that it passes.
+func (in *inspection) through(c *chain, table node, h *host, n node) (routes []*route) {
+	written := n.get("metadata.filter_metadata").key(namespace)
+	if !c.Present() && written.Present() {
+		return []*route{{node: n, host: h, chain: c}}
+	}
+	for _, filter := range c.filters {
+		own := perFilter(filter.text("name"), n, h.node, table)
+		if !own.Present() && filter.get("disabled").yes() || own.get("disabled").yes() || own.get("config.disabled").yes() {
+			continue
+		}
+		routes = append(routes, &route{node: n, host: h, chain: c, filter: filter, overrides: first(own.get("overrides"), own.get("config.overrides"))})
+	}
+	if len(routes) > 1 {
+		routes[1].filter.Warnf("a route passes two mcplimit filters, so a policy that both pick counts each call twice; keep one")
+	}
+	if routes == nil {
+		written.Errorf("this policy is not enforced, since the route passes no mcplimit filter; add the filter, or enable it here")
+	}
+	return routes
+}
+
+// perFilter returns a filter's configuration at the first level that has one.
+func perFilter(name string, levels ...node) (own node) {
+	for _, level := range levels {
+		own = first(own, level.get("typed_per_filter_config").key(name))
+	}
+	return own
+}
+
+// servesMCP reports whether the route, which has this index, may lead to an endpoint.
+func (r *route) servesMCP(index int) bool {
+	if r.policy == nil {
+		return !r.overrides.has("processing_mode") || r.requestMode() == buffered
+	}
+	endpoints := r.policy.EndpointGlobs()
+	return endpoints == nil || slices.ContainsFunc(endpoints, func(endpoint string) bool {
+		pattern := "*"
+		if match := r.get("match"); match.has("path") {
+			pattern = strings.TrimSuffix(match.text("path"), "/")
+		} else if prefix := first(match.get("prefix"), match.get("path_separated_prefix")); prefix.Present() {
+			pattern = strings.TrimSuffix(prefix.Scalar(), "/") + "*"
+		}
+		return r.host.taker(strings.ReplaceAll(endpoint, "*", "any")) >= index && glob.New(strings.ToLower(pattern)).Overlaps(glob.New(endpoint))
+	})
+}
+
+// taker returns the index of the first route that takes every request for a path, or the number of routes.
+func (h *host) taker(path string) int {
+	i, known := h.takers[path]
+	if !known {
+		if i = slices.IndexFunc(h.routes, func(r node) bool { return takes(r.get("match"), path) }); i < 0 {
+			i = len(h.routes)
+		}
+		h.takers[path] = i
+	}
+	return i
+}
+
+func takes(match node, path string) bool {
+	switch {
+	case match.has("headers") || match.has("query_parameters") || match.has("dynamic_metadata") || match.has("runtime_fraction"):
+		return false
+	case match.has("prefix"):
+		return strings.HasPrefix(path, match.text("prefix"))
+	case match.has("path_separated_prefix"):
+		return strings.HasPrefix(path+"/", match.text("path_separated_prefix")+"/")
+	case match.has("safe_regex"):
+		matches, _ := regexp.MatchString("^(?:"+match.text("safe_regex.regex")+")$", path) // Envoy reports a bad one
+		return matches
+	default:
+		return match.text("path") == path
+	}
+}
+
+// checkWaysAround looks for routes by which calls reach a limited server without limits. open are those that skip the filter.
+func (h *host) checkWaysAround(limited map[string]*route, open []node) {
+	behind := func(n node) *route {
+		if !n.has("route.cluster") {
+			return nil
+		}
+		return limited[n.text("route.cluster")]
+	}
+	for _, n := range open {
+		if r := behind(n); r != nil && r.filter.Present() && (takes(n.get("match"), "/any") || r.policy != nil && leadsToEndpoint(n, r.policy)) {
+			n.Warnf("this route reaches the MCP server without passing mcplimit, as /mcp/ or /MCP may; enable the filter on it, or narrow its match")
+		}
+	}
+	i := h.taker("/sse")
+	if i == len(h.routes) {
+		return
+	}
+	blocks := func(filter node) bool { return filter.text("name") == "http-sse" } // as the waypoint's manifest has it
+	if r := behind(h.routes[i]); r != nil && !slices.ContainsFunc(r.chain.list("http_filters"), blocks) &&
+		(r.policy == nil || !slices.Contains(r.policy.EndpointGlobs(), "/sse")) {
+		h.routes[i].Warnf("this route leads to the server's /sse, where calls by the HTTP+SSE transport have no limits; block /sse and /messages before it")
+	}
+}
+
+func leadsToEndpoint(n node, p *policy.Policy) bool {
+	return slices.ContainsFunc(p.EndpointGlobs(), func(endpoint string) bool { return takes(n.get("match"), endpoint+"/") })
+}
