@@ -20,13 +20,13 @@ check: check-compose-config
 check-compose-config:
 	$(COMPOSE_ENVOY) | diff compose/envoy.yaml - || { echo "compose/envoy.yaml is stale; run make generate" >&2; exit 1; }
 
-# git archive takes times, owners and order from the commit, so one commit and one Go version give the same bytes.
+# git archive takes times, owners and order from the commit, so a second run gives the same bytes.
 dist: clean-dist ## Build the release archives and their checksums in dist/
 	@set -e; for platform in $(PLATFORMS); do \
 		name=mcplimit_$(VERSION)_$$platform; \
 		echo "dist/$$name.tar.gz"; \
 		export CGO_ENABLED=0 GOOS=$${platform%_*} GOARCH=$${platform#*_}; \
-		go build -trimpath -ldflags='-s -w' -o dist/work/mcplimit ./cmd/mcplimit; \
+		go build -trimpath -buildvcs=true -ldflags='-s -w' -o dist/work/mcplimit ./cmd/mcplimit; \
 		go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/mcplimit | LC_ALL=C sort -u | \
 			{ cat; echo "Go $$(go env GOROOT)"; } | while read -r module dir; do \
 				printf '\n==== %s\n\n' "$$module"; \
@@ -35,7 +35,7 @@ dist: clean-dist ## Build the release archives and their checksums in dist/
 			done > dist/work/THIRD-PARTY-LICENSES; \
 		git -c tar.umask=022 archive --output dist/$$name.tar.gz --prefix $$name/ \
 			--add-file dist/work/mcplimit --add-file dist/work/THIRD-PARTY-LICENSES \
-			HEAD LICENSE README.md CHANGELOG.md docs examples monitoring envoy/chart; \
+			HEAD LICENSE README.md CHANGELOG.md docs examples monitoring envoy/chart envoy/reference; \
 	done
 	@rm -r dist/work
 	cd dist && sha256sum *.tar.gz > SHA256SUMS
