@@ -19,7 +19,7 @@ CLIENTS := e2e/clients/node_modules/.package-lock.json $(TOOLS)/python-1/.done $
 
 export PIP_ROOT_USER_ACTION := ignore
 
-.PHONY: help build demo test lint unit e2e bench generate check examples tools clean
+.PHONY: help build demo test lint lint-lua unit e2e bench generate check examples tools clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' $(MAKEFILE_LIST)
@@ -32,13 +32,20 @@ demo: build $(if $(shell command -v envoy),,$(ENVOY_DIR)/envoy) ## Show each lim
 
 test: lint check unit e2e ## Run the linters and every test
 
-lint: $(GOLANGCI) $(RUFF) $(CLIENTS) ## Run go vet, golangci-lint, ruff and biome
+lint: $(GOLANGCI) $(RUFF) $(CLIENTS) lint-lua ## Run go vet, golangci-lint, ruff, biome and the Lua checks
 	go mod tidy -diff
 	go vet ./...
 	$(GOLANGCI) run
 	$(RUFF) check --no-cache e2e/clients
 	$(RUFF) format --no-cache --check e2e/clients
 	cd e2e/clients && $(NODE) node_modules/.bin/biome check --error-on-warnings .
+
+# The parts of the script share their locals, so it is checked joined, as the server gets it.
+LUA := policy/store/valkey/lua
+conda_lua-language-server := lua-language-server
+lint-lua: $(BIN)/lua-language-server
+	mkdir -p bin/lua && cp $(LUA)/server.lua $(LUA)/.luarc.json bin/lua && cat $(LUA)/[0-9]-*.lua > bin/lua/script.lua
+	"$$(realpath $<)" --check bin/lua --checklevel Hint --logpath bin/lua-log --metapath bin/lua-meta
 
 unit: tools ## Run the tests that need no Envoy, with the race detector
 	go test -race $$(go list ./... | grep -v /e2e)
@@ -49,8 +56,8 @@ e2e: tools ## Run the built binary, with the race detector, behind each Envoy ve
 	$(call e2e_with,$(firstword $(ENVOY_VERSIONS)),embedded)
 	$(call e2e_with,$(lastword $(ENVOY_VERSIONS)),shared)
 
-bench: build $(ENVOY_DIR)/envoy ## Measure CPU per call, throughput, latency and memory (Linux)
-	go run ./e2e/bench -envoy $(ENVOY_DIR)/envoy -filter bin/mcplimit $(ARGS)
+bench: build $(ENVOY_DIR)/envoy $(BIN)/valkey-server ## Measure CPU per call, throughput, latency and memory (Linux)
+	go run ./e2e/bench -envoy $(ENVOY_DIR)/envoy -valkey $(BIN)/valkey-server -filter bin/mcplimit $(ARGS)
 
 generate: examples ## Write every generated file again
 

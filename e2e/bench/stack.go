@@ -8,13 +8,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
 	"mcplimit/e2e/launch"
 	"mcplimit/envoy"
-	"mcplimit/policy"
 )
 
 // The two set-ups that every job is compared with.
@@ -23,89 +21,104 @@ const (
 	stockName = "stock filter that does nothing"
 )
 
-// stack is Envoy and, unless it is bare, a filter on one thread.
+// stack is Envoy and, unless it is bare, a filter on one thread and perhaps its store.
 type stack struct {
-	envoy  *envoy.Process
-	filter *launch.Process
+	dir       string
+	envoy     *envoy.Process
+	filter    *launch.Process
+	store     *launch.Process
+	storeAddr string
+	// startUp is how long the filter took to be ready.
+	startUp time.Duration
+}
+
+func (b *bench) start(ctx context.Context, j *job, s setup, upstream string) (_ *stack, err error) {
+	st := &stack{}
+	if st.dir, err = os.MkdirTemp(b.dir, ""); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			st.stop()
+		}
+	}()
+	text, args := byHeader+s.rules, []string{"envoy", "bench.yaml", "--listen", "127.0.0.1:0", "--upstream", upstream}
+	if j.jwt {
+		text, args = byClaim+s.rules, append(args, "--issuer", issuer, "--jwks", "jwks.json")
+	}
+	if err := errors.Join(os.WriteFile(filepath.Join(st.dir, "bench.yaml"), []byte(text), 0o600),
+		os.WriteFile(filepath.Join(st.dir, "jwks.json"), []byte(`{"keys":[{"kty":"oct","alg":"HS256","k":"`+b64([]byte(hmacKey))+`"}]}`), 0o600)); err != nil {
+		return nil, err
+	}
+	if s.name != bareName {
+		if err := b.startFilter(ctx, st, s); err != nil {
+			return nil, err
+		}
+		args = append(args, "--filter", st.filter.Ready[0])
+	}
+	cmd := exec.CommandContext(ctx, b.filter, args...)
+	cmd.Dir = st.dir
+	config, err := cmd.Output()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", cmd, err)
+	}
+	st.envoy, err = envoy.Start(ctx, b.envoy, st.dir, s.adapt(string(config), text))
+	return st, err
 }
 
 var filterEntry = regexp.MustCompile(`(?s) +- name: mcplimit\n +typed_config:.*?receiving_namespaces[^\n]*\n`)
 
-func (b *bench) start(ctx context.Context, j *job, s setup, upstream string) (*stack, error) {
-	dir, err := os.MkdirTemp(b.dir, "")
+// adapt takes the filter out of bare Envoy's configuration, and puts an inline policy into its route.
+func (s *setup) adapt(config, policy string) string {
+	switch {
+	case s.name == bareName:
+		return filterEntry.ReplaceAllString(config, "")
+	case s.inline:
+		const route, indent = "request_body_buffer_limit:", "\n                "
+		policy = strings.ReplaceAll("\nname: inline\n"+policy, "\n", indent+"      ")
+		return strings.NewReplacer(
+			`value: "bench"`, `value: "%METADATA(ROUTE:mcplimit)%"`,
+			route, "metadata:"+indent+"  filter_metadata:"+indent+"    mcplimit:"+policy+indent+route,
+		).Replace(config)
+	}
+	return config
+}
+
+func (b *bench) startFilter(ctx context.Context, st *stack, s setup) error {
+	store, err := b.prepareStore(ctx, st, s)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	text, o := byHeader+s.rules, envoy.Options{Listen: "127.0.0.1:0", Upstream: upstream, Filter: "127.0.0.1:1"}
-	if j.jwt {
-		text, o.Issuer, o.JWKS = byClaim+s.rules, issuer, "jwks.json"
+	args, ready := []string{b.filter, "serve", "--policy", "bench.yaml", "--store", store, "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--drain-delay", "0s"}, launch.Serving
+	if s.name == stockName {
+		args, ready = []string{b.self, "-stock"}, regexp.MustCompile(`listening on (\S+)\n`)
 	}
-	p, problems := policy.Parse("bench.yaml", []byte(text))
-	if err := errors.Join(problems.Err(), os.WriteFile(filepath.Join(dir, "bench.yaml"), []byte(text), 0o600),
-		os.WriteFile(filepath.Join(dir, "jwks.json"), []byte(`{"keys":[{"kty":"oct","alg":"HS256","k":"`+b64([]byte(hmacKey))+`"}]}`), 0o600)); err != nil {
-		return nil, err
-	}
-	st := &stack{}
-	if s.name != bareName {
-		args, ready := []string{b.filter, "serve", "--policy", "bench.yaml", "--store", "store", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"}, launch.Serving
-		if s.name == stockName {
-			args, ready = []string{b.self, "-stock"}, regexp.MustCompile(`listening on (\S+)\n`)
-		}
-		cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-		cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOMAXPROCS=1")
-		if st.filter, err = launch.Start(cmd, dir, ready); err != nil {
-			return nil, err
-		}
-		o.Filter = st.filter.Ready[0]
-	}
-	config, err := envoy.Standalone(p, o)
-	if s.name == bareName {
-		config = filterEntry.ReplaceAllString(config, "")
-	}
-	if err == nil {
-		st.envoy, err = envoy.Start(ctx, b.envoy, dir, config)
-	}
-	if err != nil {
-		st.stop()
-	}
-	return st, err
+	cmd, began := exec.CommandContext(ctx, args[0], args[1:]...), time.Now()
+	cmd.Dir, cmd.Env = st.dir, append(os.Environ(), "GOMAXPROCS=1")
+	st.filter, err = launch.Start(cmd, st.dir, ready)
+	st.startUp = time.Since(began)
+	return err
 }
 
 func (st *stack) stop() {
 	if st.envoy != nil {
 		st.envoy.Stop()
 	}
-	if st.filter != nil {
-		st.filter.Stop(os.Interrupt)
+	for _, p := range []*launch.Process{st.filter, st.store} {
+		if p != nil {
+			p.Stop(os.Kill)
+		}
 	}
+	_ = os.RemoveAll(st.dir) // or else with its parent
 }
 
-// cpu returns the user and system time that Envoy and the filter have used.
-func (st *stack) cpu() (proxy, filter time.Duration) {
-	if st.filter != nil {
-		filter = cpuOf(st.filter.Process.Pid)
+// cpu returns the microseconds of user and system time that each process has used.
+func (st *stack) cpu() (used cost) {
+	of := func(p *launch.Process) float64 {
+		if p == nil {
+			return 0
+		}
+		return float64(cpuOf(p.Process.Pid).Microseconds())
 	}
-	return cpuOf(st.envoy.Pid()), filter
-}
-
-// cpuOf adds up the threads' run times, which unlike /proc/PID/stat are not sampled.
-func cpuOf(pid int) (total time.Duration) {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
-	for _, file := range threads {
-		total += time.Duration(procNumber(file, ""))
-	}
-	return total
-}
-
-// peakMiB returns the most memory that the filter has had resident.
-func (st *stack) peakMiB() float64 {
-	return float64(procNumber(fmt.Sprintf("/proc/%d/status", st.filter.Process.Pid), "VmHWM:")) / 1024
-}
-
-// procNumber returns the first number after a label in a file, or 0.
-func procNumber(file, label string) int64 {
-	text, _ := os.ReadFile(file)
-	_, rest, _ := strings.Cut(string(text), label)
-	n, _ := strconv.ParseInt(append(strings.Fields(rest), "")[0], 10, 64)
-	return n
+	return cost{float64(cpuOf(st.envoy.Pid()).Microseconds()), of(st.filter), of(st.store)}
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-//go:embed lua/*.lua
+//go:embed lua/[0-9]-*.lua
 var parts embed.FS
 
 // script runs any number of ops, one after the other, as one atomic step.
@@ -19,8 +19,9 @@ type script struct{ text, sha string }
 func loadScript() script {
 	// With this first line the server refuses the script whole if it cannot write.
 	text := []string{"#!lua"}
-	for _, name := range []string{"keys", "tally", "lines", "counters", "records", "calls", "notes", "main"} {
-		part, _ := parts.ReadFile("lua/" + name + ".lua") // embedded
+	files, _ := parts.ReadDir("lua") // embedded, so there is no error
+	for _, file := range files {
+		part, _ := parts.ReadFile("lua/" + file.Name())
 		text = append(text, string(part))
 	}
 	s := script{text: strings.Join(text, "\n")}
@@ -29,7 +30,7 @@ func loadScript() script {
 	return s
 }
 
-// verb is what an op does. main.lua has them in the same order.
+// verb is what an op does. lua/8-main.lua has them in the same order.
 type verb byte
 
 const (

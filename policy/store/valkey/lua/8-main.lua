@@ -3,7 +3,6 @@
 ---@return string?
 local function probe(key)
 	local k = KEYS[key]
-	-- stylua: ignore
 	for _, command in ipairs({
 		{ "SET", k, "" }, { "DEL", k }, { "ZADD", k, "0", "" }, { "ZREM", k, "" }, { "ZCOUNT", k, "0", "0" },
 		{ "ZREMRANGEBYSCORE", k, "0", "0" }, { "PEXPIRE", k, "0" }, { "PUBLISH", CHANNEL, "" }, { "SUBSCRIBE", CHANNEL },

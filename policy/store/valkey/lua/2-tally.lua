@@ -88,7 +88,8 @@ local function refund(t, receipt, amount, grain)
 		if floor(expiry / grain) == receipt then
 			local rest = held > amount and pack("<dd", expiry, held - amount) or ""
 			t.total, t.entries = t.total - min(amount, held), sub(t.entries, 1, at - 1) .. rest .. sub(t.entries, at + ENTRY)
-			return change(t, encode_tally)
+			change(t, encode_tally)
+			return
 		end
 	end
 end

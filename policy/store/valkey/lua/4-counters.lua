@@ -37,7 +37,6 @@ local function decode_counters(count, key, at)
 			second = kind == SLOT and KEYS[key] or load(key, decode_tally)
 		end
 		key = key + 1
-		-- stylua: ignore
 		counters[i] = {
 			kind = kind, shadow = shadow == 1, window = window, limit = limit, cost = cost, ahead = ahead, pause = pause,
 			calls = calls, call = call, tally = tally, second = second, refused = false, charged = false, used = 0, wait = 0,

@@ -1,5 +1,5 @@
--- The files of this folder are joined into one script, in the order that
--- script.go gives. Times are microseconds, which a double holds exactly.
+-- The numbered files of this folder are joined, in order, into one script.
+-- Times are microseconds, which a double holds exactly.
 
 local pack, unpack_from = struct.pack, struct.unpack
 local floor, ceil, min, max, sub = math.floor, math.ceil, math.min, math.max, string.sub
