@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"mcplimit/internal/rawjson"
+	"mcplimit/policy/store/valkey/valkeytest"
 )
 
 // browse loads a URL in headless Chromium, and returns the document as it built it and the file of its screenshot.
@@ -133,4 +134,22 @@ func TestSlotsWaitsAndTimeOutsAreCounted(t *testing.T) {
 	r.awaitMetric(1, "timeouts_total")
 	r.awaitMetric(1, "matches_total", `rule="never"`)
 	r.awaitMetric(0, "admitted_total", `rule="never"`)
+}
+
+func TestTheStatusPageFollowsTheSharedStore(t *testing.T) {
+	server := valkeytest.Start(t, valkeytest.Valkey, "--requirepass", "hunter2")
+	r := start(t, setup{store: "redis://:hunter2@" + server.Addr, policy: `{on_store_error: allow, rules: [{name: calls, rate: 100/hour}]}`})
+	shows := func(words string) {
+		t.Helper()
+		r.eventually("the page to say "+words, func() bool {
+			r.call("a", `{}`).ok()
+			page := r.admin("/")
+			page.check(strings.Contains(page.body, server.Addr) && !strings.Contains(page.body, "hunter2"), "the store's address and no password")
+			return strings.Contains(visibleText(page.body), words)
+		})
+	}
+	shows("Store Working")
+	server.Kill()
+	shows("Store Unreachable")
+	shows("The store's last error")
 }

@@ -23,7 +23,7 @@ func (m *Metrics) Health() Health {
 	return Health{
 		Reload: m.reload.Load(), StoreFault: m.storeFault.Load(),
 		StoreUp:     read(m.StoreUp).GetGauge().GetValue() == 1,
-		StoreErrors: uint64(read(m.storeErrors).GetCounter().GetValue()),
+		StoreErrors: uint64(read(m.StoreErrors).GetCounter().GetValue()),
 		StoreCall:   mean(m.storeCall), Overhead: mean(m.overhead),
 		Waiters:   int64(read(m.Waiters).GetGauge().GetValue()),
 		HeldBytes: int64(read(m.HeldBytes).GetGauge().GetValue()),

@@ -15,12 +15,11 @@ import (
 type Metrics struct {
 	Registry *prometheus.Registry
 
-	Waiters, HeldBytes, StoreUp prometheus.Gauge
-	CapturesLost, TraceErrors   prometheus.Counter
+	Waiters, HeldBytes, StoreUp            prometheus.Gauge
+	StoreErrors, CapturesLost, TraceErrors prometheus.Counter
 
 	reloads              *prometheus.CounterVec
 	reloadOK, reloadTime prometheus.Gauge
-	storeErrors          prometheus.Counter
 	overhead, storeCall  prometheus.Histogram
 
 	reload, storeFault atomic.Pointer[Event]
@@ -62,7 +61,7 @@ func New(maxTools int) *Metrics {
 		reloadTime: gauge("reload_success_timestamp_seconds", "When every policy file was last read without error."),
 
 		reloads:      counter("reloads_total", "Loads of the policy files.", "result"),
-		storeErrors:  counter("store_errors_total", "Reads and writes that the store failed.").WithLabelValues(),
+		StoreErrors:  counter("store_errors_total", "Reads and writes that the store failed.").WithLabelValues(),
 		CapturesLost: counter("captures_lost_total", "Captures that could not be written or deleted.").WithLabelValues(),
 		TraceErrors:  counter("trace_errors_total", "Failures to export spans.").WithLabelValues(),
 
@@ -85,9 +84,9 @@ func (m *Metrics) Overhead(d time.Duration) { m.overhead.Observe(d.Seconds()) }
 // StoreCall records the time that a call to the shared store took.
 func (m *Metrics) StoreCall(d time.Duration) { m.storeCall.Observe(d.Seconds()) }
 
-// StoreFailed records an error of the store.
+// StoreFailed counts an error of the store, and keeps it as the last.
 func (m *Metrics) StoreFailed(now time.Time, err error) {
-	m.storeErrors.Inc()
+	m.StoreErrors.Inc()
 	m.storeFault.Store(&Event{now, err.Error()})
 }
 

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -44,15 +43,12 @@ func (s *Service) openWatcher(ctx context.Context) (_ *metrics.Metrics, err erro
 	return m, err
 }
 
-// storeName says where the counts are kept, without any password.
-func (s *Service) storeName() string { return cmp.Or(s.config.Store.Dir, "memory") }
-
 // serveAdmin serves the admin port until ctx ends, and then exports the last spans.
 func (s *Service) serveAdmin(ctx context.Context) error {
 	m := s.watcher.metrics
 	routes := admin.Server{
 		Metrics: m.Registry, Ready: func() bool { return !s.stopping.Load() },
-		Status: &status.Page{Metrics: m, Policies: s.loader.Set, Store: s.storeName(), Started: time.Now()},
+		Status: &status.Page{Metrics: m, Policies: s.loader.Set, Store: s.config.StoreName(), Started: time.Now()},
 		Sync:   s.engine.Sync, Guarded: s.operatorRoutes(), Token: s.config.AdminToken,
 	}
 	web := &http.Server{Handler: routes.Handler(), ReadHeaderTimeout: 10 * time.Second}

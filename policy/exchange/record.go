@@ -2,6 +2,7 @@ package exchange
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -66,7 +67,9 @@ func (t *throttle) allow(now time.Time) bool {
 }
 
 func (e *Engine) storeError(now time.Time, err error) {
-	if e.Metrics.StoreFailed(now, err); e.logged.allow(now) {
+	if errors.Is(err, store.ErrDown) { // it must not bury the error that says why
+		e.Metrics.StoreErrors.Inc()
+	} else if e.Metrics.StoreFailed(now, err); e.logged.allow(now) {
 		e.Log.Error("the store failed", "error", err.Error())
 	}
 }
