@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/pprof"
 	"net/url"
 	"strings"
 
@@ -49,6 +50,11 @@ func (s *Server) Handler() http.Handler {
 		_ = json.NewEncoder(w).Encode(syncResult{s.Sync(r.URL.Query().Get("policy"))}) // fails only if the client has gone
 	})))
 	mux.Handle("GET /{$}", s.guard(s.Status))
+	mux.Handle("GET /debug/pprof/profile", s.guard(http.HandlerFunc(pprof.Profile)))
+	// Only the runtime's profiles: the command line can hold a password.
+	mux.Handle("GET /debug/pprof/{name}", s.guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		pprof.Handler(r.PathValue("name")).ServeHTTP(w, r)
+	})))
 	for pattern, handler := range s.Guarded {
 		mux.Handle(pattern, s.guard(handler))
 	}

@@ -44,6 +44,16 @@ func TestGuardedRoutesNeedATokenExceptFromLoopback(t *testing.T) {
 	}
 }
 
+func TestProfilesAreGuardedAndLeaveOutTheCommandLine(t *testing.T) {
+	for path, local := range map[string]int{"profile?seconds=1": 200, "heap": 200, "goroutine": 200, "cmdline": 404} {
+		for peer, want := range map[string]int{"127.0.0.1:1": local, "127.0.0.6:1": 401} {
+			if got, _ := ask(t, "t", "GET /debug/pprof/"+path, peer, "", ""); got.Code != want || got.Body.Len() == 0 {
+				t.Errorf("%s from %s: got %d, want %d", path, peer, got.Code, want)
+			}
+		}
+	}
+}
+
 func ask(t *testing.T, token, route, peer, host, header string) (got *httptest.ResponseRecorder, reached bool) {
 	reach := http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached = true })
 	server := Server{Token: token, Status: reach, Guarded: map[string]http.Handler{"GET /further": reach}, Sync: func(string) int { reached = true; return 0 }}

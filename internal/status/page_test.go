@@ -67,7 +67,7 @@ func TestResultsAreDrawnAgainstTheirBudget(t *testing.T) {
 	// 1 KiB is where the fifth of twenty bars ends.
 	for _, want := range []string{`class="admitted" d="M4.5 0v-30"`, `class="over" d="M5.5 0v-10M19.5 0v-10"`, `class="budget" style="left: 25%"`} {
 		if got := get(t, page, "/"); !strings.Contains(got, want) {
-			t.Errorf("no %s in %s", want, got[strings.Index(got, "Result sizes"):])
+			t.Errorf("no %s in %s", want, got)
 		}
 	}
 }
