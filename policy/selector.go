@@ -87,6 +87,43 @@ func (s *selector) matchTarget(c *identity.Caller, path string, unknown identity
 	return identity.If(c.Request.Method != "" && s.methods.Match(c.Request.Method))
 }
 
+// mismatch says why a request is not picked, given that it is not.
+func (s *selector) mismatch(c *identity.Caller, path string) string {
+	if s.matchTarget(c, path, 0) == identity.No {
+		return "it is for " + (&selector{tools: s.tools, methods: s.methods, paths: s.paths}).spell(c.Table())
+	}
+	for _, term := range s.when {
+		if !term.Holds(c) {
+			return "it needs " + c.Table().Spell(term) + ", and the call has " + c.Label(term.Ref)
+		}
+	}
+	return "it leaves out " + s.except.spell(c.Table())
+}
+
+// spell writes the selector on one line.
+func (s *selector) spell(identities *identity.Table) string {
+	var parts []string
+	list := func(name string, n int, item func(i int) string) {
+		items := make([]string, n)
+		for i := range items {
+			items[i] = item(i)
+		}
+		if n > 0 {
+			parts = append(parts, name+" "+strings.Join(items, ", "))
+		}
+	}
+	list("tools", len(s.tools), func(i int) string { return s.tools[i].String() })
+	list("methods", len(s.methods), func(i int) string { return s.methods[i].String() })
+	list("paths", len(s.paths), func(i int) string { return strings.TrimSpace(s.paths[i].method + " " + s.paths[i].path.String()) })
+	for _, term := range s.when {
+		parts = append(parts, identities.Spell(term))
+	}
+	if s.except != nil {
+		parts = append(parts, "except ("+s.except.spell(identities)+")")
+	}
+	return strings.Join(parts, "; ")
+}
+
 // reads returns the identities that the selector tests.
 func (s *selector) reads() []identity.Ref {
 	if s == nil {

@@ -1,4 +1,91 @@
 package main
 
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"mcplimit/internal/simulate"
+	"mcplimit/policy"
+)
+
 // trialCommands show what a policy does to callers.
-type trialCommands struct{}
+type trialCommands struct {
+	Test    testCommand    `cmd:"" help:"Run a policy's tests on simulated time."`
+	Explain explainCommand `cmd:"" help:"Say which rules apply to a call, why, and how each would refuse it."`
+	Replay  replayCommand  `cmd:"" help:"Run captured calls against a draft policy, and show whom it would refuse."`
+	Usage   usageCommand   `cmd:"" help:"Show what one caller has used, and when it comes back."`
+	Reset   resetCommand   `cmd:"" help:"Give one caller back what they have used."`
+}
+
+// callFlags describe a caller and a call. They take nothing from the
+// environment, where other commands' flags of the same names may be set.
+type callFlags struct {
+	Identities []string `arg:"" optional:"" name:"identity=value" help:"The caller, by the policy's identities. Repeat a name for several values. NAME=- reads the value from standard input."`
+	Claim      []string `group:"The caller, by what identities read" env:"-" sep:"none" placeholder:"NAME=VALUE" help:"A verified claim, named as in the policy. Repeatable."`
+	Header     []string `group:"The caller, by what identities read" env:"-" sep:"none" short:"H" placeholder:"'NAME: VALUE'" help:"A request header. Repeatable."`
+
+	Tool      string `group:"The call" env:"-" placeholder:"NAME" help:"The tool that is called."`
+	Method    string `group:"The call" env:"-" placeholder:"NAME" help:"A JSON-RPC method other than tools/call."`
+	Arguments string `group:"The call" env:"-" placeholder:"JSON" help:"The tool's arguments, or the method's params."`
+	Path      string `group:"The call" env:"-" placeholder:"'[VERB] PATH'" help:"An endpoint, or a plain request such as 'POST /auth/email'. Default: the policy's endpoint."`
+	Body      string `group:"The call" env:"-" placeholder:"TEXT" help:"The JSON or form of a plain request."`
+}
+
+func (f *callFlags) call() (simulate.Call, error) {
+	identities, err1 := pairs(f.Identities, "=", "an identity as NAME=VALUE, such as user=ann")
+	claims, err2 := pairs(f.Claim, "=", "a claim as NAME=VALUE, such as sub=ann")
+	headers, err3 := pairs(f.Header, ":", "a header as 'NAME: VALUE'")
+	if err := errors.Join(err1, err2, err3); err != nil {
+		return simulate.Call{}, wrongCall{err}
+	}
+	return simulate.Call{
+		Identities: identities, Claims: claims, Headers: headers,
+		Tool: f.Tool, Method: f.Method, Arguments: f.Arguments, Path: f.Path, Body: f.Body,
+	}, nil
+}
+
+// pairs never quotes a word in its error, since that may be a secret.
+func pairs(words []string, separator, form string) (simulate.Values, error) {
+	values := simulate.Values{}
+	for _, word := range words {
+		name, value, _ := strings.Cut(word, separator)
+		if value == "-" {
+			const most = 64 << 10
+			text, err := io.ReadAll(io.LimitReader(os.Stdin, most))
+			if value = strings.TrimSpace(string(text)); err != nil {
+				return nil, err
+			}
+		}
+		if name = strings.TrimSpace(name); name == "" || value == "" {
+			return nil, errors.New("a name or a value is missing; write " + form)
+		}
+		values[name] = append(values[name], value)
+	}
+	return values, nil
+}
+
+// loadEnforced reads a policy as it would be without any shadow. Its warnings are for check to give.
+func loadEnforced(file string) (p *policy.Policy, shadowed bool, err error) {
+	p, shadowed, problems, err := policy.ReadEnforced(file)
+	if err != nil {
+		return nil, false, wrongCall{err}
+	}
+	return p, shadowed, problems.Err()
+}
+
+// readInput reads a file that is small enough to hold.
+func readInput(path string, mebibytes int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, wrongCall{err}
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, mebibytes<<20+1))
+	if int64(len(text)) > mebibytes<<20 {
+		return nil, fmt.Errorf("%s is larger than the %d MiB that it may be", path, mebibytes)
+	}
+	return text, err
+}

@@ -1,5 +1,6 @@
 // Package capture writes the contents of calls as JSON lines, in files that
-// only their owner can read and that are deleted when they expire.
+// only their owner can read and that are deleted when they expire, and reads
+// them back.
 package capture
 
 import (

@@ -41,6 +41,8 @@ type known struct {
 	err    error
 	done   bool
 	own    bool // from a claim, metadata, a header or the query
+	// assumed values were given by name, and defaulted ones are the policy's default.
+	assumed, defaulted bool
 }
 
 // Bind readies c to answer for the identities of t.
@@ -71,7 +73,7 @@ func (c *Caller) Sending(r mcp.Request) *Caller {
 func (c *Caller) forget() *Caller {
 	c.known, c.fault, c.filled = slices.Clone(c.known), nil, ""
 	for i, d := range c.table.defs {
-		if d.inputs&(OnCall|OnArguments) != 0 {
+		if d.inputs&(OnCall|OnArguments) != 0 && !c.known[i].assumed {
 			c.known[i] = known{}
 		}
 	}
@@ -149,11 +151,11 @@ func (c *Caller) resolve(ref Ref) known {
 		s := &d.sources[i]
 		k.values, k.err = c.read(s)
 		if k.values = s.refine(k.values); len(k.values) > 0 || k.err != nil {
-			k.own = s.kind == "claim" || s.kind == "metadata" || s.kind == "header" || s.kind == "query"
+			k.own = s.own()
 			return *k
 		}
 	}
-	k.values = d.fallback
+	k.values, k.defaulted = d.fallback, d.fallback != nil
 	return *k
 }
 

@@ -55,7 +55,9 @@ func (t *Table) Condition(n conf.Node) (condition Condition) {
 			}
 			term.Values = append(term.Values, text)
 		}
-		condition = append(condition, term)
+		if condition = append(condition, term); term.Ref != None {
+			t.defs[term.Ref].compared = append(t.defs[term.Ref].compared, term.Values...)
+		}
 	}
 	return condition
 }

@@ -3,11 +3,8 @@ package identity
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"encoding/hex"
 	"slices"
 	"strings"
-
-	"mcplimit/internal/rawjson"
 )
 
 // Digest stands for a list of values without revealing them. Stored keys are
@@ -69,14 +66,20 @@ func (c *Caller) Anonymous() bool {
 	return len(c.resolve(Token).values) == 0
 }
 
+// steady reports whether an identity is part of who a caller is, whatever they call.
+func (t *Table) steady(ref Ref) bool {
+	d := &t.defs[ref]
+	return d.inputs&^OnCaller == 0 && (ref >= builtIns || d.named) && ref != Session
+}
+
 // Who returns a digest of the caller that is the same whatever they call: the
 // values of the policy's identities or, for a caller who has none, the token
 // and the address.
 func (c *Caller) Who() Digest {
 	var parts []string
 	unnamed := true
-	for i, d := range c.table.defs {
-		if d.inputs&^OnCaller == 0 && (Ref(i) >= builtIns || d.named) && Ref(i) != Session {
+	for i := range c.table.defs {
+		if c.table.steady(Ref(i)) {
 			k := c.resolve(Ref(i))
 			parts, unnamed = append(parts, strings.Join(k.values, "\x00")), unnamed && !k.own
 		}
@@ -85,27 +88,4 @@ func (c *Caller) Who() Digest {
 		parts = slices.Concat(parts, c.resolve(Token).values, c.resolve(Address).values)
 	}
 	return Sum(parts...)
-}
-
-// Shown is an identity's value as logs and captures may hold it.
-type Shown struct{ Name, Value string }
-
-// Show returns the caller's address and the identities that the policy defines
-// or names, with secrets as short digests.
-func (c *Caller) Show() (shown []Shown) {
-	for i, d := range c.table.defs {
-		if ref := Ref(i); ref < builtIns && ref != Address && !d.named {
-			continue
-		}
-		value := strings.Join(c.resolve(Ref(i)).values, " ")
-		if value == "" {
-			continue
-		}
-		if d.secret {
-			digest := sum([]byte(value))
-			value = "sha256:" + hex.EncodeToString(digest[:6])
-		}
-		shown = append(shown, Shown{d.name, strings.Clone(rawjson.Clip(value))})
-	}
-	return shown
 }

@@ -56,6 +56,11 @@ func network(address string) string {
 	return ip.String()
 }
 
+// own reports whether a value from this source tells who the caller is.
+func (s source) own() bool {
+	return s.kind == "claim" || s.kind == "metadata" || s.kind == "header" || s.kind == "query"
+}
+
 // read returns a source's values in a slice that the caller may change.
 func (c *Caller) read(s *source) (values []string, err error) {
 	switch s.kind {

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy/conf"
@@ -53,6 +54,8 @@ var builtInAttributes = [builtIns][]string{
 // Table holds the identities of one policy. It does not change once the policy is read.
 type Table struct {
 	defs []definition
+	// marks is worked out on first use, when the policy has been read.
+	marks func() string
 }
 
 type definition struct {
@@ -61,7 +64,8 @@ type definition struct {
 	fallback []string
 	inputs   Inputs
 	secret   bool
-	named    bool // something in the policy refers to it
+	named    bool     // something in the policy refers to it
+	compared []string // the values that conditions name
 }
 
 type source struct {
@@ -87,7 +91,7 @@ func LooksSecret(name string) bool { return credentialName.MatchString(name) }
 
 // NewTable returns a table of the built-in identities.
 func NewTable() *Table {
-	return &Table{defs: []definition{
+	t := &Table{defs: []definition{
 		Address: {name: "address", inputs: OnCaller},
 		Token:   {name: "token", inputs: OnCaller, secret: true},
 		Peer:    {name: "peer", inputs: OnCaller},
@@ -96,10 +100,20 @@ func NewTable() *Table {
 		Method:  {name: "method", inputs: OnCall},
 		Tool:    {name: "tool", inputs: OnCall},
 	}}
+	t.marks = sync.OnceValue(t.writeMarks)
+	return t
 }
 
 func (t *Table) find(name string) Ref {
 	return Ref(slices.IndexFunc(t.defs, func(d definition) bool { return d.name == name }))
+}
+
+func (t *Table) names() []string {
+	names := make([]string, len(t.defs))
+	for i, d := range t.defs {
+		names[i] = d.name
+	}
+	return names
 }
 
 // Capture defines the identity that {name} in an endpoint stands for.
@@ -182,7 +196,12 @@ func HeaderName(n conf.Node) string {
 	if name != "" && !headerName.MatchString(name) {
 		n.Errorf("%q is not a header name; write one such as x-api-key", name)
 	}
-	if name == "host" {
+	return HeaderKey(name)
+}
+
+// HeaderKey returns the name under which a proxy shows a header.
+func HeaderKey(name string) string {
+	if name = strings.ToLower(name); name == "host" {
 		return ":authority"
 	}
 	return name
@@ -219,11 +238,7 @@ func (t *Table) Lookup(n conf.Node) Ref {
 	}
 	ref := t.find(name)
 	if ref == None {
-		names := make([]string, len(t.defs))
-		for i, d := range t.defs {
-			names[i] = d.name
-		}
-		n.Errorf("the identity %q is not defined; add it under identity, or %s", name, conf.Suggest(name, names))
+		n.Errorf("the identity %q is not defined; add it under identity, or %s", name, conf.Suggest(name, t.names()))
 		return None
 	}
 	t.defs[ref].named = true

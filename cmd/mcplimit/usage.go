@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"mcplimit/internal/admin"
+	"mcplimit/internal/usage"
+)
+
+// counterFlags pick a caller's counters in a running filter.
+type counterFlags struct {
+	Call       callFlags `embed:""`
+	Policy     string    `env:"-" placeholder:"NAME" help:"The policy's name, if the filter has several."`
+	Rule       []string  `env:"-" placeholder:"NAME" help:"Only this rule. Repeatable."`
+	Admin      string    `default:"127.0.0.1:9003" help:"The filter's admin port."`
+	AdminToken string    `help:"The filter's --admin-token, if it runs on another machine."`
+	JSON       bool      `help:"Print the counters as JSON."`
+}
+
+func (f *counterFlags) ask(ctx context.Context, route string) error {
+	call, err := f.Call.call()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	report, err := admin.Post[usage.Report](ctx, f.Admin, f.AdminToken, route, usage.Query{Policy: f.Policy, Rules: f.Rule, Call: call})
+	switch {
+	case errors.Is(err, admin.ErrRejected):
+		return wrongCall{err}
+	case err != nil:
+		return err
+	case f.JSON:
+		err = printJSON(report)
+	default:
+		report.Print(os.Stdout, route == usage.ResetPath)
+	}
+	if err == nil && len(report.Counters) == 0 {
+		return errReported
+	}
+	return err
+}
+
+type usageCommand struct {
+	Flags counterFlags `embed:""`
+}
+
+func (*usageCommand) Help() string {
+	return `It charges nothing. A rule that counts per an identity which is not given is left out, and named.
+
+Examples:
+
+    mcplimit usage user=ann plan=pro
+    mcplimit usage token=- --tool search < token.txt`
+}
+
+func (c *usageCommand) Run(ctx context.Context) error { return c.Flags.ask(ctx, usage.UsagePath) }
+
+type resetCommand struct {
+	Flags counterFlags `embed:""`
+}
+
+func (*resetCommand) Help() string {
+	return `It empties the counters that the given identities pick, and the filter logs it. A counter that every caller shares is reset only if --rule names it. Running calls keep their slots, and idempotency keys stay used.
+
+Examples:
+
+    mcplimit reset user=ann
+    mcplimit reset org=acme --rule prompts-month`
+}
+
+func (c *resetCommand) Run(ctx context.Context) error { return c.Flags.ask(ctx, usage.ResetPath) }

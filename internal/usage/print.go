@@ -1,0 +1,58 @@
+package usage
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+)
+
+// Print writes the report for a person, as that of a reset if it was one.
+func (r *Report) Print(w io.Writer, reset bool) {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	switch {
+	case len(r.Counters) == 0:
+		fmt.Fprintf(w, "No counter of the policy %q is this caller's.\n", r.Policy)
+	case reset:
+		fmt.Fprintln(table, "RULE\tRESET FOR\tHAD USED\tLIMIT")
+	default:
+		fmt.Fprintln(table, "RULE\tKEPT FOR\tUSED\tLIMIT\tNEXT BACK")
+	}
+	for _, c := range r.Counters {
+		fmt.Fprintf(table, "%s\t%s\t%d\t%s", c.Rule, c.Of, c.Used, c.Allowance)
+		switch {
+		case reset:
+			fmt.Fprintln(table)
+		case c.ResetsAt.IsZero():
+			fmt.Fprintln(table, "\t-")
+		default:
+			fmt.Fprintf(table, "\t%s, in %s\n", c.ResetsAt.Format(time.RFC3339), c.ResetsAt.Sub(r.Time).Round(time.Second))
+		}
+	}
+	_ = table.Flush() // as with every print, a closed output is the reader's choice
+	for _, c := range r.Counters {
+		for _, note := range c.notes(reset) {
+			fmt.Fprintf(w, "%s: %s\n", c.Rule, note)
+		}
+	}
+	for _, s := range r.Skipped {
+		fmt.Fprintf(w, "%s: left out, because %s\n", s.Rule, s.Why)
+	}
+}
+
+func (c *Counter) notes(reset bool) (notes []string) {
+	if c.Assumes != nil && !reset {
+		notes = append(notes, "the limit is that of a caller with "+strings.Join(c.Assumes, ", "))
+	}
+	if c.Shadow && !reset {
+		notes = append(notes, "it is in shadow, and refuses nothing")
+	}
+	if c.Overflow {
+		notes = append(notes, "it is past --max-keys, so this is the counter of all its newcomers, which is never reset")
+	}
+	if c.Kind == "concurrency" && c.Used > 0 && reset {
+		notes = append(notes, "calls that are running keep their slots")
+	}
+	return notes
+}
