@@ -28,8 +28,8 @@ func (x *Exchange) admit(now time.Time) Step {
 			x.noteCounters(now)
 			break
 		}
-		if f := x.claimRefusal(); f != nil {
-			return x.refuse(now, f)
+		if slices.ContainsFunc(a.Claims, func(c store.Claim) bool { return c.State != store.Fresh && c.State != store.Done }) {
+			return x.refuse(now, x.claimRefusal())
 		}
 		worst, patient := x.worstCounter(now)
 		moved := false

@@ -145,7 +145,7 @@ type Claim struct {
 	Arguments Digest
 	Keep      time.Duration
 
-	// State and, for Done, Answer are set by Admit.
+	// State is set by Admit, and so is Answer if it is Done and the call is admitted.
 	State  State
 	Answer string
 }

@@ -2,7 +2,6 @@ package valkey
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"mcplimit/policy/store"
@@ -62,21 +61,7 @@ func (s *Store) Settle(now time.Time, a *store.Admission, end store.Settlement) 
 	if len(a.Claims) == 0 || len(end.Answer) > maxAnswer {
 		end.Answer = ""
 	}
-	o := settlement(h.renewal, end)
-	_, err := s.do(now, o)
-	if err != nil {
-		s.leases.owe(o, err)
-	}
-	return err
-}
-
-// settlement returns the op that ends a call. Its last byte says whether it may have run before.
-func settlement(call op, end store.Settlement) op {
-	var result string
-	if end.Result != (store.Digest{}) {
-		result = string(end.Result[:])
-	}
-	return op{settle, call.keys, append(slices.Clip(call.args), byte(end.Outcome)).text(result).text(end.Answer).flag(false)}
+	return s.pay(now, debt{op: h.renewal, end: &end})()
 }
 
 // Reset implements store.Store. The other replicas' standby counts stay as they are.

@@ -46,8 +46,9 @@ func (l *lane) exchange(ctx context.Context, b *batch) []result {
 		}
 		reply, err := l.decode(answer, sent)
 		for _, index := range runs[i] {
-			if results[index].err = err; err == nil {
-				results[index].reply = reader(reply.text())
+			r := &results[index]
+			if r.reply, r.err = reader(reply.text()), err; err == nil && r.reply == "" && b.ops[index].verb == admit {
+				r.err = errBusy
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package valkey
 
 import (
 	"errors"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -86,9 +87,9 @@ func TestASettlementThatIsSentAgainRefundsOnce(t *testing.T) {
 	rate.Refund = true
 	r.Want(true, storetest.Call(rate))
 	a := r.Want(true, storetest.Call(rate))
-	again := settlement(r.leases.calls[a.Ticket].renewal, store.Settlement{Outcome: store.Failed})
+	again := debt{op: r.leases.calls[a.Ticket].renewal, end: &store.Settlement{Outcome: store.Failed}, unanswered: 1}
 	r.end(a, store.Settlement{Outcome: store.Failed})
-	r.leases.owe(again, store.ErrUnanswered)
+	r.debts.add(again)
 	r.repay()
 	if used := r.used(rate); used != 1 {
 		t.Errorf("%d calls are spent", used)
@@ -256,5 +257,40 @@ func TestAFullServerTakesNothingAndIsWarnedOf(t *testing.T) {
 	r.await(true)
 	if keys := server.List("KEYS", "*"); len(keys) > 0 {
 		t.Errorf("the server holds %q", keys)
+	}
+}
+
+func TestLargeAnswersCauseNoOutage(t *testing.T) {
+	t.Parallel()
+	// The server drops a connection that has more than a few of them to read, or to send.
+	server := valkeytest.Start(t, valkeytest.Valkey, "--client-output-buffer-limit", "pubsub", "8mb", "0", "0", "--client-query-buffer-limit", "8mb")
+	r, answer := open(t, server.URL(), Options{Timeout: patient}), strings.Repeat("x", maxAnswer)
+	var callers sync.WaitGroup
+	for i := range 20 {
+		a := r.Want(true, storetest.Keyed(strconv.Itoa(i), 1))
+		callers.Go(func() { _ = r.Store.Settle(r.Now, a, store.Settlement{Answer: answer}) })
+	}
+	callers.Wait()
+	for range 40 {
+		callers.Go(func() {
+			a := storetest.Keyed("7", 1, storetest.Rate("rate", 30))
+			if err := r.Admit(r.Now, a); err != nil || a.Admitted != (a.Claims[0].Answer == answer) {
+				t.Errorf("admitted is %v, with %d bytes and %v", a.Admitted, len(a.Claims[0].Answer), err)
+			}
+		})
+	}
+	if callers.Wait(); r.used(storetest.Rate("rate", 30)) != 30 || strings.Contains(r.logged(), "cannot be reached") {
+		t.Errorf("%d replays were charged:\n%s", r.used(storetest.Rate("rate", 30)), r.logged())
+	}
+}
+
+func TestAServerTooSlowForTwoRoundTripsStaysOutOfUse(t *testing.T) {
+	t.Parallel()
+	proxy := valkeytest.Start(t, valkeytest.Valkey).Proxy()
+	r := open(t, proxy.URL(), brief)
+	proxy.Add("latency", `{"latency":600}`)
+	r.link.Load().lane(0).fail(store.ErrUnanswered)
+	if err := r.probeAll(t.Context(), r.link.Load().primaries); err == nil {
+		t.Error("the probe passed")
 	}
 }

@@ -47,12 +47,8 @@ func (s *Store) Enter(call store.Digest, hold, guarded bool, terms string) (stor
 	return note, func(terms string, unanswered bool) func() {
 		s.leases.release(ticket)
 		o := op{leave, keys, s.ticket(make(writer, 0, 32+len(terms)), ticket).flag(unanswered).text(terms)}
-		sent := s.send(time.Time{}, o)
-		return func() {
-			if _, err := sent.wait(); err != nil {
-				s.leases.owe(o, err)
-			}
-		}
+		wait := s.pay(time.Time{}, debt{op: o})
+		return func() { _ = wait() } // it is owed
 	}, err
 }
 

@@ -12,9 +12,6 @@ import (
 	"mcplimit/policy/store"
 )
 
-// errNotRun is the server's word that it did nothing, and may do it if asked again.
-var errNotRun = errors.New("the store is moving these keys, or its clock has jumped")
-
 // lane carries this replica's ops to one primary, in order. Those that come
 // while a batch is on its way form the next, so a lone op waits for no timer
 // and under load one script call serves many.
@@ -81,9 +78,6 @@ func (p pending) wait() (reader, error) {
 
 // add queues an op, and does not wait.
 func (l *lane) add(now time.Time, o routed) pending {
-	if l.down.Load() {
-		return pending{err: store.ErrDown}
-	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.next == nil {
@@ -139,7 +133,7 @@ func (l *lane) run() {
 		cancel()
 		b.timer.Stop()
 		for _, r := range results {
-			if r.err != nil && !errors.Is(r.err, errNotRun) {
+			if r.err != nil && !errors.Is(r.err, errNotRun) && !errors.Is(r.err, errBusy) {
 				l.fail(r.err)
 				break
 			}

@@ -1,30 +1,22 @@
 package valkey
 
 import (
-	"errors"
-	"slices"
+	"cmp"
 	"sync"
 	"time"
 
 	"mcplimit/policy/store"
 )
 
-const (
-	// renewEvery lets two renewals in a row fail within a lease, which the script makes 10 s long.
-	renewEvery = 3 * time.Second
-	// maxOwed bounds the bytes of settlements that wait for the server. One that is
-	// dropped leaves its slot to its lease, and its idempotency key unknown.
-	maxOwed = 64 << 20
-)
+// renewEvery lets two renewals in a row fail within a lease, which the script makes 10 s long.
+const renewEvery = 3 * time.Second
 
-// leases is what this replica holds at the server, and what it has yet to tell it.
+// leases is what this replica holds at the server.
 // Renewals are queued under the lock, so none can follow the op that ends its lease.
 type leases struct {
-	mu        sync.Mutex
-	calls     map[uint64]*holding // by ticket
-	lines     map[string]line     // by key
-	owed      []op
-	owedBytes int
+	mu    sync.Mutex
+	calls map[uint64]*holding // by ticket
+	lines map[string]line     // by key
 }
 
 type holding struct {
@@ -52,22 +44,9 @@ func (l *leases) release(ticket uint64) *holding {
 	return h
 }
 
-// owe keeps an op that failed, to be sent again.
-func (l *leases) owe(o op, cause error) {
-	const overhead = 256
-	if o.verb == settle && errors.Is(cause, store.ErrUnanswered) {
-		last := len(o.args) - 1
-		o.args = o.args[:last:last].flag(true)
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.owedBytes < maxOwed {
-		l.owed, l.owedBytes = append(l.owed, o), l.owedBytes+len(o.args)+overhead
-	}
-}
-
 // renew extends every lease. It sends a little at a time, so that calls do not wait behind it.
-func (s *Store) renew(now time.Time) {
+// Given a lane, it sends only that one's, although the lane is down.
+func (s *Store) renew(now time.Time, only *lane) (err error) {
 	l := &s.leases
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -76,42 +55,29 @@ func (s *Store) renew(now time.Time) {
 		l.mu.Unlock()
 		defer l.mu.Lock()
 		for _, p := range sent {
-			_, _ = p.wait() // the next renewal tries again
+			_, failure := p.wait()
+			err = cmp.Or(err, failure)
 		}
 		sent = sent[:0]
 	}
-	defer await()
 	send := func(o op) {
-		if sent = append(sent, s.send(now, o)); len(sent) == maxOps {
+		if only == nil {
+			sent = append(sent, s.send(now, o))
+		} else if to, r := s.route(o); to == only {
+			sent = append(sent, to.add(now, r))
+		}
+		if len(sent) == maxOps {
 			await()
 		}
 	}
 	for _, h := range l.calls {
-		if len(h.renewal.keys) > 0 {
+		if len(h.renewal.keys) > 0 && (only == nil || err == nil) {
 			send(h.renewal)
 		}
 	}
 	for _, ln := range l.lines {
 		send(ln.renewal)
 	}
-}
-
-// repay sends what the server has missed.
-func (s *Store) repay() {
-	l := &s.leases
-	l.mu.Lock()
-	owed := l.owed
-	l.owed, l.owedBytes = nil, 0
-	l.mu.Unlock()
-	for some := range slices.Chunk(owed, maxOps) {
-		sent := make([]pending, len(some))
-		for i, o := range some {
-			sent[i] = s.send(time.Time{}, o)
-		}
-		for i, o := range some {
-			if _, err := sent[i].wait(); err != nil {
-				l.owe(o, err)
-			}
-		}
-	}
+	await()
+	return err
 }

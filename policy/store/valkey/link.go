@@ -163,21 +163,30 @@ func slotRange(r client.ValkeyMessage) (first, last int64, id, addr string) {
 	node, _ := fields[2].ToArray()
 	host, _ := node[0].ToString()
 	port, _ := node[1].AsInt64()
-	id, _ = node[2].ToString()
+	if id, _ = node[2].ToString(); host == "" || host == "?" { // it does not know its own address
+		return first, last, id, ""
+	}
 	return first, last, id, net.JoinHostPort(host, strconv.FormatInt(port, 10))
 }
 
 // probe runs the script at a primary, past its queue, and puts its lane into use or out of it.
 func (s *Store) probe(ctx context.Context, p primary) error {
-	ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
+	timeout, wasDown := s.options.Timeout, p.lane.down.Load()
+	if wasDown {
+		timeout /= 2 // an op may wait for the batch before its own
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	r := p.lane.exchange(ctx, &batch{ops: []routed{{op: op{verb: probe, keys: []string{p.key}}}}})[0]
 	if r.err == nil && r.reply != "" {
 		r.err = fmt.Errorf("%w: its user may not run %s on the keys and the channel that begin with mcplimit:", errSetUp, r.reply)
 	}
+	if r.err == nil && wasDown && !s.options.Simulated {
+		r.err = s.renew(time.Time{}, p.lane) // running calls have their slots before any newcomer asks
+	}
 	if r.err != nil {
 		p.lane.fail(r.err)
-	} else {
+	} else if wasDown {
 		p.lane.down.Store(false)
 	}
 	return r.err

@@ -2,10 +2,12 @@ package valkey
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"os"
 	"slices"
@@ -48,6 +50,9 @@ func ParseURL(text, password string) (*Server, error) {
 	if err := loadTLS(o.TLSConfig, query); err != nil {
 		return nil, err
 	}
+	if o.TLSConfig != nil {
+		o.DialCtxFn = dialTLS
+	}
 	o.Password = cmp.Or(o.Password, password)
 	// A command that may have run is never sent again, and one connection keeps ops in order.
 	o.DisableRetry, o.DisableCache, o.AlwaysPipelining, o.PipelineMultiplex = true, true, true, -1
@@ -55,6 +60,15 @@ func ParseURL(text, password string) (*Server, error) {
 	o.Sentinel.Username, o.Sentinel.Password = query.Get("sentinel_username"), query.Get("sentinel_password")
 	o.Sentinel.Dialer, o.Sentinel.TLSConfig, o.Sentinel.TopologyRefreshInterval = o.Dialer, o.TLSConfig, time.Second
 	return &Server{name: u.Scheme + "://" + u.Host + u.Path, options: o}, nil
+}
+
+// dialTLS wants a certificate for the name that is dialled. A node that is known only by its address must have the URL's.
+func dialTLS(ctx context.Context, addr string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
+	if host, _, _ := net.SplitHostPort(addr); net.ParseIP(host) == nil {
+		config = config.Clone()
+		config.ServerName = host
+	}
+	return (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext(ctx, "tcp", addr)
 }
 
 func loadTLS(config *tls.Config, query url.Values) error {

@@ -40,7 +40,7 @@ func (s *Store) admitWithout(now time.Time, a *store.Admission, cause error) err
 	if !a.Dry && errors.Is(cause, store.ErrUnanswered) {
 		// It may have taken slots and claims. What it may have spent has no receipt, and stays spent.
 		if taken := s.callOp(settle, a, isSlot, true); len(taken.keys) > 0 {
-			s.leases.owe(settlement(taken, store.Settlement{Outcome: store.Failed}), cause)
+			s.debts.add(debt{op: taken, end: &store.Settlement{Outcome: store.Failed}})
 		}
 	}
 	if !a.Standby || len(a.Claims) > 0 {

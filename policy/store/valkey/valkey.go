@@ -48,6 +48,7 @@ type Store struct {
 	link    atomic.Pointer[link]
 	moving  atomic.Pointer[movingSlot]
 	leases  leases
+	debts   debts
 	cancels sync.Map // by ticket, the func to call when a cancellation has been acted on
 
 	faults chan error
@@ -65,7 +66,8 @@ func Open(ctx context.Context, server *Server, o Options) (*Store, error) {
 	_, _ = rand.Read(id[:]) // never fails
 	s := &Store{
 		server: server, options: o, script: loadScript(), replica: string(id[:]),
-		leases: leases{calls: map[uint64]*holding{}, lines: map[string]line{}}, faults: make(chan error, 1), closed: make(chan struct{}),
+		leases: leases{calls: map[uint64]*holding{}, lines: map[string]line{}}, debts: debts{bulk: make(chan struct{}, 1)},
+		faults: make(chan error, 1), closed: make(chan struct{}),
 	}
 	s.link.Store(&link{})
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -76,7 +78,7 @@ func Open(ctx context.Context, server *Server, o Options) (*Store, error) {
 	s.report(ctx, err)
 	s.upkeep.Go(func() { s.watch(ctx, err == nil) })
 	if !o.Simulated {
-		s.upkeep.Go(func() { every(ctx, renewEvery, func() { s.renew(time.Time{}) }) })
+		s.upkeep.Go(func() { every(ctx, renewEvery, func() { _ = s.renew(time.Time{}, nil) }) }) // a fault shows in the lane
 	}
 	s.upkeep.Go(func() { every(ctx, checkEvery, s.nudgeAll) })
 	return s, nil
@@ -117,9 +119,7 @@ func (s *Store) watch(ctx context.Context, up bool) {
 		}
 		err := s.check(ctx)
 		if s.repay(); (err == nil) != up && ctx.Err() == nil {
-			if up = !up; up {
-				s.renew(time.Time{})
-			}
+			up = !up
 			s.report(ctx, err)
 		}
 	}
@@ -132,42 +132,6 @@ func (s *Store) report(ctx context.Context, err error) {
 	}
 	s.options.Log.Info("the store is connected", "store", s.server.String())
 	s.warnOfEviction(ctx)
-}
-
-// send queues an op, and does not wait.
-func (s *Store) send(now time.Time, o op) pending {
-	k := s.link.Load()
-	slot := k.slot(o.keys[0])
-	l := k.lane(slot)
-	if m := s.moving.Load(); l == nil || m != nil && m.slot == slot && time.Now().Before(m.until) {
-		return pending{err: store.ErrDown}
-	}
-	return l.add(now, routed{o, slot})
-}
-
-// movingSlot is one that a Cluster is taking long to move. Calls do not wait for it.
-type movingSlot struct {
-	slot  uint16
-	until time.Time
-}
-
-// do runs an op, and asks again while the server says that it did not run.
-func (s *Store) do(now time.Time, o op) (reader, error) {
-	if len(o.keys) == 0 {
-		return reader(writer(nil).flag(true)), nil
-	}
-	const pause = 5 * time.Millisecond
-	first := s.send(now, o)
-	reply, err := first.wait()
-	for errors.Is(err, errNotRun) {
-		if time.Until(first.batch.deadline) < 2*pause {
-			s.moving.Store(&movingSlot{first.batch.ops[first.index].slot, time.Now().Add(checkEvery)})
-			break
-		}
-		time.Sleep(pause)
-		reply, err = s.send(now, o).wait()
-	}
-	return reply, err
 }
 
 // shard returns what is added to the hash tag. Only a Cluster has a use for it.

@@ -18,7 +18,7 @@ end
 local LEASE = 10e6
 local CHANNEL = "mcplimit:1"
 
----What the keys held when the script began.
+---What the keys that are strings held when the script began.
 ---@type (string|false)[]
 local found = {}
 for first = 1, #KEYS, 4000 do -- Lua passes 8,000 arguments at most
@@ -35,7 +35,7 @@ end
 ---A key's value, decoded. It is written back once, when every op has run.
 ---@class Held
 ---@field key string
----@field store? fun(held: any): string?, number? the new value and its expiry; set once changed
+---@field store? fun(held: any): string, number the new value and its expiry; set once changed
 
 ---@type table<string, Held>, Held[]
 local loaded, changed = {}, {}
@@ -55,7 +55,7 @@ local function load(index, decode)
 end
 
 ---@param held Held
----@param store fun(held: any): string?, number?
+---@param store fun(held: any): string, number
 local function change(held, store)
 	if not held.store then
 		held.store, changed[#changed + 1] = store, held
@@ -72,10 +72,8 @@ local function write_changes()
 	for i = 1, #changed do
 		local held = changed[i]
 		local value, expiry = held.store(held)
-		if not value or not expiry or expiry <= now then
+		if expiry <= now then
 			redis.call("DEL", held.key)
-		elseif expiry == math.huge then
-			redis.call("SET", held.key, value)
 		else
 			redis.call("SET", held.key, value, "PX", milliseconds_until(expiry))
 		end

@@ -1,35 +1,28 @@
 local FRESH, DONE, RUNNING, UNKNOWN, CONFLICT = 0, 1, 2, 3, 4
 
----What is kept of a change. One that is not done, and whose lease has ended, has an unknown outcome.
----@class Record: Held
+---What is kept of a change. One that is not done, and whose lease has ended, has an
+---unknown outcome. It is a hash, so that its answer is read only when it is wanted.
+---@class Record
+---@field key string
 ---@field done boolean
 ---@field expiry number 0 if there is no record
 ---@field lease number
 ---@field owner string the ticket of the call that makes the change
 ---@field arguments string
----@field answer string
 
 local RECORD = "<Bddc16c16"
 
----@param value string|false
+---@param key string
 ---@return Record
-local function decode_record(value)
-	local r = { key = "", done = false, expiry = 0, lease = 0, owner = "", arguments = "", answer = "" }
+local function read_record(key)
+	local value = redis.call("HGET", key, "state")
 	if value then
-		local done, expiry, lease, owner, arguments, at = unpack_from(RECORD, value)
+		local done, expiry, lease, owner, arguments = unpack_from(RECORD, value)
 		if max(expiry, lease) > now then
-			r.done, r.expiry, r.lease, r.owner, r.arguments, r.answer = done == 1, expiry, lease, owner, arguments, sub(value, at)
+			return { key = key, done = done == 1, expiry = expiry, lease = lease, owner = owner, arguments = arguments }
 		end
 	end
-	return r
-end
-
----@param r Record
----@return string?, number?
-local function encode_record(r)
-	if r.expiry > 0 then
-		return pack(RECORD, r.done and 1 or 0, r.expiry, r.lease, r.owner, r.arguments) .. r.answer, max(r.expiry, r.lease)
-	end
+	return { key = key, done = false, expiry = 0, lease = 0, owner = "", arguments = "" }
 end
 
 ---@class Claim
@@ -46,7 +39,7 @@ local function decode_claims(count, key, at)
 	for i = 1, count do
 		local arguments, keep
 		arguments, keep, at = unpack_from("<c16d", ops, at)
-		claims[i] = { record = load(key + i - 1, decode_record), arguments = arguments, keep = keep }
+		claims[i] = { record = read_record(KEYS[key + i - 1]), arguments = arguments, keep = keep }
 	end
 	return claims, at
 end
@@ -72,9 +65,14 @@ end
 ---@param answer? string
 local function save(claim, ticket, expiry, lease, answer)
 	local r = claim.record
-	if r.expiry == 0 or r.owner == ticket and not r.done then
-		r.done, r.answer = answer ~= nil, answer or ""
-		r.expiry, r.lease, r.owner, r.arguments = expiry, lease, ticket, claim.arguments
-		change(r, encode_record)
+	if r.expiry ~= 0 and (r.owner ~= ticket or r.done) then
+		return
+	end
+	redis.call("DEL", r.key)
+	if expiry > 0 then
+		redis.call("HSET", r.key, "state", pack(RECORD, answer and 1 or 0, expiry, lease, ticket, claim.arguments), "answer", answer or "")
+		if expiry < math.huge then
+			redis.call("PEXPIRE", r.key, milliseconds_until(max(expiry, lease)))
+		end
 	end
 end

@@ -12,19 +12,21 @@ local function decode_call(key, at)
 	return ticket, counters, claims, at
 end
 
----Checks all that a call needs, and takes all of it or nothing.
+-- The bytes of stored answers that one reply may still take.
+local answer_room = 2 ^ 20
+
+---Checks all that a call needs, and takes all of it or nothing. The reply is
+---empty for a replay that must ask again, because there is no room for its answer.
 ---@param key integer
 ---@param from integer
 ---@return string
 local function admit(key, from)
 	local ticket, counters, claims, at = decode_call(key, from)
 	local dry, arrival = unpack_from("<Bd", ops, at)
-	local take, replay, states = dry == 0, false, ""
+	local take, replay = dry == 0, false
 	for i = 1, #claims do
 		local state = state_of(claims[i])
-		local answer = state == DONE and claims[i].record.answer or ""
 		take, replay = take and state <= DONE, replay or state == DONE
-		states = states .. pack("<BI4", state, #answer) .. answer
 	end
 	for i = 1, #counters do
 		local c = counters[i]
@@ -33,6 +35,9 @@ local function admit(key, from)
 			take = take and (not c.refused or c.shadow)
 		end
 	end
+	if take and replay and answer_room <= 0 then
+		return ""
+	end
 	local readings = { take and "\1" or "\0" }
 	for i = 1, #counters do
 		local c = counters[i]
@@ -40,10 +45,15 @@ local function admit(key, from)
 		local reset = c.used > 0 and until_back(c.tally, 1) or 0
 		readings[i + 1] = pack("<BBdddd", c.refused and 1 or 0, c.charged and 1 or 0, c.used, c.wait, reset, receipt)
 	end
-	for i = 1, take and not replay and #claims or 0 do
-		save(claims[i], ticket, now + claims[i].keep, now + LEASE)
+	for i = 1, #claims do
+		local state = state_of(claims[i])
+		local answer = take and state == DONE and redis.call("HGET", claims[i].record.key, "answer") or ""
+		answer_room, readings[#readings + 1] = answer_room - #answer, pack("<BI4", state, #answer) .. answer
+		if take and not replay then
+			save(claims[i], ticket, now + claims[i].keep, now + LEASE)
+		end
 	end
-	return table.concat(readings) .. states
+	return table.concat(readings)
 end
 
 ---Ends a call. Sent again, it leaves out what would count twice.

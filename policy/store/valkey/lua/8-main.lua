@@ -4,7 +4,8 @@
 local function probe(key)
 	local k = KEYS[key]
 	for _, command in ipairs({
-		{ "SET", k, "" }, { "DEL", k }, { "ZADD", k, "0", "" }, { "ZREM", k, "" }, { "ZCOUNT", k, "0", "0" },
+		{ "SET", k, "" }, { "DEL", k }, { "HGET", k, "" }, { "HSET", k, "", "" },
+		{ "ZADD", k, "0", "" }, { "ZREM", k, "" }, { "ZCOUNT", k, "0", "0" },
 		{ "ZREMRANGEBYSCORE", k, "0", "0" }, { "PEXPIRE", k, "0" }, { "PUBLISH", CHANNEL, "" }, { "SUBSCRIBE", CHANNEL },
 	}) do
 		if not redis.acl_check_cmd(unpack(command)) then
