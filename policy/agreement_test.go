@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 )
@@ -102,46 +103,63 @@ func worthProbing(seed, path, name string) bool {
 	return !common || !strings.HasPrefix(path, "rules.") || strings.Contains(seed, `"rate"`)
 }
 
+// ofForm matches the errors that a schema can find as well. The others need meaning, such as an undefined name.
+var ofForm = regexp.MustCompile(`expected (a single value|fields)|is not valid here|the value is empty; fill|is missing; add|cannot stand beside|needs per`)
+
+// verdict is what each has against a policy.
+type verdict struct{ parser, schema string }
+
+// judge wants the schema to admit what the parser does, and to mark what it refuses for its form.
+func judge(t *testing.T, validator *jsonschema.Schema, policy string) (v verdict) {
+	t.Helper()
+	if _, problems := Parse("p.json", []byte(policy)); problems.Err() != nil {
+		v.parser = problems.Err().Error()
+	}
+	if err := validator.Validate(decoded(t, []byte(policy))); err != nil {
+		v.schema = err.Error()
+	}
+	if v.parser == "" && v.schema != "" || v.schema == "" && ofForm.MatchString(v.parser) {
+		t.Errorf("%s\n%+v", policy, v)
+	}
+	return v
+}
+
+// bar reports whether each objects to a field's name.
+func (v verdict) bar(name string) (parser, schema bool) {
+	has := func(text string, phrases ...string) bool {
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
+	}
+	return has(v.parser, `unknown field "`+name+`"`, `"`+name+`" is not an option`, `"`+name+`" cannot stand beside`, "cannot change per"),
+		has(v.schema, "properties '"+name+"' not allowed", "propertyName '"+name+"'", "'oneOf' failed, subschemas")
+}
+
+// probe tries each name in the map at a path, and each sort of value in those that it takes.
+func probe(t *testing.T, validator *jsonschema.Schema, seed, path string, names []string) {
+	t.Helper()
+	for _, name := range names {
+		policy := with(t, seed, path+name, "1")
+		v := judge(t, validator, policy)
+		if parser, schema := v.bar(name); parser != schema {
+			t.Errorf("%s\n%+v", policy, v)
+		} else if !parser && worthProbing(seed, path, name) {
+			for _, value := range append(slices.Clip(probes), "") {
+				judge(t, validator, with(t, seed, path+name, value))
+			}
+		}
+	}
+}
+
 func TestTheSchemaAndTheParserAgree(t *testing.T) {
 	validator, names := compiledSchema(t), fieldNames(t)
-	// The errors that a schema can find as well. The others need meaning, such as an undefined name.
-	ofForm := regexp.MustCompile(`expected (a single value|fields)|is not valid here|the value is empty; fill|is missing; add|cannot stand beside|needs per`)
-	for _, seed := range seeds(t) {
+	for i, seed := range seeds(t) {
 		t.Run("", func(t *testing.T) {
 			t.Parallel()
-			judge := func(policy string) (parser, schema string) {
-				if _, problems := Parse("p.json", []byte(policy)); problems.Err() != nil {
-					parser = problems.Err().Error()
-				}
-				if err := validator.Validate(decoded(t, []byte(policy))); err != nil {
-					schema = err.Error()
-				}
-				if parser == "" && schema != "" || schema == "" && ofForm.MatchString(parser) {
-					t.Errorf("%s\nparser: %s\nschema: %s", policy, parser, schema)
-				}
-				return parser, schema
-			}
-			if parser, _ := judge(seed); parser != "" {
-				t.Fatalf("%s: %s", seed, parser)
+			if v := judge(t, validator, seed); v.parser != "" {
+				t.Fatalf("%s: %s", seed, v.parser)
 			}
 			eachMap(gjson.Parse(seed), "", func(path string, _ gjson.Result) {
-				if path == "" && !strings.Contains(seed, "identity") { // the top level is the same in all
-					return
-				}
-				for _, name := range names {
-					policy := with(t, seed, path+name, "1")
-					parser, schema := judge(policy)
-					unknown := strings.Contains(parser, `unknown field "`+name+`"`) || strings.Contains(parser, `"`+name+`" is not an option`) ||
-						strings.Contains(parser, `"`+name+`" cannot stand beside`) || strings.Contains(parser, "cannot change per")
-					if barred := strings.Contains(schema, "properties '"+name+"' not allowed") || strings.Contains(schema, "propertyName '"+name+"'") ||
-						strings.Contains(schema, "'oneOf' failed, subschemas"); barred != unknown {
-						t.Errorf("%s\nparser: %s\nschema: %s", policy, parser, schema)
-					}
-					if !unknown && worthProbing(seed, path, name) {
-						for _, value := range append(slices.Clip(probes), "") {
-							judge(with(t, seed, path+name, value))
-						}
-					}
+				if path != "" || i == 0 { // the top level is the same in all
+					probe(t, validator, seed, path, names)
 				}
 			})
 		})

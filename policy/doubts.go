@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
@@ -46,6 +47,34 @@ func (rr *ruleReader) checkForgery(reads []identity.Ref, at conf.Node) {
 			at.Warnf("this rule reads %s, an attribute that callers can give any value; rely on it only if a filter before mcplimit sets or checks it", rr.env.Identities.Name(ref))
 		}
 	}
+}
+
+// checkSpelling warns of values in a condition that are probably typed otherwise than callers have them.
+func (rr *ruleReader) checkSpelling(condition conf.Node) {
+	for _, e := range condition.Entries() {
+		ref := rr.env.Identities.Lookup(e.Key)
+		for _, n := range e.Value.List() {
+			value := n.Text()
+			key := clue{ref, strings.ToLower(value)}
+			first, seen := rr.spellings[key]
+			if !seen {
+				rr.spellings[key] = n
+			}
+			switch {
+			case strings.TrimSpace(value) != value || strings.ContainsFunc(value, func(c rune) bool { return !unicode.IsPrint(c) }):
+				n.Warnf("this value has a space at one end or an invisible character, and values compare as written; type it again")
+			case seen && first.Text() != value && first.Line() != n.Line(): // side by side, both are meant
+				n.Warnf("line %d has this value in other letter case, and values compare as written; spell them alike", first.Line())
+			case key.text != value && rr.isLowered(ref, value):
+				n.Warnf("the values of %s are put in lower case, so this one matches nobody; write it in lower case", e.Name)
+			}
+		}
+	}
+}
+
+func (rr *ruleReader) isLowered(ref identity.Ref, value string) bool {
+	traits := rr.env.Identities.Traits(ref)
+	return traits.Lower && !slices.Contains(traits.Default, value)
 }
 
 // checkRefusal warns, once for each shape, of an answer to tool calls that harms clients.

@@ -97,7 +97,7 @@ func (p *Policy) readRules(f conf.Fields) {
 			Refusals: refusal.ReadShapes(f.Get("refusals")), Prompts: rule.ReadPrompts(f.Get("prompts"), p.Identities),
 		},
 		endpoints: p.endpoints, shard: p.shard,
-		lines: map[string]int{}, warned: map[*refusal.Shape]bool{},
+		lines: map[string]int{}, warned: map[*refusal.Shape]bool{}, spellings: map[clue]conf.Node{},
 	}
 	var places []conf.Node
 	for _, n := range f.Get("rules").List() {

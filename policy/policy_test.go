@@ -135,6 +135,12 @@ func TestWhatIsLegalButOddIsAWarning(t *testing.T) {
 		who("{claim: a, default: free}", "rate: 1/s, when: {who: pro}"):                                                        `who is "free" or one that the policy does not name get`,
 		who("{claim: a, default: hush, secret: true}", "rate: 1/s, when: {who: pro}"):                                          `who is one of 1 that`,
 
+		rules("{name: a, require: {plan: pro}}\n- {name: b, rate: 1/s, overrides: {when: {plan: Pro}, rate: 2/s}}"): "line 4 has this value in other letter case",
+		rules("{name: a, result: 1, when: {plan: 'pro '}}"):                                                         "a space at one end",
+		rules("{name: a, result: 1, when: {plan: pro\u200b}}"):                                                      "an invisible character",
+		who("{claim: a, lower: true}", "result: 1, when: {who: Pro}"):                                               "matches nobody",
+		"{endpoints: '/{slug}/mcp', rules: {name: a, result: 1, when: {slug: CRM}}}":                                "matches nobody",
+
 		rules("{name: a, rate: 1/s, methods: tool/call}"):                                  `did you mean "tools/call"?`,
 		rules("{name: a, rate: 1/s, paths: /MCP/}"):                                        "this is an MCP endpoint",
 		rules("{name: a, require: {scopes: 'a:*'}}"):                                       "compares as written",
@@ -157,6 +163,7 @@ func TestWhatIsMeantGetsNoWarning(t *testing.T) {
 		rules("{name: a, rate: 1/s, methods: tools/call, paths: /a, overrides: {paths: /a, refusal: http}}"),
 		rules("{name: a, rate: 1/s, overrides: {tools: a, rate: unlimited, refusal: http}}"),
 		who("{argument: n}", "timeout: 5s, from: who, range: [1s, 9s]"),
+		who("{claim: a, lower: true, default: None}", "result: 1, when: {who: [none, None]}"),
 		who("{argument: channel}", "rate: 1/s, per: who"),
 		who("{identity: token, pattern: '^[a-z]+'}", "rate: 1/s, per: who"),
 		who("{claim: sub}", "per: [who, address], idempotency: {argument: k}"),

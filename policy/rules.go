@@ -83,6 +83,7 @@ type ruleReader struct {
 	shard     identity.Ref
 	lines     map[string]int // of the names so far
 	warned    map[*refusal.Shape]bool
+	spellings map[clue]conf.Node // the first of each identity's values, by its folded form
 }
 
 // read returns nil for a rule whose kind is not known.
@@ -174,6 +175,10 @@ func (rr *ruleReader) readLimits(r *Rule, kind *rule.Kind, name string, f conf.F
 			rr.checkRefusal(l, cmp.Or(own.Get("refusal"), own.Key(kind.Name)))
 		}
 		rr.checkFrom(l, own.Get("from"))
+		rr.checkSpelling(own.Get("when"))
+		if l.Requirement() != nil {
+			rr.checkSpelling(own.Get(kind.Name))
+		}
 	}
 	r.inputs = rr.env.Identities.Inputs(reads...)
 	rr.checkForgery(reads, f.Key(kind.Name))

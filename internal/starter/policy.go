@@ -60,7 +60,7 @@ func (s *Server) Policy(claim string) (string, error) {
 	for _, g := range groupBy(s.Tools, func(t Tool) Effect { return t.Effect }) {
 		byEffect[g.Shared] = g.Tools
 	}
-	d.Reads, d.Destroys, d.Writes = byEffect[Reads], byEffect[Destroys], append(byEffect[Writes], byEffect[Destroys]...)
+	d.Reads, d.Destroys, d.Writes = byEffect[Reads], byEffect[Destroys], slices.Concat(byEffect[Writes], byEffect[Destroys])
 	literal := strings.NewReplacer("*", "%2A", ",", "%2C")
 	for _, path := range s.Paths {
 		d.Endpoints = append(d.Endpoints, "/"+literal.Replace(strings.Trim(path, "/")))

@@ -14,6 +14,8 @@ type Traits struct {
 	// Chosen is set if the caller writes it into the call. Forged is set if it is an
 	// attribute that only repeats what the caller sent.
 	Chosen, Forged bool
+	// Lower is set if its values, but for the default, are put in lower case.
+	Lower bool
 	// Session, Token and Address are set if it can be that built-in identity, or changes as often.
 	Session, Token, Address bool
 }
@@ -30,6 +32,7 @@ func (t *Table) Traits(ref Ref) Traits {
 	}
 	d := &t.defs[ref]
 	traits := Traits{Default: d.fallback, Secret: d.secret, Several: t.several(ref), Chosen: d.inputs&(OnArguments|OnBody) != 0}
+	traits.Lower = ref >= builtIns && !slices.ContainsFunc(d.sources, func(s source) bool { return !s.lower }) // as a name in an endpoint is
 	traits.Session = t.comesFrom(ref, Session)
 	traits.Address = t.comesFrom(ref, Address)
 	traits.Token = t.comesFrom(ref, Token) || t.hasSource(ref, "claim", tokenClaim)

@@ -20,18 +20,12 @@ type Budget struct {
 // Ceiling returns the largest budget that the limit gives, as one that only
 // passes or refuses. ok is false for other kinds, and for a limit that is lifted.
 func (l *Limit) Ceiling() (ceiling Budget, ok bool) {
-	var method *fit.Method
-	switch b := l.behaviour.(type) {
-	case *result:
-		method = &b.Method
-	case fragmented:
-		method = &b.Method
-	}
-	bytes := l.Largest()
-	if method == nil || bytes == Unlimited || l.Shadow {
+	most := l.Largest()
+	if ceiling, ok = l.Budget(int(most), ""); !ok || most == Unlimited || l.Shadow {
 		return Budget{}, false
 	}
-	return Budget{Limit: l, Method: &fit.Method{PerCopy: method.PerCopy}, Bytes: int(bytes)}, true
+	ceiling.Method = &fit.Method{PerCopy: ceiling.PerCopy}
+	return ceiling, true
 }
 
 // Enforce returns the message, with its result at the given path brought within
