@@ -14,6 +14,14 @@ type syncCommand struct {
 	AdminToken string `help:"The filter's --admin-token, if it runs on another machine."`
 }
 
+func (*syncCommand) Help() string {
+	return `Run it when a server's tools have changed, so that catalog.reread does not answer with the old list.
+
+Example:
+
+    mcplimit sync tools --admin 127.0.0.1:9003`
+}
+
 func (c *syncCommand) Run(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()

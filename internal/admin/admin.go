@@ -4,12 +4,10 @@ package admin
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/pprof"
 	"net/url"
-	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -64,22 +62,6 @@ func (s *Server) Handler() http.Handler {
 
 // Sync asks the admin port at addr to drop kept tool lists, and returns how many it had.
 func Sync(ctx context.Context, addr, token, policy string) (int, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+strings.TrimPrefix(addr, "http://")+"/sync?policy="+url.QueryEscape(policy), nil)
-	if err != nil {
-		return 0, err
-	}
-	if token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return 0, fmt.Errorf("is mcplimit serve running, with its admin port at %s? %w", addr, err)
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, 1024))
-	var result syncResult
-	if err != nil || response.StatusCode != http.StatusOK || json.Unmarshal(body, &result) != nil {
-		return 0, fmt.Errorf("%s answered %s: %q", addr, response.Status, strings.TrimSpace(string(body)))
-	}
-	return result.Dropped, nil
+	result, err := Post[syncResult](ctx, addr, token, "/sync?policy="+url.QueryEscape(policy), struct{}{})
+	return result.Dropped, err
 }

@@ -65,7 +65,7 @@ func TestResultsAreDrawnAgainstTheirBudget(t *testing.T) {
 	}
 	shows(t, page, "/", "results: 5 · median ≤ 1 KiB · largest > 16 MiB")
 	// 1 KiB is where the fifth of twenty bars ends.
-	for _, want := range []string{`class="admitted" d="M4.5 0v-30"`, `class="over" d="M5.5 0v-10M19.5 0v-10"`, `class="budget" style="left: 25%"`} {
+	for _, want := range []string{`class="admitted" d="M4.5 0v-30"`, `class="over" d="M5.5 0v-10M19.5 0v-10"`, `class="budget" style="left: 25%; --row: 0"`} {
 		if got := get(t, page, "/"); !strings.Contains(got, want) {
 			t.Errorf("no %s in %s", want, got)
 		}
