@@ -8,7 +8,7 @@ import (
 
 // Override returns which of its rule's overrides a limit is, counting from 1, or else 0.
 func (p *Policy) Override(l *rule.Limit) int {
-	if r := p.named(l.Rule); r != nil {
+	if r := p.index.byName[l.Rule]; r != nil {
 		return 1 + slices.IndexFunc(r.overrides, func(o variant) bool { return o.limit == l })
 	}
 	return 0
@@ -16,15 +16,8 @@ func (p *Policy) Override(l *rule.Limit) int {
 
 // Limit undoes Override. It returns nil if the policy has no such limit.
 func (p *Policy) Limit(name string, override int) *rule.Limit {
-	if r := p.named(name); r != nil && override >= 0 && override <= len(r.overrides) {
+	if r := p.index.byName[name]; r != nil && override >= 0 && override <= len(r.overrides) {
 		return r.Limits()[override]
-	}
-	return nil
-}
-
-func (p *Policy) named(name string) *Rule {
-	if i := slices.IndexFunc(p.Rules, func(r *Rule) bool { return r.limit.Rule == name }); i >= 0 {
-		return p.Rules[i]
 	}
 	return nil
 }

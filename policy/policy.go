@@ -34,6 +34,7 @@ type Policy struct {
 	// OnStoreError says what becomes of a call without an idempotency key when the store fails.
 	OnStoreError Fallback
 
+	index     *index
 	shard     identity.Ref
 	endpoints []endpoint
 	routes    glob.List
@@ -109,7 +110,7 @@ func (p *Policy) readRules(f conf.Fields) {
 }
 
 func (p *Policy) summarize() {
-	if p.Shadow {
+	if p.index = newIndex(p.Rules); p.Shadow {
 		p.Report, p.Catalog = Report{}, Catalog{AnonymousSeeAll: p.Catalog.AnonymousSeeAll}
 	}
 	p.EditsList = p.Catalog.MaxName > 0 || p.Catalog.TTL > 0 || p.Catalog.Every > 0 || len(p.Report.Data) > 0

@@ -41,14 +41,15 @@ func (q *Request) Plan(plan *rule.Plan) (err error) {
 	if q.straddles() {
 		err = errors.New("its path could be read as an MCP endpoint or as another path that has limits")
 	}
-	for _, r := range q.Policy.Rules {
+	rules := q.rules()
+	for _, r := range rules {
 		if r.limit.Kind.Name == rule.BoundsKind {
 			r.visit(q, 0, func(l *rule.Limit, _ bool) { l.Prepare(q.Caller, plan) })
 		}
 	}
 	_ = q.TakeFault() // the next loop finds it again
-	plan.Matched = make([]*rule.Limit, 0, len(q.Policy.Rules))
-	for _, r := range q.Policy.Rules {
+	plan.Matched = make([]*rule.Limit, 0, len(rules))
+	for _, r := range rules {
 		shadow := r.limit.Shadow
 		r.visit(q, 0, func(l *rule.Limit, _ bool) {
 			l.Apply(q.Caller, plan)
@@ -67,7 +68,7 @@ func (q *Request) Plan(plan *rule.Plan) (err error) {
 // straddles reports whether one reading of the path is an endpoint, and another
 // is in the paths of a rule that is enforced.
 func (q *Request) straddles() bool {
-	return q.Endpoint != "" && len(q.paths) > 1 && slices.ContainsFunc(q.Policy.Rules, func(r *Rule) bool {
+	return q.Endpoint != "" && len(q.paths) > 1 && slices.ContainsFunc(q.Policy.index.plain, func(r *Rule) bool {
 		return !r.limit.Shadow && some(r.selector.paths, q.paths, func(p pathPattern, path string) bool {
 			return path != q.Endpoint && p.match(q.Headers.Get(":method"), path)
 		})
@@ -79,7 +80,7 @@ func (q *Request) straddles() bool {
 // the whole request does not count.
 func (q Request) Covers(message mcp.Request) (covered bool) {
 	q.Caller = q.Sending(message)
-	for _, r := range q.Policy.Rules {
+	for _, r := range q.rules() {
 		if !r.everywhere || len(r.overrides) > 0 || r.inputs&(identity.OnCall|identity.OnArguments) != 0 {
 			r.visit(&q, 0, func(l *rule.Limit, _ bool) { covered = covered || !l.Shadow || q.Policy.Shadow })
 		}
@@ -96,7 +97,7 @@ func (q *Request) NeedsBody() (wanted, needed bool) {
 	if q.Endpoint != "" {
 		return true, true
 	}
-	for _, r := range q.Policy.Rules {
+	for _, r := range q.rules() {
 		if r.limit.Kind.Name == rule.BodyKind || r.inputs&identity.OnBody != 0 {
 			r.visit(q, identity.OnBody, func(l *rule.Limit, _ bool) { wanted, needed = true, needed || !l.Shadow })
 		}
@@ -109,8 +110,8 @@ func (q *Request) NeedsBody() (wanted, needed bool) {
 // with its number. The limit is nil if there is none.
 func (q *Request) BodyCeiling() (ceiling *rule.Limit, bytes int64) {
 	bytes = rule.Unlimited
-	for _, r := range q.Policy.Rules {
-		if r.limit.Kind.Name != rule.BodyKind || r.selector.match(q.Caller, q.paths[0], unread) != identity.Yes {
+	for _, r := range q.Policy.index.bodies {
+		if r.selector.match(q.Caller, q.paths[0], unread) != identity.Yes {
 			continue
 		}
 		var widest *rule.Limit
@@ -143,7 +144,7 @@ func (q *Request) Lister() func(tool string) catalog.Edits {
 	return func(tool string) (edits catalog.Edits) {
 		call := Request{Caller: q.Calling(tool), Policy: q.Policy, paths: q.paths}
 		counted := false
-		for _, r := range q.Policy.Rules {
+		for _, r := range call.rules() {
 			r.visit(&call, identity.OnArguments, func(l *rule.Limit, sure bool) {
 				if sure {
 					l.Show(call.Caller, &edits)
