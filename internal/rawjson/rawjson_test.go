@@ -124,3 +124,14 @@ func TestALargeObjectCannotHideARepeatedKey(t *testing.T) {
 		}
 	}
 }
+
+func TestAStringEndsAtItsOwnQuotationMarkAtEveryAlignment(t *testing.T) {
+	for pad := range 80 {
+		for slashes := range 10 {
+			want := `"\"` + strings.Repeat("x", pad) + strings.Repeat(`\`, slashes) + strings.Repeat(`"`, 1+slashes%2)
+			if s := Scan(want + strings.Repeat(`,"a"`, 30)); s.Skip().Raw != want {
+				t.Errorf("%s ends at %d", want, s.At())
+			}
+		}
+	}
+}

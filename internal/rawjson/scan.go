@@ -262,18 +262,21 @@ func stringEnd(doc string, start int) int {
 	}
 }
 
-// pastEscapedQuotes passes a stretch that is thick with \", as JSON within a
-// string is. It stops at any other quotation mark, and where they thin out.
+// pastEscapedQuotes passes a stretch that is thick with \" and \\\", as JSON within
+// a string is. It stops at any other quotation mark, and where they thin out.
+// No backslash may stand just before doc[i].
 func pastEscapedQuotes(doc string, i int) int {
-	const stretch = 4 * word
+	const stretch = 8 * word
+	var earlier uint64
 	for quotes := uint64(1); quotes != 0 && i+stretch <= len(doc); {
 		quotes = 0
 		for range stretch / word {
-			here := maskOf(wordAt(doc, i), '"')
-			if other := here & (^maskOf(wordAt(doc, i-1), '\\') | maskOf(wordAt(doc, i-2), '\\')); other != 0 {
+			here, slashes := maskOf(wordAt(doc, i), '"'), maskOf(wordAt(doc, i), '\\')
+			back := func(n int) uint64 { return slashes<<(8*n) | earlier>>(64-8*n) } // a backslash stands n bytes back
+			if other := here & (^back(1) | back(2)&(^back(3)|back(4))); other != 0 {
 				return i + firstOf(other)
 			}
-			quotes, i = quotes|here, i+word
+			quotes, earlier, i = quotes|here, slashes, i+word
 		}
 	}
 	return i

@@ -71,6 +71,7 @@ func (x *Exchange) ResponseHeaders(now time.Time, headers mcp.Headers, end bool)
 		x.phase = done
 		return x.relay(x.sendHead(now), end)
 	}
+	x.outcome.span.Status(status)
 	if status >= http.StatusBadRequest || status >= http.StatusMultipleChoices && x.request.Request.ID != "" {
 		x.answered(now, store.Settlement{Outcome: outcomeOf(status), Result: identity.Sum(headers.Get(":status"))})
 	} else if err := x.open(headers, end); err != nil && x.needs.checks {
