@@ -139,17 +139,20 @@ rules:
 				refusals[rule]++
 			}
 		}
+		if r.call("read", `{}`, writer, "Mcp-Name: other").status == 400 {
+			refusals["(malformed)"]++
+		}
 		return refusals
 	}
 	shadow := start(t, setup{jwt: true, policy: rules + "\nshadow: true"})
 	traffic(shadow)
-	shadow.captures(14)
+	shadow.captures(15)
 	report := shadow.command("replay", filepath.Join("mcplimit", "captures"), "--policy", "policy.yaml", "--json")
 	foretold := map[string]int64{}
 	for _, d := range gjson.Get(report, `decisions.#(draft=="refused")#`).Array() {
 		foretold[d.Get("rule").Str] += d.Get("calls").Int()
 	}
-	if enforced := traffic(startNow(t, setup{jwt: true, policy: rules})); fmt.Sprint(foretold) != fmt.Sprint(enforced) || len(enforced) != 3 || strings.Contains(report, "hunter") {
+	if enforced := traffic(startNow(t, setup{jwt: true, policy: rules})); fmt.Sprint(foretold) != fmt.Sprint(enforced) || len(enforced) != 4 || strings.Contains(report, "hunter") {
 		t.Errorf("enforcing refuses %v, and the replay says %s", enforced, report)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"strings"
 
 	"golang.org/x/term"
@@ -29,6 +30,8 @@ Example:
 }
 
 func (c *replayCommand) Run(ctx context.Context) error {
+	ballast := make([]byte, 32<<20) // as in serve
+	defer runtime.KeepAlive(ballast)
 	draft, _, err := loadEnforced(c.Policy)
 	if err != nil {
 		return err

@@ -57,13 +57,26 @@ type call struct {
 	demanded      store.Admission // what it holds of demand until it ends
 }
 
+// malformed is the rule that refuses what a server could read differently.
+const malformed = "(malformed)"
+
+func recorded(l *capture.Line) string {
+	if l.Decision != metrics.Refused && l.Rule != "" {
+		return Shadowed
+	}
+	return l.Decision
+}
+
 func (r *replayer) play(l *capture.Line) {
 	r.world.Advance(l.Time)
 	r.sweep(l.Time)
 	r.calls++
 	r.first, r.last = cmp.Or(r.first, l.Time), l.Time
 	r.selective, r.sparse = r.selective || l.Selective, r.sparse || l.Sources == ""
-
+	if l.Rule == malformed { // what was wrong with it is not captured, and no draft would accept it
+		r.changes[Change{recorded(l), metrics.Refused, malformed}]++
+		return
+	}
 	c := &call{replayer: r, line: l, caller: r.callers.of(l), ending: endingOf(l)}
 	c.variant = c.caller.without(c.hidden())
 	c.Script = c
@@ -188,10 +201,7 @@ func (c *call) unjudge(limits []*rule.Limit, why string, picks func(*rule.Limit)
 // Ended counts the draft's decision beside the recorded one.
 func (c *call) Ended(r *simulate.Run) {
 	c.count()
-	change := Change{Recorded: c.line.Decision, Draft: r.Decision()}
-	if change.Recorded != metrics.Refused && c.line.Rule != "" {
-		change.Recorded = Shadowed
-	}
+	change := Change{Recorded: recorded(c.line), Draft: r.Decision()}
 	switch {
 	case change.Draft == metrics.Refused:
 		change.Rule = r.Refusal.Rule

@@ -83,7 +83,9 @@ func (c *Caller) WhoLabel() string {
 			refs, unnamed = append(refs, Ref(i)), unnamed && !k.own
 		}
 	}
-	if unnamed && !slices.Contains(refs, Address) {
+	if slices.ContainsFunc(refs, func(ref Ref) bool { return ref != Address && c.show(ref) == c.show(Address) }) {
+		refs = slices.DeleteFunc(refs, func(ref Ref) bool { return ref == Address }) // it would be said twice
+	} else if unnamed && !slices.Contains(refs, Address) {
 		refs = append(refs, Address)
 	}
 	return c.Label(refs...)

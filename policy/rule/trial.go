@@ -5,9 +5,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/tidwall/gjson"
-
-	"mcplimit/internal/mcp"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
 	"mcplimit/policy/store"
@@ -87,32 +84,19 @@ func (p *Plan) Provoke(l *Limit, c *identity.Caller, now time.Time) *refusal.Fac
 	if i := slices.Index(p.Counters, l); i >= 0 {
 		if counter := &p.Admission.Counters[i]; !counter.Refused {
 			_, end := counter.Window.Bounds(now)
-			counter.Reading = store.Reading{Refused: true, Used: counter.Limit, Wait: end.Sub(now), Reset: end.Sub(now)}
+			counter.Reading = store.Reading{Refused: true, Used: counter.Limit - counter.Limit%counter.Cost, Wait: end.Sub(now), Reset: end.Sub(now)}
 		}
 		return p.Explain(i, now)
 	}
-	if i := slices.Index(p.Claims, l); i >= 0 {
-		p.Admission.Claims[i].State = store.Conflict
-		return p.ExplainClaim(i)
-	}
-	n := l.Number(c)
-	if n == Unlimited {
-		return nil
-	}
-	switch l.behaviour.(type) {
-	case timeout:
-		return Timeout{l, time.Duration(n)}.Expired()
-	case *result, fragmented:
-		return (&Budget{Limit: l, Bytes: int(n)}).TooLarge(int(n)+1, true)
-	case body:
-		return l.BodyTooLarge(n, n+1)
-	case arguments:
-		const most = 64 << 20
-		if n < most {
-			var own Plan
-			l.behaviour.apply(l, n, c.Sending(mcp.Request{Arguments: gjson.Result{Raw: string(make([]byte, n+1))}}), &own)
-			return own.Refusals[0]
+	if n := l.Number(c); n != Unlimited {
+		if samples := l.behaviour.terms(l, n, operator{c.Table()}).Samples; samples != nil {
+			return samples[0].Facts
 		}
 	}
 	return nil
 }
+
+// operator is the Audience that has the policy before it.
+type operator struct{ *identity.Table }
+
+func (o operator) Condition(condition identity.Condition) string { return o.Spell(condition[0]) }
