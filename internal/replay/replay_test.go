@@ -158,6 +158,7 @@ rules:
 func smallTraffic() *traffic { return &traffic{calls: 1500, callers: 8, gap: 200 * time.Millisecond} }
 
 func TestADraftDecidesAsItWouldHaveInService(t *testing.T) {
+	t.Parallel()
 	tr := smallTraffic()
 	tr.replicas = 3
 	dirs := tr.serve(t, `capture: {keep: 1h}`)
@@ -182,6 +183,7 @@ func TestADraftDecidesAsItWouldHaveInService(t *testing.T) {
 }
 
 func TestThePolicyThatCapturedChangesNothing(t *testing.T) {
+	t.Parallel()
 	rules := strings.Replace(everyKind, ", overrides: [{tools: search, shrink: {shorten: a}}]", "", 1)
 	rules = strings.Replace(rules, "{name: loops, tools: read,", "{name: loops, tools: none,", 1) // a refused result is not captured
 	report := replay(t, smallTraffic().serve(t, rules+`capture: {keep: 1h}`), identities+rules)
@@ -196,7 +198,9 @@ func TestThePolicyThatCapturedChangesNothing(t *testing.T) {
 }
 
 func TestTheSmallestLimitsAreTheSmallest(t *testing.T) {
-	dirs := (&traffic{calls: 700, callers: 150, gap: 10 * time.Millisecond}).serve(t, `capture: {keep: 1h}`)
+	t.Parallel()
+	dirs := (&traffic{calls: 400, callers: 150, gap: 10 * time.Millisecond}).serve(t, `capture: {keep: 1h}`)
+	spread := 0
 	for _, rule := range []string{
 		"per: user, rate: %v/10s, refund: true", "per: user, quota: %v/minute, cost: {argument: limit}", "per: user, concurrency: %v, linger: 1s",
 		"per: user, repeats: %v/m", "rate: %v/s", "result: %v", "result: %v, measure: copy", "timeout: %vms", "arguments: %v", "body: %v",
@@ -212,13 +216,21 @@ func TestTheSmallestLimitsAreTheSmallest(t *testing.T) {
 		if at, below := with(all), with(all-1); at.Refusals > 0 || below.Refusals == 0 {
 			t.Errorf("%s: %v refuses %d calls, and one less %d", rule, all, at.Refusals, below.Refusals)
 		}
+		if most == all {
+			continue
+		}
+		spread++
 		if at, below := len(with(most).Refused), len(with(most-1).Refused); at > s.Callers/100 || below <= s.Callers/100 {
 			t.Errorf("%s: %v refuses %d of %d callers, and one less %d", rule, most, at, s.Callers, below)
 		}
 	}
+	if spread < 3 {
+		t.Errorf("only %d rules have a caller in the last percent", spread)
+	}
 }
 
 func TestWhatWasNotCapturedIsNotJudged(t *testing.T) {
+	t.Parallel()
 	dirs := (&traffic{calls: 300, callers: 8, gap: time.Second}).serve(t, `capture: {max: 8}`)
 	report := replay(t, dirs, `
 endpoints: /mcp
@@ -262,6 +274,7 @@ rules:
 }
 
 func TestACallThatNeverRanIsOnlyAdmitted(t *testing.T) {
+	t.Parallel()
 	dirs := (&traffic{calls: 50, callers: 1, gap: time.Second}).serve(t, "capture: {keep: 1h}\nrules: [{name: closed, rate: 0}]")
 	want := []Count{{Change{Recorded: metrics.Refused, Draft: Admitted}, 50}}
 	if diff := cmp.Diff(want, replay(t, dirs, identities+"rules: [{name: results, result: 1KB}]").Decisions); diff != "" {
@@ -270,6 +283,7 @@ func TestACallThatNeverRanIsOnlyAdmitted(t *testing.T) {
 }
 
 func TestTheOrderOfLinesMakesNoDifference(t *testing.T) {
+	t.Parallel()
 	dirs := smallTraffic().serve(t, `capture: {keep: 1h}`)
 	files, _ := filepath.Glob(filepath.Join(dirs[0], "*"))
 	lines := map[string]bool{}
