@@ -56,7 +56,7 @@ func TestRoutesHoldTheirOwnPoliciesAndAnEditKeepsTheCounts(t *testing.T) {
 		return routeWith("/"+name, fmt.Sprintf("mcplimit: {name: %s, endpoints: /%[1]s, rules: [{name: calls, rate: %d/hour}]}", name, calls))
 	}
 	r, publish := discovering(t, rated("crm", 2), rated("docs", 1))
-	if out := r.command("check", "envoy.yaml", "routes.yaml"); !strings.Contains(out, `routes through mcplimit: 2, policy "crm", policy "docs"`) {
+	if out := r.command("check", "envoy.yaml", "routes.yaml"); !strings.Contains(out, "routes through mcplimit: 2, 2 policies") {
 		t.Error("check says:", out)
 	}
 	r.callAsOrg("/docs", "a", `{}`).ok()

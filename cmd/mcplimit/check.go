@@ -146,13 +146,20 @@ func (r *checked) print() {
 	if r.Kind == "envoy" {
 		words = append(words, fmt.Sprintf("Envoy configuration, routes through mcplimit: %d", r.Routes))
 	}
-	for _, name := range r.Policies {
-		words = append(words, fmt.Sprintf("policy %q", name))
+	if r.Policies != nil {
+		words = append(words, policyWords(r.Policies))
 	}
-	for _, name := range r.Unseen {
-		words = append(words, fmt.Sprintf("not checked against the policy %q (give its file too)", name))
+	if r.Unseen != nil {
+		words = append(words, "not checked against "+policyWords(r.Unseen)+", for which no valid file was given")
 	}
 	fmt.Printf("%s: %s\n", r.File, strings.Join(words, ", "))
+}
+
+func policyWords(names []string) string {
+	if len(names) == 1 {
+		return fmt.Sprintf("policy %q", names[0])
+	}
+	return fmt.Sprintf("%d policies", len(names))
 }
 
 // load reads a policy, and prints every error and warning.

@@ -39,6 +39,8 @@ type chain struct {
 type inspection struct {
 	chains           []*chain
 	tables, clusters []node // tables are route configurations that no chain holds
+	discovers        bool   // Envoy learns of more clusters as it runs
+	used             bool   // some request passes mcplimit
 	loaded           *policy.Set
 	inline           map[node]*policy.Policy
 	summaries        map[conf.Node]*Summary // by root
@@ -76,11 +78,19 @@ func Check(roots []conf.Node, loaded []*policy.Policy) map[conf.Node]*Summary {
 	for _, table := range orphans {
 		in.checkTable(&chain{}, table)
 	}
+	if i := slices.IndexFunc(in.chains, func(c *chain) bool { return c.filters != nil }); i >= 0 && !in.used {
+		in.chains[i].filters[0].Errorf("no route to a server passes this filter, so nothing is limited; enable it on the MCP server's routes")
+	}
+	for _, s := range in.summaries {
+		s.Policies, s.Unseen = distinct(s.Policies), distinct(s.Unseen)
+	}
 	return in.summaries
 }
 
 func (in *inspection) gather(n, listener node) {
 	switch {
+	case n.isA("BootstrapConfigDump"): // the rest of the dump has all that is in force
+		return
 	case n.has("http_filters"):
 		in.chains = append(in.chains, &chain{node: n, listener: listener})
 		in.clusters = append(in.clusters, n.list("clusters")...) // as `mcplimit envoy --for filter` lays them out
@@ -93,6 +103,8 @@ func (in *inspection) gather(n, listener node) {
 		return
 	case n.has("filter_chains") || n.has("default_filter_chain"):
 		listener = n
+	case n.has("cds_config"):
+		in.discovers = true
 	}
 	in.clusters = append(in.clusters, n.list("clusters")...)
 	for _, value := range n.Pairs() {
@@ -152,19 +164,20 @@ func policyEntry(entries []node) (value node) {
 }
 
 func (in *inspection) summarize(r *route) {
-	add := func(names []string, name string) []string {
-		if name == "" || slices.Contains(names, name) {
-			return names
-		}
-		return append(names, name)
-	}
+	in.used = true
 	for root, s := range in.summaries {
 		if !root.SameFile(r.Node) {
 			continue
 		}
 		if s.Routes++; r.policy != nil {
-			s.Policies = add(s.Policies, r.policy.Name)
+			s.Policies = append(s.Policies, r.policy.Name)
+		} else if r.unseen != "" {
+			s.Unseen = append(s.Unseen, r.unseen)
 		}
-		s.Unseen = add(s.Unseen, r.unseen)
 	}
+}
+
+func distinct(names []string) []string {
+	slices.Sort(names)
+	return slices.Compact(names)
 }

@@ -149,6 +149,8 @@ func TestEachBadSettingIsReportedWhereItIs(t *testing.T) {
 		{edits: []string{"connection_keepalive", "other"}, at: "{other", want: "warning: if mcplimit freezes"},
 		{edits: []string{"{cluster_name: mcplimit}", "{cluster_name: limits}"}, at: "limits", want: "none of the files has this cluster"},
 		{edits: []string{"v3.ExternalProcessor\n              grpc", "v3.Other\n              grpc"}, at: "- name: envoy.filters.http.jwt", want: "no filter calls mcplimit"},
+		{edits: []string{"{cluster_name: mcplimit}", "{cluster_name: limits}", "static_resources:", "dynamic_resources: {cds_config: {}}\nstatic_resources:"}, at: "limits", want: "warning: none of the files"},
+		{edits: []string{"- name: mcplimit\n", "- name: limits\n            disabled: true\n"}, at: "name: limits", want: "no route to a server passes this filter"},
 		{edits: []string{"overrides:", "disabled: true\n                    overrides:"}, at: "name: plain", want: "warning: this route reaches the MCP server without"},
 		{edits: []string{"(s|%[57]3)(s|%[57]3)(e|%[46]5)|", ""}, at: "name: plain", want: "warning: this route leads to the server's /sse"},
 		{edits: []string{named, `value: "tool"`}, at: `"tool"`, want: `every request gets 500: the route names the policy "tool", which is not loaded; did you mean "tools"?`},
@@ -229,6 +231,14 @@ func camelJSON(t *testing.T, text string) string {
 	return regexp.MustCompile(`"\w+":`).ReplaceAllStringFunc(string(out), func(key string) string {
 		return regexp.MustCompile(`_.`).ReplaceAllStringFunc(key, func(s string) string { return strings.ToUpper(s[1:]) })
 	})
+}
+
+func TestTheManualsRouteHasNoProblem(t *testing.T) {
+	_, block, _ := strings.Cut(read(t, "../../docs/envoy.md"), "# Envoy: a route configuration\n")
+	block, _, _ = strings.Cut(block, "```")
+	if problems, routes := check(t, nil, block); problems != nil || routes != 1 {
+		t.Errorf("it has %d limited routes, and:\n%v", routes, problems)
+	}
 }
 
 func TestDiscoveryFilesAreCheckedTogetherInEitherForm(t *testing.T) {

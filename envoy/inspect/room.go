@@ -103,7 +103,7 @@ func (in *inspection) checkCluster(name node) {
 	c := find(in.clusters, name)
 	if !c.Present() {
 		if in.clusters != nil {
-			name.Errorf("none of the files has this cluster, and without it every call gets 500; add it, or give check the file that holds it")
+			name.faultf(!in.discovers, "none of the files has this cluster, and without it every call gets 500; add it, or give check the file that holds it")
 		}
 		return
 	}

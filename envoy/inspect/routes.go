@@ -24,12 +24,15 @@ type route struct {
 type host struct {
 	node
 	routes []node
-	takers map[string]int // by path: the index of the first route that takes every request for it
+	takes  []func(path string) bool // for each route
 }
 
 func (in *inspection) checkTable(c *chain, table node) {
 	for _, n := range table.list("virtual_hosts") {
-		h := &host{node: n, routes: n.list("routes"), takers: map[string]int{}}
+		h := &host{node: n, routes: n.list("routes")}
+		for _, route := range h.routes {
+			h.takes = append(h.takes, matcher(route))
+		}
 		misplaced := first(h.get("metadata.filter_metadata").key(namespace), table.get("metadata.filter_metadata").key(namespace))
 		if misplaced.Present() && !slices.ContainsFunc(c.filters, readsWiderMetadata) {
 			misplaced.Errorf("only a route's own metadata reaches mcplimit; move this policy into each route")
@@ -95,36 +98,35 @@ func (r *route) servesMCP(index int) bool {
 		} else if prefix := first(match.get("prefix"), match.get("path_separated_prefix")); prefix.Present() {
 			pattern = strings.TrimSuffix(prefix.Scalar(), "/") + "*"
 		}
-		return r.host.taker(strings.ReplaceAll(endpoint, "*", "any")) >= index && glob.New(strings.ToLower(pattern)).Overlaps(glob.New(endpoint))
+		return glob.New(strings.ToLower(pattern)).Overlaps(glob.New(endpoint)) && r.host.taker(strings.ReplaceAll(endpoint, "*", "any")) >= index
 	})
 }
 
 // taker returns the index of the first route that takes every request for a path, or the number of routes.
 func (h *host) taker(path string) int {
-	i, known := h.takers[path]
-	if !known {
-		if i = slices.IndexFunc(h.routes, func(r node) bool { return takes(r.get("match"), path) }); i < 0 {
-			i = len(h.routes)
-		}
-		h.takers[path] = i
+	if i := slices.IndexFunc(h.takes, func(takes func(string) bool) bool { return takes(path) }); i >= 0 {
+		return i
 	}
-	return i
+	return len(h.routes)
 }
 
-func takes(match node, path string) bool {
+// matcher returns a function that reports whether a route takes every request for a path.
+func matcher(route node) func(path string) bool {
+	match := route.get("match")
+	exact, prefix, folder := match.text("path"), match.text("prefix"), match.text("path_separated_prefix")
 	switch {
-	case match.has("headers") || match.has("query_parameters") || match.has("dynamic_metadata") || match.has("runtime_fraction"):
-		return false
+	case slices.ContainsFunc([]string{"headers", "query_parameters", "dynamic_metadata", "runtime_fraction"}, match.has):
+		return func(string) bool { return false }
 	case match.has("prefix"):
-		return strings.HasPrefix(path, match.text("prefix"))
-	case match.has("path_separated_prefix"):
-		return strings.HasPrefix(path+"/", match.text("path_separated_prefix")+"/")
+		return func(path string) bool { return strings.HasPrefix(path, prefix) }
+	case folder != "":
+		return func(path string) bool { return strings.HasPrefix(path+"/", folder+"/") }
 	case match.has("safe_regex"):
-		matches, _ := regexp.MatchString("^(?:"+match.text("safe_regex.regex")+")$", path) // Envoy reports a bad one
-		return matches
-	default:
-		return match.text("path") == path
+		if pattern, err := regexp.Compile("^(?:" + match.text("safe_regex.regex") + ")$"); err == nil { // Envoy reports a bad one
+			return pattern.MatchString
+		}
 	}
+	return func(path string) bool { return path == exact }
 }
 
 // checkWaysAround looks for routes by which calls reach a limited server without limits. open are those that skip the filter.
@@ -136,7 +138,7 @@ func (h *host) checkWaysAround(limited map[string]*route, open []node) {
 		return limited[n.text("route.cluster")]
 	}
 	for _, n := range open {
-		if r := behind(n); r != nil && r.filter.Present() && (takes(n.get("match"), "/any") || r.policy != nil && leadsToEndpoint(n, r.policy)) {
+		if r := behind(n); r != nil && r.filter.Present() && (matcher(n)("/any") || r.policy != nil && leadsToEndpoint(n, r.policy)) {
 			n.Warnf("this route reaches the MCP server without passing mcplimit, as /mcp/ or /MCP may; enable the filter on it, or narrow its match")
 		}
 	}
@@ -152,5 +154,5 @@ func (h *host) checkWaysAround(limited map[string]*route, open []node) {
 }
 
 func leadsToEndpoint(n node, p *policy.Policy) bool {
-	return slices.ContainsFunc(p.EndpointGlobs(), func(endpoint string) bool { return takes(n.get("match"), endpoint+"/") })
+	return slices.ContainsFunc(p.EndpointGlobs(), func(endpoint string) bool { return matcher(n)(endpoint + "/") })
 }

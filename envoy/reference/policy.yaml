@@ -7,6 +7,6 @@ identity:
 rules:
   - {name: calls, per: [user], rate: 30/minute}
   - {name: at-once, per: [user], concurrency: 4, wait: 3s}
-  - {name: body, body: 2MiB}
+  - {name: body, body: 2MiB, refusal: tool_error}
   - {name: time, timeout: 55s}
   - {name: results, result: 64KiB}
