@@ -117,7 +117,6 @@ func TestEachBadSettingIsReportedWhereItIs(t *testing.T) {
 		{edits: []string{"stream_idle_timeout: 3600s", "#"}, at: `"@type"`, want: "warning: the default stream_idle_timeout"},
 		{edits: []string{"stat_prefix: mcp", "request_timeout: 1s"}, at: "1s", want: "a call that waits up to 3s for its turn gets 408"},
 		{edits: []string{"stat_prefix: mcp", "common_http_protocol_options: {max_stream_duration: 5s}"}, at: "5s", want: "max_stream_duration is 5s"},
-		{edits: []string{"envoy_grpc:", "timeout: 1s\n                envoy_grpc:"}, at: "1s", want: "the grpc_service's timeout"},
 		{edits: []string{noTimeout, "timeout: 0s, retry_policy: {retry_on: \"connect-failure, 5xx\"}}\n                request_body"}, at: `"connect`, want: "a retry on 5xx would run"},
 		{edits: []string{`domains: ["*"]`, "retry_policy: {retry_on: reset}"}, at: "reset", want: "a retry on reset"},
 		{edits: []string{"refused-stream", "unavailable"}, at: "connect-failure", want: "a retry on unavailable would count"},

@@ -53,8 +53,6 @@ func (r *route) checkTimeouts() {
 	check("the route's timeout", first(n, r.get("route")), n.duration(defaultRouteTimeout), all)
 	n = first(r.get("route.max_stream_duration.max_stream_duration"), r.chain.get("common_http_protocol_options.max_stream_duration"))
 	check("max_stream_duration", n, n.duration(0), all)
-	n = r.service().get("timeout")
-	check("the grpc_service's timeout", n, n.duration(0), all)
 
 	n = first(r.get("route.idle_timeout"), r.chain.get("stream_idle_timeout"))
 	if n.Present() {
