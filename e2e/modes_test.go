@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 )
 
@@ -122,4 +123,14 @@ func TestRepliesOfEnvoysOwnPassUnchanged(t *testing.T) {
 	r := start(t, setup{policy: `rules: [{name: results, result: 10}, {name: slots, concurrency: 1}]`, jwt: true, edits: []string{`{socket_address: {address: "127.0.0.1", port_value: 3000}}`, "{pipe: {path: nobody.sock}}"}})
 	r.call("a", `{}`).is(401, "Jwt is missing")
 	times(2, func() { r.call("a", `{}`, bearer(`"sub":"a"`)).is(503, "upstream connect error") })
+}
+
+func TestTheAccessLogHasTheLastRefusalAlone(t *testing.T) {
+	r := start(t, setup{policy: `rules: [{name: calls, rate: 1/hour, shadow: true}, {name: size, result: 200}]`})
+	r.call("a", `{}`).ok()
+	r.call("a", `{"size":500}`).refused(`"size"`)
+	r.eventually("the access log", func() bool { return strings.Contains(r.read("envoy.log"), `"rule":"size"`) })
+	if log := r.read("envoy.log"); strings.Contains(log, `"retry_after":3`) {
+		t.Error(log)
+	}
 }

@@ -123,7 +123,8 @@ func immediate(step *exchange.Step) *procv3.ProcessingResponse {
 	return &procv3.ProcessingResponse{Response: &procv3.ProcessingResponse_ImmediateResponse{ImmediateResponse: r}}
 }
 
-func metadata(policy string, f *refusal.Facts) *structpb.Struct {
+// metadata describes a refusal. Envoy merges it into any that came earlier, whose wait must then be taken back.
+func metadata(policy string, f *refusal.Facts, earlier bool) *structpb.Struct {
 	fields := map[string]*structpb.Value{
 		"policy": structpb.NewStringValue(policy),
 		"rule":   structpb.NewStringValue(f.Rule),
@@ -136,6 +137,8 @@ func metadata(policy string, f *refusal.Facts) *structpb.Struct {
 	}
 	if f.Wait > 0 {
 		fields["retry_after"] = structpb.NewNumberValue(float64(refusal.Seconds(f.Wait)))
+	} else if earlier {
+		fields["retry_after"] = structpb.NewNullValue()
 	}
 	return &structpb.Struct{Fields: map[string]*structpb.Value{MetadataNamespace: structpb.NewStructValue(&structpb.Struct{Fields: fields})}}
 }

@@ -41,6 +41,7 @@ type stream struct {
 	request  side
 	response side
 	note     *refusal.Facts // for the next reply to carry
+	noted    bool           // a reply has carried one
 	timer    *time.Timer
 	deadline time.Time
 	// terminal is set after a reply that ends the exchange. Older Envoys crash on any further one.
@@ -243,7 +244,7 @@ func (s *stream) reply(kind protowire.Number, common *procv3.CommonResponse) {
 
 func (s *stream) send(r *procv3.ProcessingResponse) {
 	if s.note != nil {
-		r.DynamicMetadata, s.note = metadata(s.policy, s.note), nil
+		r.DynamicMetadata, s.note, s.noted = metadata(s.policy, s.note, s.noted), nil, true
 	}
 	s.write(r)
 }
