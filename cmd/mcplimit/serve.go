@@ -47,10 +47,10 @@ type serveCommand struct {
 	MaxBody    size  `group:"Built-in limits" default:"${body}" help:"A request body."`
 	MaxDepth   count `group:"Built-in limits" default:"${depth}" help:"The nesting of a request's JSON."`
 	MaxResult  size  `group:"Built-in limits" default:"${result}" help:"One result that is held to be checked."`
-	MaxHeld    size  `group:"Built-in limits" default:"${held}" help:"All held results together."`
+	MaxHeld    size  `group:"Built-in limits" default:"${held}" help:"All held results and waiting requests together. One caller gets about half."`
 	MaxWaiters count `group:"Built-in limits" default:"${waiters}" help:"Calls waiting for one counter."`
 	MaxKeys    count `group:"Built-in limits" default:"${keys}" help:"Counters of one rule; further callers share one."`
-	MaxRecords size  `group:"Built-in limits" default:"${records}" help:"Idempotency records; further keys are refused."`
+	MaxRecords size  `group:"Built-in limits" default:"${records}" help:"Idempotency records; further keys are refused. One caller may fill a quarter of this, also in a shared store."`
 	MaxInline  count `group:"Built-in limits" default:"${inline}" help:"Policies from Envoy's config that are kept compiled."`
 }
 
@@ -112,6 +112,7 @@ func (c *serveCommand) config() (service.Config, error) {
 		Store: embedded.Options{Dir: cmp.Or(c.Store, stateDir()), MaxKeys: int(c.MaxKeys), MaxRecordBytes: int64(c.MaxRecords)},
 		Limits: exchange.Limits{
 			MaxBody: int64(c.MaxBody), MaxDepth: int(c.MaxDepth), MaxResult: int(c.MaxResult), MaxHeld: int64(c.MaxHeld), MaxWaiters: int(c.MaxWaiters),
+			MaxRecords: int64(c.MaxRecords),
 		},
 		MaxInline: int(c.MaxInline),
 		Log:       slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel})),

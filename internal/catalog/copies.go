@@ -6,21 +6,31 @@ import (
 	"time"
 )
 
-// maxCopyBytes bounds all kept copies together. Losing one only costs a fetch.
-const maxCopyBytes = 64 << 20
+const (
+	// maxCopyBytes bounds all kept copies together. Losing one only costs a fetch.
+	maxCopyBytes = 64 << 20
+	// maxShelfBytes bounds those of one caller, who so cannot push out all the others.
+	maxShelfBytes = maxCopyBytes / 4
+)
 
 // Copies keeps tool lists as servers sent them. The zero value is ready, and
 // safe for concurrent use.
 type Copies struct {
-	mu    sync.Mutex
+	mu      sync.Mutex
+	shelves map[[16]byte]*shelf // by caller
+	bytes   int
+	drops   uint64
+}
+
+type shelf struct {
 	kept  map[CopyKey]keptCopy
 	bytes int
-	drops uint64
 }
 
 // CopyKey says whom a copy may serve.
 type CopyKey struct {
 	Policy  string
+	Caller  [16]byte
 	Request [16]byte // a digest of all that the list may depend on
 }
 
@@ -33,8 +43,8 @@ type keptCopy struct {
 func (c *Copies) Get(now time.Time, key CopyKey) (result string, ticket uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if kept := c.kept[key]; now.Before(kept.expiry) {
-		return kept.result, 0
+	if s := c.shelves[key.Caller]; s != nil && now.Before(s.kept[key].expiry) {
+		return s.kept[key].result, 0
 	}
 	c.deleteLocked(key)
 	return "", c.drops
@@ -48,18 +58,32 @@ func (c *Copies) Put(key CopyKey, ticket uint64, result string, expiry time.Time
 	if ticket != c.drops {
 		return
 	}
-	if c.deleteLocked(key); c.kept == nil {
-		c.kept = map[CopyKey]keptCopy{}
+	if c.deleteLocked(key); c.shelves == nil {
+		c.shelves = map[[16]byte]*shelf{}
 	}
-	kept := keptCopy{strings.Clone(result), expiry}
-	for other := range c.kept {
-		if c.bytes+kept.size() <= maxCopyBytes {
+	kept, own := keptCopy{strings.Clone(result), expiry}, c.shelves[key.Caller]
+	if own == nil {
+		own = &shelf{kept: map[CopyKey]keptCopy{}}
+	}
+	c.thinLocked(own, func() bool { return own.bytes+kept.size() <= maxShelfBytes })
+	for _, other := range c.shelves {
+		if c.thinLocked(other, func() bool { return c.bytes+kept.size() <= maxCopyBytes }) {
 			break
 		}
-		c.deleteLocked(other)
 	}
-	c.kept[key] = kept
-	c.bytes += kept.size()
+	c.shelves[key.Caller], own.kept[key] = own, kept
+	own.bytes, c.bytes = own.bytes+kept.size(), c.bytes+kept.size()
+}
+
+// thinLocked deletes copies from a shelf until there is room, and reports whether there is.
+func (c *Copies) thinLocked(s *shelf, room func() bool) bool {
+	for key := range s.kept {
+		if room() {
+			break
+		}
+		c.deleteLocked(key)
+	}
+	return room()
 }
 
 // Drop forgets the copies of one policy, or of all if it is "", and counts them.
@@ -67,19 +91,28 @@ func (c *Copies) Drop(policy string) (dropped int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.drops++
-	for key := range c.kept {
-		if policy == "" || key.Policy == policy {
-			c.deleteLocked(key)
-			dropped++
+	for _, s := range c.shelves {
+		for key := range s.kept {
+			if policy == "" || key.Policy == policy {
+				c.deleteLocked(key)
+				dropped++
+			}
 		}
 	}
 	return dropped
 }
 
 func (c *Copies) deleteLocked(key CopyKey) {
-	if kept, ok := c.kept[key]; ok {
-		c.bytes -= kept.size()
-		delete(c.kept, key)
+	s := c.shelves[key.Caller]
+	if s == nil {
+		return
+	}
+	if kept, ok := s.kept[key]; ok {
+		s.bytes, c.bytes = s.bytes-kept.size(), c.bytes-kept.size()
+		delete(s.kept, key)
+	}
+	if len(s.kept) == 0 {
+		delete(c.shelves, key.Caller)
 	}
 }
 

@@ -77,6 +77,10 @@ func storeFailed(err error) *refusal.Facts {
 	return builtIn("store", http.StatusServiceUnavailable, "The call was not made, because it could not be recorded. Try again later.")
 }
 
+func shareOfRecordsUsed() *refusal.Facts {
+	return builtIn("max-records", http.StatusTooManyRequests, "The call was not made: your earlier answers leave no room to record another idempotency key. Try again when some have expired.")
+}
+
 func callCancelled() *refusal.Facts {
 	return builtIn("cancelled", statusCancelled, "The call was cancelled.")
 }

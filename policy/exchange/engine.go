@@ -2,7 +2,6 @@ package exchange
 
 import (
 	"log/slog"
-	"sync/atomic"
 
 	"mcplimit/internal/capture"
 	"mcplimit/internal/catalog"
@@ -16,13 +15,14 @@ type Limits struct {
 	MaxBody    int64 // bytes of a request body
 	MaxDepth   int   // nesting of a request's JSON
 	MaxResult  int   // bytes of one held result
-	MaxHeld    int64 // bytes of all held results
+	MaxHeld    int64 // bytes of all large results and waiting requests that are held
 	MaxWaiters int   // for one counter
+	MaxRecords int64 // bytes of idempotency records, of which a caller gets a quarter
 }
 
 // DefaultLimits returns the limits that the flags default to.
 func DefaultLimits() Limits {
-	return Limits{MaxBody: 16 << 20, MaxDepth: 256, MaxResult: 16 << 20, MaxHeld: 256 << 20, MaxWaiters: 1000}
+	return Limits{MaxBody: 16 << 20, MaxDepth: 256, MaxResult: 16 << 20, MaxHeld: 256 << 20, MaxWaiters: 1000, MaxRecords: 1 << 30}
 }
 
 // Headroom is how far past its limit a request body is still read to the end,
@@ -43,7 +43,7 @@ type Engine struct {
 	lines  lines
 	ledger ledger
 	lists  catalog.Copies
-	held   atomic.Int64
+	held   shares
 	logged throttle
 }
 

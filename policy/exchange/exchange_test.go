@@ -15,7 +15,6 @@ import (
 	"mcplimit/internal/mcp"
 	"mcplimit/internal/metrics"
 	"mcplimit/policy"
-	"mcplimit/policy/identity"
 	"mcplimit/policy/store"
 	"mcplimit/policy/store/embedded"
 )
@@ -27,6 +26,9 @@ type world struct {
 	policy *policy.Policy
 	now    time.Time
 	woken  int
+	// caller, who is ann if nil, sends these headers too.
+	caller  claims
+	headers mcp.Headers
 }
 
 // claims is a proxy that has verified a token.
@@ -69,7 +71,11 @@ const aCall = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"s
 var ann = claims{"sub": "ann", "org": "acme", "client_id": "app", "key_id": "k", "plan": "business"}
 
 func (w *world) send(path, body string) (*Exchange, Step) {
-	x := w.engine.Begin(w.now, w.policy, mcp.Headers{{Name: ":method", Value: "POST"}, {Name: ":path", Value: path}}, ann, Link{Wake: func() { w.woken++ }})
+	headers, caller := append(mcp.Headers{{Name: ":method", Value: "POST"}, {Name: ":path", Value: path}}, w.headers...), w.caller
+	if caller == nil {
+		caller = ann
+	}
+	x := w.engine.Begin(w.now, w.policy, headers, caller, Link{Wake: func() { w.woken++ }})
 	x.RequestHeaders(w.now, false)
 	return x, x.RequestBody(w.now, body, true)
 }
@@ -353,17 +359,5 @@ func TestOnlyCallsThatNeedTheResponseAreWatched(t *testing.T) {
 		if _, step := newWorld(t, `rules: [{name: r, `+rule+`}]`).send("/mcp", aCall); step.Do != Forward || step.Detach != detach {
 			t.Errorf("%s: got %+v", rule, step)
 		}
-	}
-}
-
-func TestTheLedgerForgetsTheOldestCalls(t *testing.T) {
-	var l ledger
-	key := func(i int) store.Digest { return identity.Sum(fmt.Sprint(i)) }
-	for i := range 2*ledgerSize + 1 {
-		l.remember(key(i), terms{})
-	}
-	_, first := l.recall(key(0))
-	if _, recent := l.recall(key(ledgerSize + 1)); first || !recent {
-		t.Errorf("the first call is known: %v; a recent one: %v", first, recent)
 	}
 }

@@ -19,13 +19,12 @@ const edge = 1024
 
 // guard keeps an incomplete unit from taking more memory than it must.
 func (x *Exchange) guard(now time.Time) {
-	const small = 64 << 10 // is held whatever others hold
 	r, limits := x.reply, &x.engine.Limits
-	switch total := r.count(x.engine); {
+	switch r.count(x.engine); {
 	case x.refuseEarly(now):
 	case r.unit.size > limits.MaxResult:
 		x.overflow(now, resultTooLarge(limits.MaxResult, r.unit.size))
-	case total > limits.MaxHeld && r.unit.size > small:
+	case !x.hold(&r.share, r.unit.size):
 		x.overflow(now, memoryFull())
 	}
 }

@@ -12,15 +12,39 @@ import (
 	"mcplimit/policy/store"
 )
 
-// ledgerSize is how many calls and tasks are surely remembered; up to twice as many are.
-const ledgerSize = 50_000
+const (
+	// ledgerSize is how many calls and tasks a memory surely has; it has up to twice as many.
+	ledgerSize = 50_000
+	// ledgerShare is how many of them one caller may put among those of the others.
+	ledgerShare = ledgerSize / 4
+)
 
 // ledger knows the calls that are running in sessions, and the terms of recent
 // calls and tasks. It may forget: the policy's largest budget then applies.
 type ledger struct {
-	mu            sync.Mutex
-	running       map[store.Digest]*ticket
-	recent, older map[store.Digest]*terms
+	mu      sync.Mutex
+	running map[store.Digest]*ticket
+	// What callers add past their share is kept apart, so that it pushes out nothing of the rest.
+	usual, excess memory
+	added         map[store.Digest]int // to usual.recent, by caller
+}
+
+// memory holds terms, and forgets the older half when it is full.
+type memory struct{ recent, older map[store.Digest]*terms }
+
+func (m *memory) put(key store.Digest, t *terms) (turned bool) {
+	if turned = m.recent == nil || len(m.recent) >= ledgerSize; turned {
+		m.recent, m.older = map[store.Digest]*terms{}, m.recent
+	}
+	m.recent[key] = t
+	return turned
+}
+
+func (m *memory) get(key store.Digest) *terms {
+	if t := m.recent[key]; t != nil {
+		return t
+	}
+	return m.older[key]
 }
 
 // enter registers a call if keep is set, and returns the terms of an earlier one
@@ -61,19 +85,31 @@ func (l *ledger) find(key store.Digest) *ticket {
 }
 
 // remember keeps terms together with any that the key had: reusing an id must
-// not lift the budget on the earlier call's result.
-func (l *ledger) remember(key store.Digest, t terms) {
+// not lift the budget on the earlier call's result. It reports whether the caller is past their share.
+func (l *ledger) remember(caller, key store.Digest, t terms) (excess bool) {
 	t.tool = strings.Clone(rawjson.Clip(t.tool))
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if earlier := l.recallLocked(key); earlier != nil {
-		t = t.with(*earlier)
-		t.unanswered = earlier.unanswered
+	kept := l.recallLocked(key)
+	if kept == nil {
+		kept = new(terms)
+	} else {
+		t = t.with(*kept)
+		t.unanswered = kept.unanswered
 	}
-	if l.recent == nil || len(l.recent) >= ledgerSize {
-		l.recent, l.older = map[store.Digest]*terms{}, l.recent
+	*kept = t // in place, since both memories may have it
+	if l.added[caller] >= ledgerShare {
+		l.excess.put(key, kept)
+		return true
 	}
-	l.recent[key] = &t
+	_, again := l.usual.recent[key]
+	if l.usual.put(key, kept) {
+		l.added = map[store.Digest]int{}
+	}
+	if !again {
+		l.added[caller]++
+	}
+	return false
 }
 
 func (l *ledger) recall(key store.Digest) (t terms, ok bool) {
@@ -86,13 +122,14 @@ func (l *ledger) recall(key store.Digest) (t terms, ok bool) {
 }
 
 func (l *ledger) recallLocked(key store.Digest) *terms {
-	if t := l.recent[key]; t != nil {
+	if t := l.usual.get(key); t != nil {
 		return t
 	}
-	return l.older[key]
+	return l.excess.get(key)
 }
 
-// callKey names a request of this session. Without a session an id means
+// callKey names a request of this caller in this session, so that knowing the id
+// of another's session gives no hold on its calls. Without a session an id means
 // nothing beyond its own HTTP request. The path is no part of it, since a
 // server may take one session at several.
 func (x *Exchange) callKey(id mcp.ID) (key store.Digest, ok bool) {
@@ -100,11 +137,11 @@ func (x *Exchange) callKey(id mcp.ID) (key store.Digest, ok bool) {
 	if session == "" || id == "" {
 		return key, false
 	}
-	return identity.Sum("call", x.request.Policy.Name, session, id.Value()), true
+	return identity.Sum("call", x.request.Policy.Name, x.owner(), session, id.Value()), true
 }
 
 func (x *Exchange) taskKey(task string) store.Digest {
-	return identity.Sum("task", x.request.Policy.Name, x.request.Endpoint, task)
+	return identity.Sum("task", x.request.Policy.Name, x.owner(), x.request.Endpoint, task)
 }
 
 // enter puts the call in the ledger. It fails if the id is in use, for some
@@ -144,15 +181,19 @@ func (x *Exchange) remember() {
 	if x.request.Policy.Ceiling == nil || t.key == (store.Digest{}) {
 		return
 	}
+	// Pings and the like are seldom limited, and a flood of them must not fill a shared store.
+	if excess := x.engine.ledger.remember(x.caller(), t.key, x.terms); excess && !x.terms.toolResult && len(x.terms.budgets) == 0 {
+		return
+	}
 	// The terms of a call that holds a new id went to the fleet with its entry.
-	if x.engine.ledger.remember(t.key, x.terms); x.engine.Fleet != nil && (t.entry == nil || t.known != nil) {
+	if x.engine.Fleet != nil && (t.entry == nil || t.known != nil) {
 		x.engine.Fleet.Remember(t.key, x.sharedTerms(true), keepUnwatched)
 	}
 }
 
 func (x *Exchange) rememberTask(task string, t *terms) {
 	key := x.taskKey(task)
-	if x.engine.ledger.remember(key, *t); x.engine.Fleet != nil {
+	if x.engine.ledger.remember(x.caller(), key, *t); x.engine.Fleet != nil {
 		all, _, _ := x.recall(key)
 		x.engine.Fleet.Remember(key, all.encode(x.request.Policy), keepTask)
 	}

@@ -30,6 +30,9 @@ type waiter struct {
 	wake        func()
 	key         store.Key // of its line; zero if it stands in none
 	cost, limit int64
+	caller      store.Digest
+	body        share
+	displaced   atomic.Bool // its place has gone to another caller
 }
 
 // arrive returns an arrival that is later than all before it.
@@ -75,14 +78,21 @@ func (ls *lines) countAhead(counters []store.Counter, w *waiter) {
 	}
 }
 
-// join moves w to a counter's line, unless that is full.
+// join moves w to a counter's line, unless that is full and no place can be made.
 func (ls *lines) join(w *waiter, c *store.Counter, most int) bool {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	ls.leaveLocked(w)
 	line := ls.byKey[c.Key]
 	if len(line) >= most {
-		return false
+		i := placeFor(w.caller, line)
+		if i < 0 {
+			return false
+		}
+		line[i].displaced.Store(true)
+		line[i].wake()
+		line = slices.Delete(line, i, i+1)
+		ls.size.Add(-1)
 	}
 	if ls.byKey == nil {
 		ls.byKey = map[store.Key][]*waiter{}
@@ -93,6 +103,21 @@ func (ls *lines) join(w *waiter, c *store.Counter, most int) bool {
 	ls.size.Add(1)
 	ls.showLocked(w)
 	return true
+}
+
+// placeFor returns the place that a caller may take in a full line, or -1: the
+// last of whoever has the most, if they are left with no fewer than this caller.
+func placeFor(caller store.Digest, line []*waiter) int {
+	places, last, most := map[store.Digest]int{}, -1, 0
+	for i, w := range line {
+		if places[w.caller]++; places[w.caller] >= most {
+			last, most = i, places[w.caller]
+		}
+	}
+	if most < places[caller]+2 {
+		return -1
+	}
+	return last
 }
 
 func byArrival(a, b *waiter) int { return cmp.Compare(a.arrival, b.arrival) }
@@ -144,7 +169,7 @@ func wakeFirst(line []*waiter) {
 	}
 }
 
-// joinLine makes the call wait for the plan's counter i. ok is false if the line is full.
+// joinLine makes the call wait for the plan's counter i. ok is false if there is no room for it.
 func (x *Exchange) joinLine(now time.Time, i int) (moved, ok bool) {
 	c := &x.plan.Admission.Counters[i]
 	if x.waiter == nil {
@@ -153,10 +178,14 @@ func (x *Exchange) joinLine(now time.Time, i int) (moved, ok bool) {
 			at = fleet.Time(now)
 		}
 		a.Arrival = x.engine.lines.arrive(at)
-		x.waiter = &waiter{arrival: a.Arrival, fleet: fleet, shard: a.Shard, since: now, wake: x.link.Wake}
+		x.waiter = &waiter{arrival: a.Arrival, fleet: fleet, shard: a.Shard, since: now, wake: x.link.Wake, caller: x.caller()}
 		x.engine.Metrics.Waiters.Inc()
 	}
-	if x.phase, x.waiter.rule = waiting, x.plan.Counters[i].Rule; x.waiter.key == c.Key {
+	x.phase, x.waiter.rule = waiting, x.plan.Counters[i].Rule
+	if x.waiter.displaced.Load() || x.waiter.body.bytes == 0 && !x.hold(&x.waiter.body, len(x.request.Body)) {
+		return false, false
+	}
+	if x.waiter.key == c.Key {
 		return false, true
 	}
 	return true, x.engine.lines.join(x.waiter, c, x.engine.Limits.MaxWaiters)
@@ -166,6 +195,7 @@ func (x *Exchange) leaveLine(now time.Time) {
 	if w := x.waiter; w != nil {
 		x.waiter = nil
 		x.engine.lines.leave(w)
+		x.engine.held.free(&w.body)
 		x.engine.Metrics.Waiters.Dec()
 		x.countWait(w.rule, now.Sub(w.since))
 	}

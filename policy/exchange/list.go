@@ -46,7 +46,7 @@ func (x *Exchange) listKey() catalog.CopyKey {
 			parts = append(parts, h.Name, h.Value)
 		}
 	}
-	return catalog.CopyKey{Policy: q.Policy.Name, Request: identity.Sum(parts...)}
+	return catalog.CopyKey{Policy: q.Policy.Name, Caller: x.caller(), Request: identity.Sum(parts...)}
 }
 
 // keptList returns the kept copy that answers this request, or "".

@@ -172,6 +172,9 @@ func (x *Exchange) judge(now time.Time) Step {
 	if cause := x.unmet(); cause != "" {
 		return x.reject(now, Misconfigured(cause))
 	}
+	if f := x.checkRecords(now); f != nil {
+		return x.reject(now, f)
+	}
 	if !x.enter() {
 		return x.refuse(now, malformed(errors.New("a request with this id is still running in this session")))
 	}

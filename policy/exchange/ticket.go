@@ -13,8 +13,11 @@ import (
 type ticket struct {
 	key     store.Digest // in the ledger, if entered
 	entered bool
-	entry   store.Entry // with the fleet
-	known   *terms      // that the fleet had under its id
+	entry   store.Entry      // with the fleet
+	known   *terms           // that the fleet had under its id
+	room    *store.Admission // for its caller's share of the records, if it has claims
+	caller  store.Digest     // once it is needed
+	named   bool
 	// The rest is for a cancellation to use, and is set before the ticket is entered.
 	who        store.Digest
 	cancelable bool
@@ -52,6 +55,9 @@ func (e *Engine) settle(now time.Time, t *ticket, s store.Settlement, cancel boo
 	a := t.admission
 	if t.admission, t.over = nil, true; a == nil {
 		return
+	}
+	if t.room != nil {
+		e.chargeRecords(now, a, t.room, &s)
 	}
 	if err := e.Store.Settle(now, a, s); err != nil {
 		e.storeError(now, err)

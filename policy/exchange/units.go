@@ -15,7 +15,8 @@ type units struct {
 	splitter mcp.Splitter
 	nesting  rawjson.Nesting // of a JSON body that comes in lockstep
 	unit     buffer
-	counted  int // bytes of unit that count against the limit on all held results
+	counted  int // bytes of unit that the gauge of held bytes has
+	share    share
 	inspect  int // the size at which to look into an incomplete unit again
 	mode     unitMode
 	eventID  string // of the event that a refusal replaces
@@ -36,17 +37,16 @@ const (
 func (u *units) release(e *Engine) {
 	u.unit.reset()
 	u.count(e)
+	e.held.free(&u.share)
 	u.inspect = 0
 }
 
-// count brings the total of held bytes up to date, and returns it.
-func (u *units) count(e *Engine) int64 {
+// count brings the gauge of held bytes up to date.
+func (u *units) count(e *Engine) {
 	change := u.unit.size - u.counted
 	if u.counted = u.unit.size; change != 0 {
 		e.Metrics.HeldBytes.Add(float64(change))
-		return e.held.Add(int64(change))
 	}
-	return 0
 }
 
 // looksComplete reports whether a JSON body is whole although its end has not
