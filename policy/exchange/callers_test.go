@@ -175,16 +175,14 @@ func TestAFloodOfCallsPushesOnlyItsOwnOutOfTheLedger(t *testing.T) {
 	}
 }
 
-func TestAFloodOfPingsStopsAddingToASharedStore(t *testing.T) {
+func TestPingsLeaveNothingInASharedStore(t *testing.T) {
 	server := valkeytest.Start(t, valkeytest.Valkey)
 	w := newWorld(t, bySubject+"rules:"+budgets).share(server).as(ann, inSession)
-	ping := func(id int) *Exchange { return w.start(fmt.Sprintf(`{"id":%d,"method":"ping"}`, id), Forward) }
-	w.engine.ledger.added[ping(0).caller()] = ledgerShare - 2
-	for id := range 20 {
-		ping(1 + id)
-	}
-	if keys := server.Do("DBSIZE"); keys != "3" {
-		t.Errorf("the store has %s keys", keys)
+	w.start(`{"id":1,"method":"ping"}`, Forward).Close(w.now)
+	w.start(callOf(2, "free", `{}`), Forward).Close(w.now)
+	w.start(`{"id":3,"method":"ping"}`, Forward).Close(w.now) // is answered after the others have been written
+	if keys := server.Do("DBSIZE"); keys != "1" {
+		t.Errorf("the store has %s keys, want the call's alone", keys)
 	}
 }
 

@@ -85,8 +85,8 @@ func (l *ledger) find(key store.Digest) *ticket {
 }
 
 // remember keeps terms together with any that the key had: reusing an id must
-// not lift the budget on the earlier call's result. It reports whether the caller is past their share.
-func (l *ledger) remember(caller, key store.Digest, t terms) (excess bool) {
+// not lift the budget on the earlier call's result.
+func (l *ledger) remember(caller, key store.Digest, t terms) {
 	t.tool = strings.Clone(rawjson.Clip(t.tool))
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -100,7 +100,7 @@ func (l *ledger) remember(caller, key store.Digest, t terms) (excess bool) {
 	*kept = t // in place, since both memories may have it
 	if l.added[caller] >= ledgerShare {
 		l.excess.put(key, kept)
-		return true
+		return
 	}
 	_, again := l.usual.recent[key]
 	if l.usual.put(key, kept) {
@@ -109,7 +109,6 @@ func (l *ledger) remember(caller, key store.Digest, t terms) (excess bool) {
 	if !again {
 		l.added[caller]++
 	}
-	return false
 }
 
 func (l *ledger) recall(key store.Digest) (t terms, ok bool) {
@@ -182,7 +181,7 @@ func (x *Exchange) remember() {
 		return
 	}
 	// Pings and the like are seldom limited, and a flood of them must not fill a shared store.
-	if excess := x.engine.ledger.remember(x.caller(), t.key, x.terms); excess && !x.terms.toolResult && len(x.terms.budgets) == 0 {
+	if x.engine.ledger.remember(x.caller(), t.key, x.terms); !x.terms.toolResult && len(x.terms.budgets) == 0 {
 		return
 	}
 	// The terms of a call that holds a new id went to the fleet with its entry.
