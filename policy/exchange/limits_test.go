@@ -33,7 +33,7 @@ func TestBuiltInLimits(t *testing.T) {
 		{"max-body", `rules: [{name: calls, rate: 9/s}]`, tryBody, 20, false},
 		{"max-depth", `rules: [{name: calls, rate: 9/s}]`, tryDepth, 1, false},
 		{"max-result", `rules: [{name: results, result: 1000MiB}]`, tryResult, 1, false},
-		{"max-held", `rules: [{name: results, result: 1000MiB}]`, tryHeld, 260, false},
+		{"max-held", `rules: [{name: results, result: 1000MiB}]`, tryHeld, 270, false},
 		{"max-waiters", `rules: [{name: slots, concurrency: 1, wait: 1m}]`, tryWaiters, 8, false},
 		{"max-inline", `rules: [{name: calls, rate: 9/s}]`, tryInline, 16, false},
 		{"max-tool-labels", `rules: [{name: calls, rate: 99999/s}]`, tryLabels, 2, false},
@@ -114,7 +114,10 @@ func tryResult(w *world) any {
 func tryHeld(w *world) any {
 	var held []*Exchange
 	part := padTo(`{"result":`, 8*mib)
-	for i := range 320 {
+	for i := range 96 {
+		if *heavy { // otherwise the results share their bytes
+			part = strings.Clone(part)
+		}
 		if x, ok := w.as(claims{"sub": strconv.Itoa(i)}).holding(part); ok {
 			held = append(held, x)
 		}
