@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"regexp"
 	"strconv"
@@ -64,12 +65,12 @@ func TestSoak(t *testing.T) {
 			return func() { proxy.Add(kind, attributes); time.Sleep(1500 * time.Millisecond); proxy.Heal() }
 		}
 		s := &soak{T: t, faults: map[string]func(){
-			"store frozen":  func() { defer server.Freeze()(); time.Sleep(1500 * time.Millisecond) },
-			"store killed":  func() { server.Kill(); server.Revive() },
-			"store slow":    toxic("latency", `{"latency":400,"jitter":300}`),
-			"store reset":   toxic("reset_peer", `{"timeout":0}`),
-			"replies lost":  toxic("timeout", `{"timeout":0}`),
-			"scripts flush": func() { server.Do("SCRIPT", "FLUSH") },
+			"store frozen": func() { defer server.Freeze()(); time.Sleep(1500 * time.Millisecond) },
+			"store killed": func() { server.Kill(); server.Revive() },
+			"store slow":   toxic("latency", `{"latency":400,"jitter":300}`),
+			"store reset":  toxic("reset_peer", `{"timeout":0}`),
+			"replies lost": toxic("timeout", `{"timeout":0}`),
+			"scripts lost": func() { server.Do("SCRIPT", "FLUSH") },
 		}}
 		first := startNow(t, setup{policy: soakPolicy(soakRate), server: s.visits.serve, store: proxy.URL(), flags: []string{"--store-timeout", "500ms"}})
 		s.replicas = []*rig{first, first.sibling()}
@@ -106,12 +107,10 @@ func (s *soak) load(length time.Duration, mortal []*rig) {
 		})
 	}
 	faults := map[string]func(){"reload": s.reload}
-	for name, fault := range s.faults {
-		faults[name] = fault
-	}
-	for _, r := range mortal {
-		faults["restart"] = func() { r.restart(syscall.SIGTERM) }
+	if maps.Copy(faults, s.faults); len(mortal) > 0 {
+		faults["restart"] = func() { mortal[draw(len(mortal))].restart(syscall.SIGTERM) }
 		faults["kill"] = func() {
+			r := mortal[draw(len(mortal))]
 			if r.store == "embedded" {
 				defer s.visits.forgive(time.Now())
 			}

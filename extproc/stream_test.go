@@ -183,7 +183,7 @@ func (s *stage) play(m move, p *played) {
 	case "forward":
 		advance(p.fakeEnvoy, func() bool { return !p.request.finished })
 	case "burst":
-		for p.step() { //nolint:revive // the condition does the work
+		for p.step() {
 		}
 	case "sleep", "race": // in a race, a message comes at the very moment of a deadline
 		s.mayRefuse["time"], s.mayRefuse["patient"], s.mayRefuse["slots"] = true, true, true

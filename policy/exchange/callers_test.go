@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"mcplimit/internal/mcp"
+	"mcplimit/policy/identity"
 	"mcplimit/policy/store/valkey"
 	"mcplimit/policy/store/valkey/valkeytest"
 )
@@ -30,17 +31,13 @@ func (w *world) as(caller claims, headers ...string) *world {
 // share moves the world to a shared store, which keeps the world's time.
 func (w *world) share(server *valkeytest.Server) *world {
 	address, err := valkey.ParseURL(server.URL(), "")
-	if err != nil {
-		w.Fatal(err)
-	}
+	w.must(err)
 	shared, err := valkey.Open(w.Context(), address, valkey.Options{
 		Timeout: time.Minute, Standby: w.engine.Store, Listener: w.engine, Log: w.engine.Log, Simulated: true,
 		Failed: func(err error) { w.Error(err) }, Timed: func(time.Duration) {}, Reachable: func(bool) {},
 	})
-	if err != nil {
-		w.Fatal(err)
-	}
-	w.Cleanup(func() { shared.Close() })
+	w.must(err)
+	w.Cleanup(func() { w.must(shared.Close()) })
 	w.engine.Store, w.engine.Fleet = shared, shared
 	return w
 }
@@ -156,7 +153,7 @@ func TestATaskOfTheSameNameKeepsItsOwnBudget(t *testing.T) {
 
 func TestAFloodOfCallsPushesOnlyItsOwnOutOfTheLedger(t *testing.T) {
 	var l ledger
-	key := func(i int) [16]byte { return [16]byte{1, byte(i), byte(i >> 8), byte(i >> 16)} }
+	key := func(i int) [16]byte { return identity.Sum(fmt.Sprint(i)) }
 	flooder, other := [16]byte{1}, [16]byte{2}
 	known := func(key [16]byte) bool { _, ok := l.recall(key); return ok }
 	l.remember(other, other, terms{})

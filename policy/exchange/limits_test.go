@@ -197,10 +197,9 @@ func tryKeys(w *world) any {
 
 func tryRecords(w *world) any {
 	disk, err := embedded.Open(embedded.Options{Dir: w.TempDir()})
-	if w.engine.Store = disk; err != nil {
-		w.Fatal(err)
-	}
-	w.Cleanup(func() { disk.Close() })
+	w.must(err)
+	w.engine.Store = disk
+	w.Cleanup(func() { w.must(disk.Close()) })
 	answer, kept := resultOf(1, strings.Repeat("x", 8*mib)), make([]int, 16)
 	for user := range kept {
 		for key := range 64 {
