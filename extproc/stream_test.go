@@ -17,7 +17,6 @@ import (
 	"google.golang.org/grpc"
 	"pgregory.net/rapid"
 
-	"mcplimit/internal/capture"
 	"mcplimit/internal/metrics"
 	"mcplimit/internal/seeded"
 	"mcplimit/policy"
@@ -67,7 +66,7 @@ func drawScript(t *rapid.T) script {
 		Rules: rapid.SliceOfNDistinct(rapid.SampledFrom(streamRules), 1, 4, rapid.ID).Draw(t, "rules"),
 		Calls: rapid.SliceOfN(rapid.Custom(func(t *rapid.T) scriptedCall {
 			return scriptedCall{
-				Padding: rapid.SampledFrom([]int{0, 1, 2, 3, 70_000}).Draw(t, "padding"), Size: rapid.SampledFrom([]int{0, 1, 2, 70_000, 300_000}).Draw(t, "size"),
+				Padding: rapid.SampledFrom([]int{0, 1, 2, 3, 4, 5, 6, 70_000}).Draw(t, "padding"), Size: rapid.SampledFrom([]int{0, 1, 2, 3, 70_000, 4, 270_000, 5}).Draw(t, "size"),
 				Status: rapid.SampledFrom([]int{200, 200, 200, 200, 202, 503}).Draw(t, "status"), SSE: rapid.Bool().Draw(t, "sse"),
 				Cuts: [2][]int{cuts.Draw(t, "request"), cuts.Draw(t, "response")}, Trailers: pair(t), Repeats: pair(t),
 			}
@@ -244,7 +243,7 @@ func (s *stage) run(t *testing.T, outcomes map[string]bool) (faults []string) {
 	}
 	strict := &strictStore{Store: inner, running: map[*store.Admission]bool{}}
 	s.filter = &filter{policies: policy.NewSet(1), engine: &exchange.Engine{
-		Store: strict, Limits: exchange.DefaultLimits(), Metrics: metrics.New(1), Log: slog.New(slog.DiscardHandler), Captures: capture.NewWriter("", func(error) {}),
+		Store: strict, Limits: exchange.DefaultLimits(), Metrics: metrics.New(1), Log: slog.New(slog.DiscardHandler),
 	}}
 	s.filter.policies.Replace([]*policy.Policy{p})
 	s.mayRefuse = map[string]bool{"(configuration)": s.modes[0] == noBody || s.modes[0] == lockstep || s.modes[1] == noBody || s.modes[1] == lockstep}

@@ -295,6 +295,17 @@ func TestAResultIsFoundInEveryPlaceThatClientsLook(t *testing.T) {
 	}
 }
 
+func TestAnEventTooLargeToHoldPassesOnlyIfItBeginsAsNoResult(t *testing.T) {
+	w := newWorld(t, `rules: [{name: results, result: 60}]`)
+	w.engine.Limits.MaxResult = 1000
+	for beginning, passes := range map[string]bool{`"params":`: true, `"id":1,"result":`: false, `"id":1,"Result":`: false} {
+		got, _ := w.exchange("/mcp", aCall, mcp.EventStream, `data: {"method":"m",`+beginning+`{"a":"`+strings.Repeat("x", 2000), "\"}}\n\n")
+		if strings.Contains(got, "xxx") != passes {
+			t.Errorf("with %s the client got %.200s", beginning, got)
+		}
+	}
+}
+
 func TestAnAnswerThatBreaksOffIsNotKept(t *testing.T) {
 	w := newWorld(t, `rules: [{name: once, per: address, idempotency: {argument: key}}]`)
 	w.exchange("/mcp", aCall, mcp.EventStream, `data: {"id":1,"result":{"content":[`)

@@ -93,7 +93,7 @@ func (x *Exchange) overflow(now time.Time, f *refusal.Facts) {
 	unit := r.unit.String()
 	event := r.message(unit)
 	m := mcp.ParsePartial(event.Data)
-	isResult := m.Method == "" || strings.HasPrefix(m.Method, "notifications/tasks")
+	isResult := m.Method == "" || m.IsResponse() || m.Ambiguous != nil || strings.HasPrefix(m.Method, "notifications/tasks")
 	if m.Method == "" && x.request.Request.ID != "" {
 		x.unread(now, &m)
 		for i := range x.terms.budgets {
