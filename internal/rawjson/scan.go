@@ -1,10 +1,8 @@
 package rawjson
 
 import (
-	"encoding/binary"
 	"fmt"
 	"iter"
-	"math/bits"
 	"slices"
 	"strings"
 
@@ -37,8 +35,8 @@ func (v Span) Value() gjson.Result {
 }
 
 // Scanner goes through a document once, however deep its user descends, and
-// unescapes nothing but keys. It is safe on any text: where that breaks off, so
-// do the values that are open.
+// unescapes nothing but keys; gjson passes over what is not entered. It is safe
+// on any text: where that stops being JSON, the values that are open take the rest.
 type Scanner struct {
 	// Err is the first sign, in the keys that were picked, that parsers would disagree.
 	Err error
@@ -130,7 +128,7 @@ func (s *Scanner) close() {
 	if s.Opens('}') || s.Opens(']') {
 		s.at++
 	} else {
-		s.at = closingEnd(s.doc, s.at)
+		s.at = len(s.doc)
 	}
 }
 
@@ -189,7 +187,7 @@ func valueEnd(doc string, i int) int {
 		case '"':
 			return stringEnd(doc, i)
 		case '{', '[':
-			return closingEnd(doc, i+1)
+			return i + len(gjson.Get(doc[i:], "..0").Raw) // the first of the values from here on
 		}
 	}
 	for i < len(doc) && doc[i] > ' ' && doc[i] != ',' && !isClosing(doc[i]) {
@@ -202,84 +200,29 @@ func valueEnd(doc string, i int) int {
 func isOpening(c byte) bool { return c|0x20 == '{' }
 func isClosing(c byte) bool { return c|0x20 == '}' }
 
-// closingEnd returns the index after the object or array that doc[i] is in.
-func closingEnd(doc string, i int) int {
-	for depth := 1; i < len(doc); {
-		c := doc[i]
-		if c == '"' {
-			i = stringEnd(doc, i)
-			continue
-		}
-		if i++; isOpening(c) {
-			depth++
-		} else if isClosing(c) {
-			if depth--; depth == 0 {
-				break
-			}
-		}
+// byteAt returns 0, which no token holds, past the end.
+func byteAt(doc string, i int) byte {
+	if i < len(doc) {
+		return doc[i]
 	}
-	return i
+	return 0
 }
-
-// Strings are searched eight bytes at a time. A mask has the top bit of each byte that matches.
-const (
-	word    = 8
-	lowBits = 0x0101010101010101
-	topBits = 0x8080808080808080
-)
-
-func wordAt(doc string, i int) uint64 { return binary.LittleEndian.Uint64(Bytes(doc[i : i+word])) }
-
-func maskOf(w uint64, c byte) uint64 {
-	w ^= lowBits * uint64(c)
-	return ^(w&^topBits + ^uint64(topBits) | w) & topBits
-}
-
-func firstOf(mask uint64) int { return bits.TrailingZeros64(mask) / word }
 
 // stringEnd returns the index after the string that opens at doc[start], or
-// len(doc) if it never closes.
-func stringEnd(doc string, start int) int {
-	i := start + 1
-	if i+2*word <= len(doc) { // most strings are short
-		n := firstOf(maskOf(wordAt(doc, i), '"'))
-		if n == word {
-			n += firstOf(maskOf(wordAt(doc, i+word), '"'))
-		}
-		if i += n; n < 2*word && doc[i-1] != '\\' {
-			return i + 1
-		}
-	}
-	for {
-		n := strings.IndexByte(doc[i:], '"')
-		if n < 0 {
-			return len(doc)
-		}
-		if i += n; !isEscaped(doc, i) {
-			return i + 1
-		}
-		i = pastEscapedQuotes(doc, i+1)
-	}
-}
+// len(doc) if it never closes. gjson would unescape it, into a copy.
+func stringEnd(doc string, start int) int { return min(start+2+closingQuote(doc[start+1:]), len(doc)) }
 
-// pastEscapedQuotes passes a stretch that is thick with \" and \\\", as JSON within
-// a string is. It stops at any other quotation mark, and where they thin out.
-// No backslash may stand just before doc[i].
-func pastEscapedQuotes(doc string, i int) int {
-	const stretch = 8 * word
-	var earlier uint64
-	for quotes := uint64(1); quotes != 0 && i+stretch <= len(doc); {
-		quotes = 0
-		for range stretch / word {
-			here, slashes := maskOf(wordAt(doc, i), '"'), maskOf(wordAt(doc, i), '\\')
-			back := func(n int) uint64 { return slashes<<(8*n) | earlier>>(64-8*n) } // a backslash stands n bytes back
-			if other := here & (^back(1) | back(2)&(^back(3)|back(4))); other != 0 {
-				return i + firstOf(other)
-			}
-			quotes, earlier, i = quotes|here, slashes, i+word
+// closingQuote returns the index of the first quotation mark that is not escaped, or len(s).
+func closingQuote(s string) int {
+	for i := 0; ; i++ {
+		n := strings.IndexByte(s[i:], '"')
+		if n < 0 {
+			return len(s)
+		}
+		if i += n; !isEscaped(s, i) {
+			return i
 		}
 	}
-	return i
 }
 
 // isEscaped reports whether an odd number of backslashes stands before s[i].
@@ -290,50 +233,3 @@ func isEscaped(s string, i int) bool {
 	}
 	return (i-from)%2 == 1
 }
-
-// plainEnd returns the index of the first quotation mark, backslash or control
-// character from s[i] on, or len(s).
-func plainEnd(s string, i int) int {
-	for ; i+word <= len(s); i += word {
-		// Flipping bit 1 puts the quotation mark next to the control characters.
-		// A borrow can only mark bytes after the first true match.
-		w := wordAt(s, i)
-		if mask := ((w ^ lowBits*2 - lowBits*'!') | (w ^ lowBits*'\\' - lowBits)) &^ w & topBits; mask != 0 {
-			return i + firstOf(mask)
-		}
-	}
-	for i < len(s) && escapes[s[i]] == "" {
-		i++
-	}
-	return i
-}
-
-// Nesting follows the brackets of JSON that arrives in chunks. The zero value is ready.
-type Nesting struct {
-	depth                     int
-	inString, escaped, closed bool
-}
-
-// Add takes the next chunk.
-func (n *Nesting) Add(chunk string) {
-	for i := 0; i < len(chunk); i++ {
-		switch c := chunk[i]; {
-		case n.escaped:
-			n.escaped = false
-		case c == '"':
-			n.inString, n.closed = !n.inString, false
-		case n.inString && c == '\\':
-			n.escaped = true
-		case n.inString:
-			i = plainEnd(chunk, i+1) - 1
-		case isOpening(c):
-			n.depth, n.closed = n.depth+1, false
-		case isClosing(c):
-			n.depth--
-			n.closed = n.depth == 0
-		}
-	}
-}
-
-// Closed reports whether the outermost object or array has ended.
-func (n *Nesting) Closed() bool { return n.closed }

@@ -76,17 +76,13 @@ func Quote(s string) string {
 // QuoteJSON is Quote for text that is known to be UTF-8, as checked JSON is.
 func QuoteJSON(s string) string {
 	out := append(make([]byte, 0, QuotedLen(s)+2), '"')
-	for from := 0; ; {
-		i := plainEnd(s, from)
-		if out = append(out, s[from:i]...); i == len(s) {
-			return String(append(out, '"'))
-		}
-		if from = i + 1; s[i] < ' ' {
-			out = append(out, escapes[s[i]]...)
-		} else {
-			out = append(out, '\\', s[i])
+	from := 0
+	for i := range len(s) {
+		if c := s[i]; c < ' ' || c == '"' || c == '\\' {
+			out, from = append(append(out, s[from:i]...), escapes[c]...), i+1
 		}
 	}
+	return String(append(append(out, s[from:]...), '"'))
 }
 
 // QuotedLen is the length that a run of compact JSON has inside a string.
@@ -128,11 +124,6 @@ func TextLen(run string) int {
 
 // nextEscape returns the index of the first backslash from s[i] on, or len(s).
 func nextEscape(s string, i int) int {
-	if i+word <= len(s) { // escapes come in crowds
-		if mask := maskOf(wordAt(s, i), '\\'); mask != 0 {
-			return i + firstOf(mask)
-		}
-	}
 	if n := strings.IndexByte(s[i:], '\\'); n >= 0 {
 		return i + n
 	}
