@@ -31,14 +31,22 @@ func (s *stream) sendHead(side *side, kind protowire.Number, common *procv3.Comm
 // sendChunks sends part of a full-duplex body, and ends it the way that it ended for us.
 func (s *stream) sendChunks(side *side, kind protowire.Number, body string, end bool) {
 	for ; len(body) > chunkSize; body = body[chunkSize:] {
-		s.reply(kind, streamed(body[:chunkSize], false))
+		s.sendChunk(kind, body[:chunkSize], false)
 	}
 	if last := end && !side.trailers; body != "" || last {
-		s.reply(kind, streamed(body, last))
+		s.sendChunk(kind, body, last)
 	}
 	if end && side.trailers {
 		side.trailers = false
 		s.reply(kind+requestTrailers-requestBody, nil)
+	}
+}
+
+func (s *stream) sendChunk(kind protowire.Number, chunk string, end bool) {
+	if s.note == nil {
+		s.write(encodeBody(kind, chunk, end))
+	} else {
+		s.reply(kind, streamed(chunk, end))
 	}
 }
 
@@ -147,6 +155,11 @@ func (s *stream) relay(step *exchange.Step) {
 		return
 	// A small reply that has all come goes in one message, not in two.
 	case r.headOwed && step.End && r.ended && !r.trailers && step.Body != "" && len(step.Body) <= chunkSize:
+		if s.note == nil && step.Status == 0 && len(step.Headers) == 0 {
+			r.headOwed = false
+			s.write(encodeBody(responseHeaders, step.Body, true))
+			break
+		}
 		whole := withBody(step.Body)
 		whole.Status, whole.HeaderMutation = procv3.CommonResponse_CONTINUE_AND_REPLACE, mutation(step.Status, step.Headers)
 		s.sendHead(r, responseHeaders, whole)

@@ -112,6 +112,44 @@ func streamed(chunk string, end bool) *procv3.CommonResponse {
 	}}}
 }
 
+// The field numbers that are written. TestBodiesAreWrittenAsGenerated holds them to Envoy's.
+const (
+	replyOffset                  = 1    // a ProcessingResponse's are that much below a ProcessingRequest's
+	commonResponse               = 1    // HeadersResponse, BodyResponse
+	commonStatus, commonMutation = 1, 3 // CommonResponse
+	mutationBody, mutationStream = 1, 3 // BodyMutation
+)
+
+// encodeBody encodes a reply that is only a body, without copying that: a chunk
+// of a stream or, in answer to headers, the whole of what follows them.
+func encodeBody(kind protowire.Number, body string, end bool) *encoded {
+	// Each message ends with the one inside it, so its fields are put in front from the inside out.
+	const room = 48
+	head, at := make([]byte, room), room
+	var scratch [16]byte
+	prepend := func(field []byte) { at -= copy(head[at-len(field):], field) }
+	enclose := func(number protowire.Number) {
+		prepend(protowire.AppendVarint(protowire.AppendTag(scratch[:0], number, protowire.BytesType), uint64(room-at+len(body)))) //nolint:gosec // a length
+	}
+	setOne := func(number protowire.Number) {
+		prepend(append(protowire.AppendTag(scratch[:0], number, protowire.VarintType), 1))
+	}
+	if kind == responseHeaders {
+		enclose(mutationBody)
+		enclose(commonMutation)
+		setOne(commonStatus) // CONTINUE_AND_REPLACE
+	} else {
+		if enclose(bodyBytes); end {
+			setOne(bodyEnd)
+		}
+		enclose(mutationStream)
+		enclose(commonMutation)
+	}
+	enclose(commonResponse)
+	enclose(kind - replyOffset)
+	return &encoded{mem.SliceBuffer(head[at:]), mem.SliceBuffer(rawjson.Bytes(body))}
+}
+
 func immediate(step *exchange.Step) *procv3.ProcessingResponse {
 	r := &procv3.ImmediateResponse{
 		Status:  &typev3.HttpStatus{Code: typev3.StatusCode(step.Status)}, //nolint:gosec // an HTTP status

@@ -5,16 +5,17 @@ package extproc
 import (
 	"math"
 	"runtime"
+	"strings"
 	"time"
 
 	procv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
 	protocodec "google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/mem"
 
-	"mcplimit/internal/rawjson"
 	"mcplimit/policy"
 	"mcplimit/policy/exchange"
 )
@@ -41,6 +42,7 @@ func NewServer(engine *exchange.Engine, policies *policy.Set, options ...grpc.Se
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 100 * time.Millisecond, PermitWithoutStream: true}),
 		// A proxy that vanishes without closing its connection must not keep its slots.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 20 * time.Second}),
+		experimental.BufferPool(new(frames)),
 		grpc.WaitForHandlers(true),
 	)...)
 	procv3.RegisterExternalProcessorServer(server, &filter{engine: engine, policies: policies})
@@ -67,7 +69,12 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 // Unmarshal implements encoding.CodecV2.
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	if m, ok := v.(*message); ok {
-		m.read(wire(rawjson.String(data.Materialize())))
+		var whole strings.Builder // which, unlike Materialize, does not first clear what it fills
+		whole.Grow(data.Len())
+		for _, part := range data {
+			whole.Write(part.ReadOnlyData())
+		}
+		m.read(wire(whole.String()))
 		return nil
 	}
 	return c.CodecV2.Unmarshal(data, v)

@@ -68,7 +68,9 @@ func ParseRequest(message gjson.Result) (Request, error) {
 		return Request{}, errors.New("a JSON-RPC message must be an object")
 	}
 	var m [5]gjson.Result
-	err := rawjson.Members(message, []string{"id", "method", "params", "result", "error"}, m[:])
+	var usual [2]gjson.Result
+	call := rawjson.Inner{Of: 2, Names: []string{"name", "arguments"}, Values: usual[:]}
+	err := rawjson.MembersWith(message, []string{"id", "method", "params", "result", "error"}, m[:], &call)
 	id, method := m[0], m[1]
 	if !method.Exists() {
 		return Request{}, err
@@ -85,10 +87,11 @@ func ParseRequest(message gjson.Result) (Request, error) {
 		return r, errors.New("the id of a tools/call must be a string or an integer below 2^53")
 	}
 	r.Method = method.Str
-	return r, r.readParams()
+	return r, r.readParams(usual, call.Err)
 }
 
-func (r *Request) readParams() error {
+// readParams is given them as a tool call has them, which spares that a second pass over its arguments.
+func (r *Request) readParams(m [2]gjson.Result, err error) error {
 	nameKey := "name"
 	switch r.Method {
 	case ToolsCall, "prompts/get":
@@ -99,8 +102,11 @@ func (r *Request) readParams() error {
 	default:
 		return rawjson.Members(r.Params, nil, nil)
 	}
-	var m [2]gjson.Result
-	if err := rawjson.Members(r.Params, []string{nameKey, "arguments"}, m[:]); err != nil {
+	if nameKey != "name" {
+		m = [2]gjson.Result{}
+		err = rawjson.Members(r.Params, []string{nameKey, "arguments"}, m[:])
+	}
+	if err != nil {
 		return err
 	}
 	if (m[0].Exists() || r.Method == ToolsCall) && !isText(m[0]) {

@@ -178,17 +178,44 @@ func Member(object gjson.Result, name string) gjson.Result {
 // what it can, if the object repeats any key or has one that differs from a
 // wanted name only in letter case: parsers disagree about both.
 func Members(object gjson.Result, names []string, values []gjson.Result) error {
-	var seen keySet
+	return MembersWith(object, names, values, nil)
+}
+
+// Inner asks for members of a member, in the same pass. Err is as from Members.
+type Inner struct {
+	Of     int // which of the outer names
+	Names  []string
+	Values []gjson.Result
+	Err    error
+}
+
+// MembersWith is Members, and also fills in inner.
+func MembersWith(object gjson.Result, names []string, values []gjson.Result, inner *Inner) error {
 	s := Scan(object.Raw)
+	s.members(object, names, values, inner)
+	return s.Err
+}
+
+func (s *Scanner) members(root gjson.Result, names []string, values []gjson.Result, inner *Inner) {
+	var seen keySet
 	for name := range s.Members {
 		if !seen.add(name) {
 			s.repeated(name)
 		}
-		if i := s.match(names, name); i >= 0 {
-			values[i] = s.within(object)
+		i, start := s.match(names, name), s.at
+		switch {
+		case i < 0:
+			continue
+		case inner != nil && i == inner.Of:
+			own := Scanner{doc: s.doc, at: start}
+			own.members(root, inner.Names, inner.Values, nil)
+			s.at, inner.Err = own.at, own.Err
+		default:
+			s.Skip()
 		}
+		values[i] = s.Since(start).Value()
+		values[i].Index += root.Index
 	}
-	return s.Err
 }
 
 // keySet allocates nothing for the small objects that most requests hold.
