@@ -5,6 +5,7 @@ package extproc
 import (
 	"math"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,14 +29,20 @@ const PolicyKey = "mcplimit-policy"
 
 // NewServer returns a gRPC server that has the filter registered.
 func NewServer(engine *exchange.Engine, policies *policy.Set, options ...grpc.ServerOption) *grpc.Server {
+	server := grpc.NewServer(slices.Concat(options, Tuning(), []grpc.ServerOption{grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(protocodec.Name)})})...)
+	procv3.RegisterExternalProcessorServer(server, &filter{engine: engine, policies: policies})
+	return server
+}
+
+// Tuning returns the settings of the gRPC transport.
+func Tuning() []grpc.ServerOption {
 	const transportBuffer = 256 << 10
-	server := grpc.NewServer(append(options,
-		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(protocodec.Name)}),
+	return []grpc.ServerOption{
 		// Workers keep their grown stacks. They take turns, so more of them means
 		// colder caches; a stream that finds none free gets a new goroutine.
-		grpc.NumStreamWorkers(uint32(64*runtime.GOMAXPROCS(0))), //nolint:gosec // a few thousand at most
+		grpc.NumStreamWorkers(uint32(64 * runtime.GOMAXPROCS(0))), //nolint:gosec // a few thousand at most
 		// Fixed windows spare the pings that would size them.
-		grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(16<<20),
+		grpc.StaticStreamWindowSize(1 << 20), grpc.StaticConnWindowSize(16 << 20),
 		grpc.ReadBufferSize(transportBuffer), grpc.WriteBufferSize(transportBuffer),
 		// Envoy's buffer limit bounds a message. Refusing one here would turn a 413 into a 500.
 		grpc.MaxRecvMsgSize(math.MaxInt32),
@@ -44,9 +51,7 @@ func NewServer(engine *exchange.Engine, policies *policy.Set, options ...grpc.Se
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 20 * time.Second}),
 		experimental.BufferPool(new(frames)),
 		grpc.WaitForHandlers(true),
-	)...)
-	procv3.RegisterExternalProcessorServer(server, &filter{engine: engine, policies: policies})
-	return server
+	}
 }
 
 type filter struct {

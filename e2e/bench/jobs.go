@@ -78,6 +78,7 @@ func smallSetups() []setup {
 		{name: "1,000 rules", rules: thousandRules(), goal: -1.2},
 		{name: "1,000,000 callers", rules: threeRates, callers: 1_000_000, goal: -1.2},
 		{name: "a report in the data", rules: reported, want: "remaining", goal: 2},
+		{name: floorName},
 		{name: "no rule matches", rules: "rules: [{name: r, tools: other, rate: 1/day}]"},
 		{name: "three rates, Cluster with shard", rules: "shard: org\n" + strings.ReplaceAll(threeRates, "[user", "[org, user"), store: cluster},
 		{name: "three rates, inline policy", rules: threeRates, inline: true},

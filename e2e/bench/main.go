@@ -40,9 +40,9 @@ func run() (err error) {
 	flag.StringVar(&b.profiles, "profiles", "", "a directory for a CPU profile of each set-up, which adds to its cost; -duration must be whole seconds")
 	only := flag.String("only", "", `a regular expression for the "job: set-up" rows to measure, or for "latency" or "memory"`)
 	chartFile := flag.String("chart", "", "an SVG file to draw the main rows in")
-	isStock := flag.Bool("stock", false, "be the stock filter")
-	if flag.Parse(); *isStock {
-		return serveStock(context.Background())
+	idle := flag.String("be", "", "be the filter of the set-up with this name, which does nothing")
+	if flag.Parse(); *idle != "" {
+		return serveIdle(context.Background(), *idle)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()

@@ -21,6 +21,8 @@ const (
 	stockName = "stock filter that does nothing"
 )
 
+const floorName = "floor: a tuned filter that reads nothing and leaves"
+
 // stack is Envoy and, unless it is bare, a filter on one thread and perhaps its store.
 type stack struct {
 	dir       string
@@ -90,8 +92,8 @@ func (b *bench) startFilter(ctx context.Context, st *stack, s setup) error {
 		return err
 	}
 	args, ready := []string{b.filter, "serve", "--policy", "bench.yaml", "--store", store, "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--drain-delay", "0s"}, launch.Serving
-	if s.name == stockName {
-		args, ready = []string{b.self, "-stock"}, regexp.MustCompile(`listening on (\S+)\n`)
+	if s.name == stockName || s.name == floorName {
+		args, ready = []string{b.self, "-be", s.name}, regexp.MustCompile(`listening on (\S+)\n`)
 	}
 	cmd, began := exec.CommandContext(ctx, args[0], args[1:]...), time.Now()
 	cmd.Dir, cmd.Env = st.dir, append(os.Environ(), "GOMAXPROCS=1")

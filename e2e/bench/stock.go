@@ -4,9 +4,12 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"runtime"
 
 	procv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
 	"google.golang.org/grpc"
+
+	"mcplimit/extproc"
 )
 
 // stock is the unit B: an ext_proc on grpc-go's defaults that does nothing, in the default modes.
@@ -14,13 +17,18 @@ type stock struct {
 	procv3.UnimplementedExternalProcessorServer
 }
 
-func serveStock(ctx context.Context) error {
+// serveIdle runs the stock filter, or the floor.
+func serveIdle(ctx context.Context, name string) error {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
-	server := grpc.NewServer()
-	procv3.RegisterExternalProcessorServer(server, stock{})
+	server, filter := grpc.NewServer(), procv3.ExternalProcessorServer(stock{})
+	if name == floorName {
+		defer runtime.KeepAlive(make([]byte, 16<<20)) // as in serve
+		server, filter = grpc.NewServer(append(extproc.Tuning(), grpc.ForceServerCodecV2(unread{}))...), floor{}
+	}
+	procv3.RegisterExternalProcessorServer(server, filter)
 	fmt.Println("listening on", listener.Addr())
 	return server.Serve(listener)
 }

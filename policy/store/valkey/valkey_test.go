@@ -21,9 +21,8 @@ type replica struct {
 	storetest.Timeline
 	up atomic.Bool
 
-	mu     sync.Mutex
-	log    strings.Builder
-	nudges int
+	mu  sync.Mutex
+	log strings.Builder
 }
 
 func (r *replica) Write(p []byte) (int, error) {
@@ -38,11 +37,7 @@ func (r *replica) logged() string {
 	return r.log.String()
 }
 
-func (r *replica) Nudge(store.Key) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.nudges++
-}
+func (*replica) Nudge(store.Key) {}
 
 func (*replica) Cancelled(_, _ store.Digest) {}
 
@@ -51,27 +46,28 @@ func (*replica) Synced(string) {}
 // patient is a time-out that a busy machine does not reach.
 const patient = 30 * time.Second
 
-func try(t *testing.T, url string, o Options) (*replica, error) {
+func connect(t testing.TB, url string, o Options, r *replica) (*Store, error) {
 	server, err := ParseURL(url, "")
 	if err != nil {
 		return nil, err
 	}
-	r := &replica{}
 	o.Standby, _ = embedded.Open(embedded.Options{})
 	o.Listener, o.Log, o.Failed, o.Timed, o.Reachable = r, slog.New(slog.NewTextHandler(r, nil)), func(error) {}, func(time.Duration) {}, r.up.Store
-	if r.Store, err = Open(t.Context(), server, o); err == nil {
-		r.Timeline = storetest.Timeline{T: t, Store: r.Store, Now: storetest.Start}
-		t.Cleanup(func() { _ = r.Close() })
+	s, err := Open(t.Context(), server, o)
+	if err == nil {
+		t.Cleanup(func() { _ = s.Close() })
 	}
-	return r, err
+	return s, err
 }
 
 func open(t *testing.T, url string, o Options) *replica {
 	t.Helper()
-	r, err := try(t, url, o)
+	r := &replica{}
+	s, err := connect(t, url, o, r)
 	if err != nil {
 		t.Fatal(err)
 	}
+	r.Store, r.Timeline = s, storetest.Timeline{T: t, Store: s, Now: storetest.Start}
 	r.await(true)
 	return r
 }

@@ -2,6 +2,7 @@
 ---@class Tally: Held
 ---@field total number of the entries
 ---@field entries string pairs of an expiry and an amount, by expiry
+---@field last number no entry expires later
 ---@field extra string a repeat's two digests, or else the lines of waiters
 ---@field keep number how long extra must last
 
@@ -10,7 +11,7 @@ local ENTRY = 16
 ---@param value string|false
 ---@return Tally
 local function decode_tally(value)
-	local total, entries, extra = 0, "", ""
+	local total, last, entries, extra = 0, 0, "", ""
 	if value then
 		local size, at
 		total, size, at = unpack_from("<dI4", value)
@@ -22,21 +23,20 @@ local function decode_tally(value)
 			end
 			total, at = total - amount, at + ENTRY
 		end
-		entries, extra = sub(value, at, stop - 1), sub(value, stop)
+		if at < stop then
+			entries, last = sub(value, at, stop - 1), unpack_from("<d", value, stop - ENTRY)
+		end
+		if stop <= #value then
+			extra = sub(value, stop)
+		end
 	end
-	return { key = "", store = nil, total = total, entries = entries, extra = extra, keep = 0 }
-end
-
----@param t Tally
----@return number
-local function last_expiry(t)
-	return #t.entries > 0 and unpack_from("<d", t.entries, #t.entries - ENTRY + 1) or 0
+	return { key = "", store = nil, total = total, entries = entries, last = last, extra = extra, keep = 0 }
 end
 
 ---@param t Tally
 ---@return string, number
 local function encode_tally(t)
-	local expiry = last_expiry(t)
+	local expiry = t.total > 0 and t.last or 0
 	if t.extra ~= "" then
 		expiry = max(expiry, now + LEASE, t.keep)
 	end
@@ -45,7 +45,7 @@ end
 
 ---@param t Tally
 local function clear(t)
-	t.total, t.entries = 0, ""
+	t.total, t.entries, t.last = 0, "", 0
 	change(t, encode_tally)
 end
 
@@ -72,7 +72,14 @@ local function add(t, expiry, amount, grain)
 		end
 		after = before
 	end
-	t.entries = sub(entries, 1, before) .. pack("<dd", expiry, amount) .. sub(entries, after + 1)
+	if before == #entries then
+		t.entries = entries .. pack("<dd", expiry, amount)
+	else
+		t.entries = sub(entries, 1, before) .. pack("<dd", expiry, amount) .. sub(entries, after + 1)
+	end
+	if expiry > t.last then
+		t.last = expiry
+	end
 	change(t, encode_tally)
 	return receipt
 end
@@ -98,10 +105,12 @@ end
 ---@param t Tally
 ---@param latest number
 local function clamp(t, latest)
-	while last_expiry(t) > latest do
-		local amount = unpack_from("<d", t.entries, #t.entries - 7)
-		t.total, t.entries = t.total - amount, sub(t.entries, 1, -ENTRY - 1)
-		add(t, latest, amount, 1)
+	for at = 1, t.last > latest and #t.entries or 0, ENTRY do
+		if unpack_from("<d", t.entries, at) > latest then
+			local before, after = sub(t.entries, 1, at - 1), sub(t.entries, at + 8)
+			t.entries, t.last = before .. pack("<d", latest) .. after, latest
+			change(t, encode_tally)
+		end
 	end
 end
 

@@ -75,7 +75,9 @@ local function read(c, arrival)
 	if c.kind == SLOT then
 		c.used = t.total + redis.call("ZCOUNT", c.second, string.format("(%d", now), "+inf")
 	elseif c.kind == SPEND or same_call(c) then
-		clamp(t, expiry_of(c.window, now + CLOCK_SLACK))
+		if t.last > now + c.window then -- always, for a period
+			clamp(t, expiry_of(c.window, now + CLOCK_SLACK))
+		end
 		c.used = t.total
 	end
 	if c.kind ~= REPEAT and t.extra ~= "" then
