@@ -55,6 +55,7 @@ type call struct {
 	// counted is set once the call is in the tallies, and open if a rule could not be judged.
 	counted, open bool
 	demanded      store.Admission // what it holds of demand until it ends
+	holds         int             // how many of play, its run and its demand still use it
 }
 
 // malformed is the rule that refuses what a server could read differently.
@@ -77,7 +78,7 @@ func (r *replayer) play(l *capture.Line) {
 		r.changes[Change{recorded(l), metrics.Refused, malformed}]++
 		return
 	}
-	c := &call{replayer: r, line: l, caller: r.callers.of(l), ending: endingOf(l)}
+	c := r.newCall(l)
 	c.variant = c.caller.without(c.hidden())
 	c.Script = c
 	switch c.Takes = max(l.Duration-l.Wait, 0); {
@@ -93,6 +94,27 @@ func (r *replayer) play(l *capture.Line) {
 	request.Send(http.MethodPost, c.caller.path, mcp.JSON, c.body())
 	r.world.Start(&request, &c.Run)
 	c.count()
+	c.release()
+}
+
+// newCall uses the memory of a finished call, which is likely to be in the processor's cache.
+func (r *replayer) newCall(l *capture.Line) (c *call) {
+	if n := len(r.spare); n > 0 {
+		c, r.spare = r.spare[n-1], r.spare[:n-1]
+	} else {
+		c = &call{}
+	}
+	*c = call{
+		Run: simulate.Run{Exchange: c.Exchange}, demanded: store.Admission{Counters: c.demanded.Counters[:0]},
+		replayer: r, line: l, caller: r.callers.of(l), ending: endingOf(l), holds: 2,
+	}
+	return c
+}
+
+func (c *call) release() {
+	if c.holds--; c.holds == 0 {
+		c.line, c.result, c.spare = nil, "", append(c.spare, c)
+	}
 }
 
 // hidden takes the result from the line, and returns the parts of the call that the line does not show.
@@ -181,8 +203,15 @@ func (c *call) Answer(r *simulate.Run) simulate.Reply {
 		return simulate.Sized(size, simulate.Failed)
 	case size > 0:
 		return simulate.Sized(size, "")
+	case !mindsAnswer(&plan.Admission):
+		return simulate.Reply{Status: http.StatusOK}
 	}
 	return simulate.Reply{Status: http.StatusOK, Body: small}
+}
+
+// mindsAnswer reports whether a result would settle a call otherwise than a reply without one.
+func mindsAnswer(a *store.Admission) bool {
+	return len(a.Claims) > 0 || slices.ContainsFunc(a.Counters, func(c store.Counter) bool { return c.Linger > 0 || c.Kind == store.Repeat })
 }
 
 func mindsFailure(a *store.Admission) bool {
@@ -214,4 +243,5 @@ func (c *call) Ended(r *simulate.Run) {
 		change.Draft = metrics.Cancelled
 	}
 	c.changes[change]++
+	c.release()
 }

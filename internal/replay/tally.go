@@ -125,7 +125,8 @@ func (c *call) countDemand(plan *rule.Plan) {
 			c.demanded.Counters = append(c.demanded.Counters, *counter)
 		}
 	}
-	if c.demanded.Counters != nil {
+	if len(c.demanded.Counters) > 0 {
+		c.holds++
 		c.world.At(c.Began.Add(c.Takes), c.settleDemand)
 	}
 }
@@ -143,6 +144,7 @@ func (c *call) settleDemand() {
 		s.Result = identity.Sum(reply.Substance()...)
 	}
 	_ = c.demand.Settle(c.world.Now(), &c.demanded, s) // only claims can fail
+	c.release()
 }
 
 // countRefusal notes whom the rule of this name has refused.

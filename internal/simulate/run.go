@@ -27,6 +27,7 @@ type Run struct {
 	// Leaves, if not 0, is how long the client waits before it hangs up.
 	Leaves time.Duration
 
+	// Exchange may be set to that of a run that has ended, whose memory is then used again.
 	Exchange *exchange.Exchange
 	// Forwarded is zero if the server never saw the call.
 	Began, Forwarded, Ended time.Time
@@ -52,7 +53,7 @@ func (w *World) Start(request *Request, r *Run) {
 		quiet := *p
 		quiet.Capture.Max, p = 0, &quiet
 	}
-	r.Exchange = w.engine.Begin(w.now, p, request.Headers, request.claims, exchange.Link{Wake: func() { w.woken = append(w.woken, r) }})
+	r.Exchange = w.engine.Renew(r.Exchange, w.now, p, request.Headers, request.claims, exchange.Link{Wake: func() { w.woken = append(w.woken, r) }})
 	r.Exchange.Request().Assume(request.Assumed)
 	step := r.Exchange.RequestHeaders(w.now, request.Body == "")
 	if step.Do == exchange.ReadBody {

@@ -4,13 +4,26 @@ import (
 	"slices"
 	"time"
 
+	"mcplimit/internal/mcp"
 	"mcplimit/policy"
+	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
 	"mcplimit/policy/rule"
 	"mcplimit/policy/store"
 )
 
 // What a simulation sees of an exchange.
+
+// Renew is Begin in the memory of an exchange that is closed and no longer looked at, or in new memory if x is nil.
+func (e *Engine) Renew(x *Exchange, now time.Time, p *policy.Policy, headers mcp.Headers, proxy identity.Proxy, link Link) *Exchange {
+	if x == nil {
+		return e.Begin(now, p, headers, proxy, link)
+	}
+	limits, counters := x.plan.Counters[:0], x.plan.Admission.Counters[:0]
+	*x = Exchange{engine: e, link: link, request: p.Begin(headers, proxy), began: now}
+	x.plan.Counters, x.plan.Admission.Counters = limits, counters
+	return x
+}
 
 // Request returns the request that the exchange judges.
 func (x *Exchange) Request() *policy.Request { return &x.request }
