@@ -21,7 +21,7 @@ import (
 // twice: first to find the earliest call in each block of lines, and then block
 // by block as those calls become due.
 const (
-	blockBytes = 32 << 10
+	blockBytes = 64 << 10
 	maxLine    = 256 << 20
 )
 

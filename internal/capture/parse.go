@@ -38,7 +38,7 @@ type Line struct {
 
 var decisions = [...]string{metrics.Allowed, metrics.Refused, metrics.Shrunk, metrics.Replayed, metrics.Cancelled}
 
-// parse reads a line, or with head set only as far as its decision. It reports whether it is a call's.
+// parse reads a line, or with head set only as far as an Index needs. It reports whether it is a call's.
 func (l *Line) parse(text string, head bool) bool {
 	const depth = 1000
 	if !head && rawjson.Check(text, depth) != nil {
@@ -49,7 +49,7 @@ func (l *Line) parse(text string, head bool) bool {
 	scanner := rawjson.Scan(text)
 	for name := range scanner.Members {
 		argumentsCut, resultCut = argumentsCut || name == "arguments_truncated", resultCut || name == "result_truncated"
-		if l.set(name, scanner.Skip().Raw); head && l.complete() {
+		if l.set(name, scanner.Skip().Raw); head && (l.complete() || l.Sources != "" && l.Policy != "" && !l.Time.IsZero()) {
 			return true
 		}
 	}

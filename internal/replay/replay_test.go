@@ -309,7 +309,7 @@ func TestTheOrderOfLinesMakesNoDifference(t *testing.T) {
 const fiveRules = `
 rules:
   - {name: calls, per: user, rate: 30/minute, overrides: [{when: {plan: pro}, rate: 60/minute}]}
-  - {name: day, per: user, quota: 1000/day}
+  - {name: day, per: user, quota: 10000/day}
   - {name: at-once, per: user, concurrency: 4, wait: 3s}
   - {name: time, timeout: 55s}
   - {name: results, result: 64KiB}

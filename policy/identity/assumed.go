@@ -24,7 +24,7 @@ func (c *Caller) Assume(all []Assumed) {
 		if len(a.Values) == 0 {
 			k.values, k.defaulted = d.fallback, d.fallback != nil
 		} else {
-			k.own = slices.ContainsFunc(d.sources, source.own)
+			k.own = d.own
 		}
 		c.known[a.Ref] = k
 	}

@@ -57,7 +57,7 @@ func network(address string) string {
 }
 
 // own reports whether a value from this source tells who the caller is.
-func (s source) own() bool {
+func (s *source) own() bool {
 	return s.kind == "claim" || s.kind == "metadata" || s.kind == "header" || s.kind == "query"
 }
 

@@ -65,6 +65,7 @@ type definition struct {
 	inputs   Inputs
 	secret   bool
 	named    bool     // something in the policy refers to it
+	own      bool     // one of its sources tells who the caller is
 	compared []string // the values that conditions name
 }
 
@@ -160,7 +161,7 @@ func (d *definition) addSource(n conf.Node) {
 			d.fallback = append(d.fallback, value.Text())
 		}
 	}
-	d.sources = append(d.sources, s)
+	d.sources, d.own = append(d.sources, s), d.own || s.own()
 }
 
 // read takes in what the source names, and returns what it depends on.
