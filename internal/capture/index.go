@@ -2,7 +2,6 @@ package capture
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -75,13 +74,17 @@ func (x *Index) list(paths []string) (files []string, err error) {
 			continue
 		}
 		entries, err := os.ReadDir(path)
-		entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return filepath.Ext(e.Name()) != ".jsonl" })
-		if len(entries) == 0 {
-			return nil, cmp.Or(err, fmt.Errorf("%s holds no .jsonl file; give the filter's --capture-dir, once a policy with capture has served calls", path))
+		if err != nil {
+			return nil, err
 		}
 		for _, e := range entries {
-			named = append(named, filepath.Join(path, e.Name()))
+			if filepath.Ext(e.Name()) == ".jsonl" {
+				named = append(named, filepath.Join(path, e.Name()))
+			}
 		}
+	}
+	if named == nil { // one replica's directory may well be empty
+		return nil, fmt.Errorf("%s holds no .jsonl file; give the filter's --capture-dir, once a policy with capture has served calls", strings.Join(paths, " or "))
 	}
 	seen := map[int64][]os.FileInfo{} // by the time of their last change
 	for _, file := range named {
