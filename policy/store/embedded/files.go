@@ -33,7 +33,7 @@ func lockDir(dir string) (*os.File, error) {
 	const pause = 50 * time.Millisecond
 	for waited := time.Duration(0); ; waited += pause {
 		// Where a directory cannot be locked, as on NFS, the files' own locks remain.
-		if !errors.Is(syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) { //nolint:gosec // a descriptor
+		if !errors.Is(syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
 			return f, nil
 		} else if waited >= lockWait {
 			return nil, errors.Join(explain(dir, bolterrors.ErrTimeout), f.Close())
@@ -61,11 +61,12 @@ func (f format) make(tx *bolt.Tx) error {
 // read, if not nil, is then given its contents.
 func inspect(path string, read func(*bolt.Tx) error, formats ...format) (err error) {
 	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return nil
-	} else if err != nil {
+	case err != nil:
 		return err
-	} else if info.Size() < 4*4096 { // the pages of a new one
+	case info.Size() < 4*4096: // the pages of a new one
 		return explain(path, errDamaged)
 	}
 	// bbolt trusts its pages, and panics or reads past the end of the file if they are wrong.

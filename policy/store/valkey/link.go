@@ -179,7 +179,7 @@ func (s *Store) probe(ctx context.Context, p primary) error {
 	defer cancel()
 	r := p.lane.exchange(ctx, &batch{ops: []routed{{op: op{verb: probe, keys: []string{p.key}}}}})[0]
 	if r.err == nil && r.reply != "" {
-		r.err = fmt.Errorf("%w: its user may not run %s on the keys and the channel that begin with mcplimit:", errSetUp, r.reply)
+		r.err = fmt.Errorf("%w: its user may not run %s on the keys and channels mcplimit:*", errSetUp, r.reply)
 	}
 	if r.err == nil && wasDown && !s.options.Simulated {
 		r.err = s.renew(time.Time{}, p.lane) // running calls have their slots before any newcomer asks
