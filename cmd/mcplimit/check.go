@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -53,7 +52,7 @@ func (c *checkCommand) Run() (failure error) {
 		}
 	}
 	if c.JSON {
-		if err := json.NewEncoder(os.Stdout).Encode(struct {
+		if err := printJSON(struct {
 			OK    bool       `json:"ok"`
 			Files []*checked `json:"files"`
 		}{failure == nil && unread == nil, results}); err != nil {
@@ -74,10 +73,7 @@ func (c *checkCommand) Run() (failure error) {
 func readAll(paths []string) (results []*checked, unread error) {
 	results = []*checked{}
 	for _, path := range paths {
-		files, err := policy.Files(path)
-		if err == nil && len(files) == 0 {
-			err = fmt.Errorf("%s holds no .yaml, .yml or .json file", path)
-		}
+		files, err := filesAt(path)
 		if unread = errors.Join(unread, err); err != nil {
 			continue
 		}
@@ -160,20 +156,4 @@ func policyWords(names []string) string {
 		return fmt.Sprintf("policy %q", names[0])
 	}
 	return fmt.Sprintf("%d policies", len(names))
-}
-
-// load reads a policy, and prints every error and warning.
-func load(file string) (*policy.Policy, error) {
-	p, problems, err := policy.ReadFile(file)
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "mcplimit:", err)
-		return nil, wrongCall{errReported}
-	}
-	for _, problem := range problems {
-		fmt.Fprintln(os.Stderr, problem)
-	}
-	if p == nil {
-		return nil, errReported
-	}
-	return p, nil
 }

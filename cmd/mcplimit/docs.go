@@ -5,7 +5,6 @@ import (
 	"os"
 
 	"mcplimit/internal/publish"
-	"mcplimit/policy"
 )
 
 type docsCommand struct {
@@ -27,12 +26,9 @@ Examples:
 }
 
 func (c *docsCommand) Run() error {
-	p, problems, err := policy.ReadFile(c.File)
+	p, err := loadQuietly(c.File)
 	if err != nil {
-		return wrongCall{err}
-	}
-	if p == nil {
-		return problems.Err()
+		return err
 	}
 	page, err := publish.Describe(p, publish.Options{Title: c.Title, Show: c.Show, Hide: c.Hide, Captures: c.Captures})
 	if err != nil {

@@ -61,7 +61,7 @@ func (c *explainCommand) readTools() (string, error) {
 	if c.Tools == "" {
 		return "", nil
 	}
-	text, err := readInput(c.Tools, 64)
+	text, err := readInput(c.Tools, 64<<20)
 	if err != nil {
 		return "", err
 	}

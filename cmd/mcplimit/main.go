@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -28,9 +29,18 @@ type commands struct {
 	Demo  demoCommand  `cmd:"" help:"Show each limit at work, behind a real Envoy."`
 	Sync  syncCommand  `cmd:"" help:"Make a running filter drop its kept tool lists."`
 
-	Author  authorCommands `embed:""`
-	Trial   trialCommands  `embed:""`
-	Version versionFlags   `embed:""`
+	Init   initCommand   `cmd:"" help:"Write a first policy for the tools of a live MCP server."`
+	Docs   docsCommand   `cmd:"" help:"Print the public page of a policy's limits, in Markdown."`
+	Schema schemaCommand `cmd:"" help:"Print the JSON Schema of a policy, for editors."`
+
+	Test    testCommand    `cmd:"" help:"Run a policy's tests on simulated time."`
+	Explain explainCommand `cmd:"" help:"Say which rules apply to a call, why, and how each would refuse it."`
+	Replay  replayCommand  `cmd:"" help:"Run captured calls against a draft policy, and show whom it would refuse."`
+	Usage   usageCommand   `cmd:"" help:"Show what one caller has used, and when it comes back."`
+	Reset   resetCommand   `cmd:"" help:"Give one caller back what they have used."`
+
+	// It has no variable, since install scripts use MCPLIMIT_VERSION for the version that they want.
+	Version versionFlag `env:"-" help:"Print the version."`
 }
 
 // wrongCall is an error in the command line.
@@ -68,3 +78,6 @@ func run() int {
 	}
 	return exitFailed
 }
+
+// printJSON prints a command's data on one line.
+func printJSON[T any](data T) error { return json.NewEncoder(os.Stdout).Encode(data) }

@@ -19,7 +19,6 @@ import (
 	"github.com/alecthomas/kong"
 
 	"mcplimit/internal/service"
-	"mcplimit/policy/conf"
 	"mcplimit/policy/exchange"
 	"mcplimit/policy/store/embedded"
 	"mcplimit/policy/store/valkey"
@@ -38,7 +37,12 @@ type serveCommand struct {
 	StorePassword string        `group:"Store" help:"The password, if the URL has none. Prefer the variable, which other users cannot see."`
 	StoreTimeout  time.Duration `group:"Store" default:"${storeTimeout}" help:"The longest that a call waits for a shared store; then on_store_error applies."`
 
-	Watch watchFlags `embed:""`
+	AdminToken string `help:"Lets other machines see the status page, and call sync, usage and reset."`
+
+	Trace         bool      `group:"Traces" help:"Export a span for each MCP request over OTLP/HTTP, as the OTEL_* variables say."`
+	TraceEndpoint collector `group:"Traces" placeholder:"URL" help:"Export them to this collector, such as http://localhost:4318. Implies --trace."`
+
+	MaxToolLabels count `group:"Built-in limits" default:"${labels}" help:"Tool names as metric labels; further ones are \"other\"."`
 
 	TLSCert     string `group:"TLS on the gRPC port" placeholder:"FILE" help:"The certificate, in PEM."`
 	TLSKey      string `group:"TLS on the gRPC port" placeholder:"FILE" help:"Its key."`
@@ -66,23 +70,6 @@ func builtInDefaults() kong.Vars {
 	}
 }
 
-// size and count are flags that are written as in a policy, and are above zero.
-type (
-	size  int64
-	count int64
-)
-
-func (s *size) UnmarshalText(text []byte) error { return positive((*int64)(s), conf.ParseSize, text) }
-
-func (c *count) UnmarshalText(text []byte) error { return positive((*int64)(c), conf.ParseCount, text) }
-
-func positive(value *int64, parse func(string) (int64, error), text []byte) (err error) {
-	if *value, err = parse(string(text)); err == nil && *value == 0 {
-		return errors.New("it must be more than 0")
-	}
-	return err
-}
-
 func (c *serveCommand) Run(ctx context.Context) error {
 	// The collector runs when the heap has doubled. This block, which is never
 	// touched and so takes no memory, keeps it from running every few thousand
@@ -107,15 +94,16 @@ var looksLikeServer = regexp.MustCompile(`(?i)^((redis|valkey)s?:|[^/]*:\d+$)`)
 
 func (c *serveCommand) config() (service.Config, error) {
 	config := service.Config{
-		Policies: c.Policy, Listen: c.Listen, Admin: c.Admin, Watch: c.Watch.config(), Drain: c.Drain,
+		Policies: c.Policy, Listen: c.Listen, Admin: c.Admin, AdminToken: c.AdminToken, Drain: c.Drain,
+		Trace: (c.Trace || c.TraceEndpoint.url != nil) && !strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true"), Collector: c.TraceEndpoint.url,
 		TLS:   service.TLS{Cert: c.TLSCert, Key: c.TLSKey, ClientCA: c.TLSClientCA},
 		Store: embedded.Options{Dir: cmp.Or(c.Store, stateDir()), MaxKeys: int(c.MaxKeys), MaxRecordBytes: int64(c.MaxRecords)},
 		Limits: exchange.Limits{
 			MaxBody: int64(c.MaxBody), MaxDepth: int(c.MaxDepth), MaxResult: int(c.MaxResult), MaxHeld: int64(c.MaxHeld), MaxWaiters: int(c.MaxWaiters),
 			MaxRecords: int64(c.MaxRecords),
 		},
-		MaxInline: int(c.MaxInline),
-		Log:       slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel})),
+		MaxInline: int(c.MaxInline), MaxToolLabels: int(c.MaxToolLabels),
+		Log: slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel})),
 	}
 	files := config.Store.Dir
 	switch {

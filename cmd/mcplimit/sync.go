@@ -3,15 +3,13 @@ package main
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"mcplimit/internal/admin"
 )
 
 type syncCommand struct {
-	Name       string `arg:"" optional:"" name:"policy" help:"Drop only the lists of the policy with this name."`
-	Admin      string `default:"127.0.0.1:9003" help:"The filter's admin port."`
-	AdminToken string `help:"The filter's --admin-token, if it runs on another machine."`
+	Name   string     `arg:"" optional:"" name:"policy" help:"Drop only the lists of the policy with this name."`
+	Filter adminFlags `embed:""`
 }
 
 func (*syncCommand) Help() string {
@@ -23,9 +21,9 @@ Example:
 }
 
 func (c *syncCommand) Run(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
-	dropped, err := admin.Sync(ctx, c.Admin, c.AdminToken, c.Name)
+	dropped, err := admin.Sync(ctx, c.Filter.Admin, c.Filter.AdminToken, c.Name)
 	if err == nil {
 		fmt.Println("kept tool lists dropped:", dropped)
 	}

@@ -77,15 +77,12 @@ func (c *testCommand) Run(ctx context.Context) error {
 // read reads every file before any runs, so that all their errors are listed at once.
 func (c *testCommand) read() (files []*timeline.File, failure error) {
 	for _, path := range c.Files {
-		names, err := policy.Files(path)
-		if err == nil && len(names) == 0 {
-			err = fmt.Errorf("%s holds no .yaml, .yml or .json file", path)
-		}
+		names, err := filesAt(path)
 		if err != nil {
 			return nil, wrongCall{err}
 		}
 		for _, name := range names {
-			text, err := readInput(name, 4)
+			text, err := readInput(name, policy.MaxFileBytes)
 			if err != nil {
 				return nil, err
 			}
@@ -101,6 +98,5 @@ func loadTested(path string, enforced bool) (p *policy.Policy, err error) {
 		p, _, err = loadEnforced(path)
 		return p, err
 	}
-	p, problems, err := policy.ReadFile(path)
-	return p, errors.Join(err, problems.Err())
+	return loadQuietly(path)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"time"
 
 	"mcplimit/internal/admin"
 	"mcplimit/internal/usage"
@@ -12,12 +11,11 @@ import (
 
 // counterFlags pick a caller's counters in a running filter.
 type counterFlags struct {
-	Call       callFlags `embed:""`
-	Policy     string    `env:"-" placeholder:"NAME" help:"The policy's name, if the filter has several."`
-	Rule       []string  `env:"-" placeholder:"NAME" help:"Only this rule. Repeatable."`
-	Admin      string    `default:"127.0.0.1:9003" help:"The filter's admin port."`
-	AdminToken string    `help:"The filter's --admin-token, if it runs on another machine."`
-	JSON       bool      `help:"Print the counters as JSON."`
+	Call   callFlags  `embed:""`
+	Policy string     `env:"-" placeholder:"NAME" help:"The policy's name, if the filter has several."`
+	Rule   []string   `env:"-" placeholder:"NAME" help:"Only this rule. Repeatable."`
+	Filter adminFlags `embed:""`
+	JSON   bool       `help:"Print the counters as JSON."`
 }
 
 func (f *counterFlags) ask(ctx context.Context, route string) error {
@@ -25,9 +23,9 @@ func (f *counterFlags) ask(ctx context.Context, route string) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
-	report, err := admin.Post[usage.Report](ctx, f.Admin, f.AdminToken, route, usage.Query{Policy: f.Policy, Rules: f.Rule, Call: call})
+	report, err := admin.Post[usage.Report](ctx, f.Filter.Admin, f.Filter.AdminToken, route, usage.Query{Policy: f.Policy, Rules: f.Rule, Call: call})
 	switch {
 	case errors.Is(err, admin.ErrRejected):
 		return wrongCall{err}

@@ -11,12 +11,6 @@ import (
 // version is also read by make/ship.mk, and a test holds the Helm chart to it.
 const version = "0.1.0"
 
-// versionFlags are the flags that need no command.
-type versionFlags struct {
-	// It has no variable, since install scripts use MCPLIMIT_VERSION for the version that they want.
-	Version versionFlag `env:"-" help:"Print the version."`
-}
-
 type versionFlag bool
 
 // BeforeReset runs before kong asks for a command.

@@ -84,7 +84,7 @@ func startFilter(ctx context.Context, policyFile string) (_ *service.Service, st
 	}
 	filter, err := service.Open(ctx, service.Config{
 		Policies: []string{policyFile}, Listen: freePort, Admin: freePort, CaptureDir: filepath.Join(filepath.Dir(policyFile), "captures"),
-		Limits: exchange.DefaultLimits(), Watch: service.Watch{MaxToolLabels: service.DefaultMaxToolLabels}, MaxInline: service.DefaultMaxInline,
+		Limits: exchange.DefaultLimits(), MaxToolLabels: service.DefaultMaxToolLabels, MaxInline: service.DefaultMaxInline,
 		Log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
 	})
 	if err != nil {

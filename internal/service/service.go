@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"net/url"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -17,25 +18,33 @@ import (
 
 	"mcplimit/extproc"
 	"mcplimit/internal/capture"
+	"mcplimit/internal/metrics"
+	"mcplimit/internal/tracing"
 	"mcplimit/policy"
 	"mcplimit/policy/exchange"
 	"mcplimit/policy/store/embedded"
 )
 
-// DefaultMaxInline is the default of Config.MaxInline.
-const DefaultMaxInline = 1000
+// The defaults of Config.MaxInline and Config.MaxToolLabels.
+const (
+	DefaultMaxInline     = 1000
+	DefaultMaxToolLabels = 500
+)
 
 // Config is everything that serve's flags set.
 type Config struct {
-	Policies      []string
-	Listen, Admin string
-	Watch
-	TLS        TLS
-	Store      embedded.Options
-	Shared     Shared
-	CaptureDir string
-	Limits     exchange.Limits
-	MaxInline  int
+	Policies                 []string
+	Listen, Admin            string
+	AdminToken               string
+	TLS                      TLS
+	Store                    embedded.Options
+	Shared                   Shared
+	CaptureDir               string
+	Limits                   exchange.Limits
+	MaxInline, MaxToolLabels int
+	// Trace exports spans: to Collector or, if that is nil, where the OTEL_* variables say.
+	Trace     bool
+	Collector *url.URL
 	// At shutdown new streams are still taken for DrainDelay, and then running calls get Drain to finish.
 	DrainDelay, Drain time.Duration
 	Log               *slog.Logger
@@ -51,22 +60,23 @@ type Service struct {
 	local    *embedded.Store
 	loader   *policy.Loader
 	grpc     *grpc.Server
-	watcher  watcher
 	stopping atomic.Bool
 }
 
 // Open does all that can fail at start-up. Run must follow.
 func Open(ctx context.Context, c Config) (*Service, error) {
-	s := &Service{config: c, loader: &policy.Loader{Paths: c.Policies, Set: policy.NewSet(c.MaxInline), Log: c.Log}}
-	m, err := s.openWatcher(ctx)
-	if err != nil {
+	m := metrics.New(c.MaxToolLabels)
+	s := &Service{
+		config: c, engine: &exchange.Engine{Limits: c.Limits, Metrics: m, Log: c.Log},
+		loader: &policy.Loader{Paths: c.Policies, Set: policy.NewSet(c.MaxInline), Log: c.Log, Loaded: m.Reloaded},
+	}
+	if err := s.openTracer(ctx); err != nil {
 		return nil, err
 	}
 	options, err := c.TLS.serverOptions(c.Log)
 	if err = errors.Join(err, s.loader.Load()); err != nil {
 		return nil, err
 	}
-	s.engine = &exchange.Engine{Limits: c.Limits, Metrics: m, Log: c.Log, Tracer: s.watcher.tracer}
 	s.engine.Captures = capture.NewWriter(c.CaptureDir, s.engine.CaptureLost)
 	if err = s.openStore(ctx); err != nil {
 		return nil, err
@@ -79,6 +89,16 @@ func Open(ctx context.Context, c Config) (*Service, error) {
 	}
 	s.grpc = extproc.NewServer(s.engine, s.loader.Set, options...)
 	return s, nil
+}
+
+func (s *Service) openTracer(ctx context.Context) (err error) {
+	if e := s.engine; s.config.Trace {
+		e.Tracer, err = tracing.Open(ctx, s.config.Collector, func(err error) {
+			e.Metrics.TraceErrors.Inc()
+			e.Log.Warn("spans were not exported", "error", err.Error())
+		})
+	}
+	return err
 }
 
 // Run serves until ctx ends, and reloads the policies at each value from reload.

@@ -2,23 +2,12 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"strings"
 
 	"mcplimit/internal/simulate"
-	"mcplimit/policy"
 )
-
-// trialCommands show what a policy does to callers.
-type trialCommands struct {
-	Test    testCommand    `cmd:"" help:"Run a policy's tests on simulated time."`
-	Explain explainCommand `cmd:"" help:"Say which rules apply to a call, why, and how each would refuse it."`
-	Replay  replayCommand  `cmd:"" help:"Run captured calls against a draft policy, and show whom it would refuse."`
-	Usage   usageCommand   `cmd:"" help:"Show what one caller has used, and when it comes back."`
-	Reset   resetCommand   `cmd:"" help:"Give one caller back what they have used."`
-}
 
 // callFlags describe a caller and a call. They take nothing from the
 // environment, where other commands' flags of the same names may be set.
@@ -65,27 +54,4 @@ func pairs(words []string, separator, form string) (simulate.Values, error) {
 		values[name] = append(values[name], value)
 	}
 	return values, nil
-}
-
-// loadEnforced reads a policy as it would be without any shadow. Its warnings are for check to give.
-func loadEnforced(file string) (p *policy.Policy, shadowed bool, err error) {
-	p, shadowed, problems, err := policy.ReadEnforced(file)
-	if err != nil {
-		return nil, false, wrongCall{err}
-	}
-	return p, shadowed, problems.Err()
-}
-
-// readInput reads a file that is small enough to hold.
-func readInput(path string, mebibytes int64) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, wrongCall{err}
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, mebibytes<<20+1))
-	if int64(len(text)) > mebibytes<<20 {
-		return nil, fmt.Errorf("%s is larger than the %d MiB that it may be", path, mebibytes)
-	}
-	return text, err
 }
