@@ -109,6 +109,12 @@ func (p *Policy) readRules(f conf.Fields) {
 	p.checkPlans(places)
 }
 
+// WithRules returns a copy of the policy that matches only some of its rules.
+func (p Policy) WithRules(rules []*Rule) *Policy {
+	p.Rules, p.index = rules, newIndex(rules)
+	return &p
+}
+
 func (p *Policy) summarize() {
 	if p.index = newIndex(p.Rules); p.Shadow {
 		p.Report, p.Catalog = Report{}, Catalog{AnonymousSeeAll: p.Catalog.AnonymousSeeAll}

@@ -128,9 +128,8 @@ func (v *view) without(hidden rule.Sight) *variant {
 	if known := v.variants[hidden]; known != nil {
 		return known
 	}
-	p := *v.draft
-	p.Rules, p.Capture = nil, policy.Capture{}
-	out := &variant{policy: &p}
+	out := &variant{}
+	var judged []*policy.Rule
 	for _, r := range v.draft.Rules {
 		var sees rule.Sight
 		for _, l := range r.Limits() {
@@ -139,9 +138,11 @@ func (v *view) without(hidden rule.Sight) *variant {
 		if why := v.whyNot(r, sees, hidden); why != "" {
 			out.dropped = append(out.dropped, dropped{r, r.Limits()[0], why})
 		} else {
-			p.Rules, out.sees = append(p.Rules, r), out.sees|sees
+			judged, out.sees = append(judged, r), out.sees|sees
 		}
 	}
+	out.policy = v.draft.WithRules(judged)
+	out.policy.Capture = policy.Capture{}
 	v.variants[hidden] = out
 	return out
 }

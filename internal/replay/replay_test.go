@@ -273,6 +273,18 @@ rules:
 	}
 }
 
+func TestARuleIsJudgedForJustTheCallsWhoseArgumentsAreWhole(t *testing.T) {
+	t.Parallel()
+	dirs := (&traffic{calls: 300, callers: 8, gap: time.Second}).serve(t, `capture: {max: 50}`) // cuts some of one tool's arguments
+	rules := replay(t, dirs, identities+`rules:
+  - {name: all, tools: search, rate: 1000/h}
+  - {name: rows, tools: search, rate: 100000/h, cost: {argument: limit}}`).Rules
+	all, rows := rules[0], rules[1]
+	if rows.Calls == 0 || len(rows.Unjudged) != 1 || rows.Calls+rows.Unjudged[0].Calls != all.Calls {
+		t.Errorf("of %d calls, %d were judged, and these not: %v", all.Calls, rows.Calls, rows.Unjudged)
+	}
+}
+
 func TestACallThatNeverRanIsOnlyAdmitted(t *testing.T) {
 	t.Parallel()
 	dirs := (&traffic{calls: 50, callers: 1, gap: time.Second}).serve(t, "capture: {keep: 1h}\nrules: [{name: closed, rate: 0}]")
