@@ -82,7 +82,7 @@ func TestTheAddressStandsInForAMissingIdentity(t *testing.T) {
 }
 
 func TestSecretsReachNoLogMetricReplyOrStore(t *testing.T) {
-	r := start(t, setup{policy: `
+	r := start(t, setup{store: "embedded", policy: `
 identity:
   caller: {header: x-api-key}
   part: {identity: caller, pattern: "(hunter.)"}

@@ -39,7 +39,7 @@ func TestAReloadKeepsCountsAndABadFileKeepsThePolicy(t *testing.T) {
 
 func TestCountsSurviveARestartAndAKill(t *testing.T) {
 	awayFromMidnight()
-	r := start(t, setup{policy: `rules: [{name: calls, tools: a, rate: 2/hour}, {name: daily, tools: b, quota: 2/day}, {name: slots, concurrency: 1}]`})
+	r := start(t, setup{store: "embedded", policy: `rules: [{name: calls, tools: a, rate: 2/hour}, {name: daily, tools: b, quota: 2/day}, {name: slots, concurrency: 1}]`})
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		r.call("a", `{}`).ok()
 		r.call("b", `{}`).ok()

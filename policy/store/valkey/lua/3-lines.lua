@@ -1,7 +1,7 @@
 -- A tally's lines are one segment for each replica that has waiters for it: the
 -- replica, the end of its lease, and its waiters' arrivals, costs and limits.
 
-local SEGMENT, WAITER = "<c8dI4c0", 24
+local SEGMENT, SEGMENT_HEAD, WAITER = "<c8dI4c0", 20, 24
 
 ---Returns the cost of those who wait at other replicas, and came first.
 ---@param t Tally
@@ -27,7 +27,11 @@ end
 ---Lets the other replicas' waiters look again.
 ---@param t Tally
 local function nudge(t)
-	if t.extra ~= "" then
+	if t.extra == "" then
+		return
+	end
+	local owner, _, size = unpack_from("<c8dI4", t.extra)
+	if owner ~= replica or #t.extra > SEGMENT_HEAD + size then
 		redis.call("PUBLISH", CHANNEL, "n" .. replica .. t.key)
 	end
 end
