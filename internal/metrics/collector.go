@@ -4,6 +4,9 @@ import (
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"mcplimit/policy"
+	"mcplimit/policy/rule"
 )
 
 // collector shows Prometheus the counts of policies and rules.
@@ -59,6 +62,24 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 			c.collectRule(out, r, kinds[rule], name, rule)
 		}
 	}
+}
+
+// kind says which counts a rule is expected to have.
+type kind struct{ shadow, waits, timeout, result, concurrency bool }
+
+// kindsOf returns the kinds of the rules of p, which may be nil, by name.
+func kindsOf(p *policy.Policy) map[string]kind {
+	if p == nil {
+		return nil
+	}
+	kinds := make(map[string]kind, len(p.Rules))
+	for _, r := range p.Rules {
+		for _, l := range r.Limits() {
+			k, name := kinds[l.Rule], l.Kind.Name
+			kinds[l.Rule] = kind{k.shadow || l.Shadow, k.waits || l.Wait > 0, name == rule.TimeoutKind, name == rule.ResultKind, name == rule.ConcurrencyKind}
+		}
+	}
+	return kinds
 }
 
 func count(desc *prometheus.Desc, n uint64, labels ...string) prometheus.Metric {

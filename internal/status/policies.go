@@ -103,7 +103,7 @@ func (v *view) addPolicy(o origin, rules []ruleView, hidden int) {
 		if r.Charts = callCharts(r.ByMinute[metrics.Minutes-v.Minutes:]); r.limits == nil {
 			continue
 		}
-		if r.Limit, r.Shadow = describe(r.limits, o.policy.Identities), r.limits[0].Shadow; r.limits[0].Kind.Name == "result" {
+		if r.Limit, r.Shadow = describe(r.limits, o.policy.Identities), r.limits[0].Shadow; r.limits[0].Kind.Name == rule.ResultKind {
 			v.Sizes = append(v.Sizes, sizesOf(o.name, r))
 		}
 	}

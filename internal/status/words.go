@@ -3,6 +3,7 @@ package status
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -43,7 +44,7 @@ func amount(l *rule.Limit) string {
 		return "unlimited"
 	case l.Kind.Name == rule.TimeoutKind:
 		return span(time.Duration(n))
-	case !l.Kind.Counts:
+	case l.Kind.InBytes():
 		return size(n)
 	case l.Window.Period != "":
 		return fmt.Sprint(n, "/", l.Window.Period)
@@ -95,13 +96,7 @@ func size(bytes int64) string {
 	return fmt.Sprint(bytes, " B")
 }
 
-// number groups digits by three.
-func number(n uint64) string {
-	if n < 1000 {
-		return strconv.FormatUint(n, 10)
-	}
-	return fmt.Sprintf("%s,%03d", number(n/1000), n%1000)
-}
+func number(n uint64) string { return rule.Grouped(int64(min(n, math.MaxInt64))) }
 
 func clock(t time.Time) string { return t.UTC().Format(time.DateTime) }
 

@@ -1,15 +1,12 @@
 package exchange
 
 import (
-	"slices"
 	"time"
 
 	"mcplimit/internal/mcp"
 	"mcplimit/policy"
 	"mcplimit/policy/identity"
-	"mcplimit/policy/refusal"
 	"mcplimit/policy/rule"
-	"mcplimit/policy/store"
 )
 
 // What a simulation sees of an exchange.
@@ -33,29 +30,3 @@ func (x *Exchange) Plan() *rule.Plan { return &x.plan }
 
 // Decision returns what became of a closed exchange, as metrics and captures name it.
 func (x *Exchange) Decision() string { return x.outcome.decision }
-
-// Preview returns what the client would get if a limit refused the call of a
-// closed exchange, which must be its engine's only one. ok is false if the limit has no refusal to show.
-func (x *Exchange) Preview(now time.Time, l *rule.Limit) (reply refusal.Reply, ok bool) {
-	counters, gauge := x.plan.Admission.Counters, x.terms.gauge
-	defer func() { x.plan.Admission.Counters, x.terms.gauge = counters, gauge }()
-	x.plan.Admission.Counters = slices.Clone(counters)
-	// The counters were empty before this call, and a call that is refused before it runs leaves them so.
-	ran := l.Kind.Name == rule.TimeoutKind || slices.ContainsFunc(x.plan.Budgets, func(b rule.Budget) bool { return b.Limit == l })
-	for i := range counters {
-		if !ran && !counters[i].Refused {
-			x.plan.Admission.Counters[i].Reading = store.Reading{}
-		}
-	}
-	f := x.plan.Provoke(l, x.request.Caller, now)
-	if f == nil {
-		return reply, false
-	}
-	if x.terms.gauge = x.readGauge(now); l.Kind.Name == rule.BodyKind { // it is refused before any counter is read
-		x.terms.gauge.rule = ""
-	}
-	outcome := x.outcome
-	reply = x.render(now, f, false)
-	x.outcome = outcome
-	return reply, true
-}

@@ -26,7 +26,7 @@ type unit struct {
 }
 
 var (
-	calls   = &unit{conf.ParseCount, 1, schema.Count, grouped}
+	calls   = &unit{conf.ParseCount, 1, schema.Count, Grouped}
 	octets  = &unit{conf.ParseSize, 1, schema.Size, SizeWords}
 	seconds = &unit{func(text string) (int64, error) {
 		d, err := conf.ParseDuration(text)

@@ -195,6 +195,14 @@ func (e end) fault(v gjson.Result) string {
 	return wrongType
 }
 
+// Prepare fills in the limit's defaults. It comes before any Apply, so that
+// every rule judges the arguments that the server will get.
+func (l *Limit) Prepare(c *identity.Caller, p *Plan) {
+	if b, ok := l.behaviour.(bounds); ok && !l.Shadow {
+		b.fill(c, p)
+	}
+}
+
 func (all bounds) fill(c *identity.Caller, p *Plan) {
 	for i := range all {
 		b := &all[i]
@@ -245,6 +253,8 @@ func (all bounds) apply(l *Limit, _ int64, c *identity.Caller, p *Plan) {
 	}
 	p.refuse(f)
 }
+
+func (bounds) sees() Sight { return SeesArguments }
 
 func (all bounds) show(_ *identity.Caller, e *catalog.Edits) {
 	for _, b := range all {

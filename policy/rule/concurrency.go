@@ -11,9 +11,12 @@ import (
 	"mcplimit/policy/store"
 )
 
+// ConcurrencyKind is the name of the kind that limits running calls.
+const ConcurrencyKind = "concurrency"
+
 func concurrencyKind() *Kind {
 	return &Kind{
-		Name: "concurrency", Counts: true, Plain: true, unit: calls, value: schema.Like(schema.Count, "4"),
+		Name: ConcurrencyKind, Counts: true, Plain: true, needsResult: true, unit: calls, value: schema.Like(schema.Count, "4"),
 		options: schema.Fields{waitOption, schema.Optional("linger", schema.Duration, "How long a slot is kept after a time-out, a cancellation or a disconnect.")},
 		doc:     "At most this many calls running.",
 		Topic:   "Calls at once", About: "A call holds its place until it has its result.",

@@ -11,12 +11,6 @@ import (
 	"mcplimit/policy/store"
 )
 
-// An explainer is the behaviour of a kind that has counters.
-type explainer interface {
-	// explain returns the sentence for a counter that refused.
-	explain(l *Limit, c *store.Counter, f *refusal.Facts) string
-}
-
 // MaxWait is the longest that Envoy lets a filter hold a request.
 const MaxWait = time.Hour
 
@@ -62,12 +56,3 @@ func (p *Plan) Explain(i int, now time.Time) *refusal.Facts {
 	}
 	return f
 }
-
-// Allowance reports whether the limit is a rate or a quota.
-func (l *Limit) Allowance() bool {
-	_, ok := l.behaviour.(*spend)
-	return ok
-}
-
-// Spends reports whether the limit is an allowance that is enforced, which a report describes.
-func (l *Limit) Spends() bool { return l.Allowance() && !l.Shadow }

@@ -21,7 +21,7 @@ const IdempotencyKind = "idempotency"
 
 func idempotencyKind() *Kind {
 	return &Kind{
-		Name: IdempotencyKind, Counts: true, needsPer: true, value: keyFields.Object(keyFields.Names()...), read: readIdempotency,
+		Name: IdempotencyKind, Counts: true, needsPer: true, needsResult: true, value: keyFields.Object(keyFields.Names()...), read: readIdempotency,
 		options: schema.Fields{schema.Optional("keep", schema.Either(schema.Duration, schema.Choice("forever")), "How long a key is remembered. The default is 7d.")},
 		doc:     "Where a call has its idempotency key. A key runs at most once, and a repeat gets the first answer.",
 		Topic:   "Idempotency keys",
@@ -62,6 +62,13 @@ func (b idempotency) key(c *identity.Caller) string {
 	default:
 		return v.Raw
 	}
+}
+
+func (b idempotency) sees() Sight {
+	if b.header != "" {
+		return SeesHeader
+	}
+	return SeesArguments
 }
 
 func (b idempotency) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {

@@ -36,13 +36,14 @@ type Kind struct {
 	// what the page says of all such limits.
 	Topic, About string
 
-	doc      string       // for editors to show
-	value    schema.Value // without unlimited, and with an example
-	options  schema.Fields
-	needsPer bool
-	unit     *unit                              // nil if the value is no number
-	window   func(string) (store.Window, error) // reads what follows the slash of 30/minute
-	read     func(*settings) behaviour
+	doc         string       // for editors to show
+	value       schema.Value // without unlimited, and with an example
+	options     schema.Fields
+	needsPer    bool
+	needsResult bool                               // see Limit.NeedsResult
+	unit        *unit                              // nil if the value is no number
+	window      func(string) (store.Window, error) // reads what follows the slash of 30/minute
+	read        func(*settings) behaviour
 }
 
 // Options declares the fields that a rule or an override of this kind may set.
@@ -92,7 +93,7 @@ type settings struct {
 
 // Read compiles a rule, and returns its limit followed by one for each override.
 func (k *Kind) Read(env *Env, name string, base conf.Fields, overrides []conf.Fields) []*Limit {
-	common := Limit{Rule: name, Kind: k, Per: env.Identities.LookupAll(base.Get("per"))}
+	common := Limit{Rule: name, Kind: k, Per: env.Identities.LookupAll(base.Get("per")), needsResult: k.needsResult}
 	if k.needsPer && !base.Has("per") {
 		base.Key(k.Name).Errorf("%s needs per, to say whose calls belong together; add it, as in per: [user]", k.Name)
 	}
@@ -155,3 +156,6 @@ func (k *Kind) readWindow(base conf.Fields, overrides []conf.Fields) (window sto
 
 // Numeric reports whether the kind's value is a number.
 func (k *Kind) Numeric() bool { return k.unit != nil }
+
+// InBytes reports whether the kind's value is a size.
+func (k *Kind) InBytes() bool { return k.unit == octets }

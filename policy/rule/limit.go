@@ -4,11 +4,9 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"time"
 
 	"mcplimit/internal/catalog"
-	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
 	"mcplimit/policy/store"
@@ -26,28 +24,10 @@ type Limit struct {
 	// Wait is how long a call may be held for its turn.
 	Wait time.Duration
 
-	scope     string
-	amount    amount
-	behaviour behaviour // nil if lifted, for kinds without a number
-}
-
-// behaviour is a kind's own part of a limit.
-type behaviour interface {
-	// apply adds to the plan what the limit l asks of a call, given its number n.
-	apply(l *Limit, n int64, c *identity.Caller, p *Plan)
-	// terms describes the limit, given its number n, with each of its refusals.
-	// The first is the one that a number of 0 gives.
-	terms(l *Limit, n int64, to Audience) Terms
-}
-
-// A shower is a behaviour that changes how a tool is listed for a caller whom it surely applies to.
-type shower interface {
-	show(c *identity.Caller, e *catalog.Edits)
-}
-
-// A widener is a behaviour that can make results differ from a tool's outputSchema.
-type widener interface {
-	widen(e *catalog.Edits)
+	scope       string
+	needsResult bool
+	amount      amount
+	behaviour   behaviour // nil if lifted, for kinds without a number
 }
 
 // Plan is what the limits that match a call ask of it.
@@ -68,14 +48,6 @@ type Plan struct {
 
 // Fallback notes that the address stood in for an identity.
 type Fallback struct{ Rule, Identity string }
-
-// Prepare fills in the limit's defaults. It comes before any Apply, so that
-// every rule judges the arguments that the server will get.
-func (l *Limit) Prepare(c *identity.Caller, p *Plan) {
-	if b, ok := l.behaviour.(bounds); ok && !l.Shadow {
-		b.fill(c, p)
-	}
-}
 
 // Apply adds the limit's part to a plan.
 func (l *Limit) Apply(c *identity.Caller, p *Plan) {
@@ -121,13 +93,34 @@ func (l *Limit) Shows() bool {
 // Reads returns the identities that the limit needs to decide.
 func (l *Limit) Reads() []identity.Ref {
 	refs := append(slices.Clip(l.Per), l.amount.from)
-	switch b := l.behaviour.(type) {
-	case require:
-		refs = append(refs, b.condition.Refs()...)
-	case *spend:
-		refs = append(refs, b.prompts.per...)
+	if r, ok := l.behaviour.(reader); ok {
+		refs = append(refs, r.reads()...)
 	}
 	return refs
+}
+
+// Sees returns what the limit looks into.
+func (l *Limit) Sees() Sight {
+	if s, ok := l.behaviour.(seer); ok {
+		return s.sees()
+	}
+	return 0
+}
+
+// SizeOf returns the bytes of a request that the limit is on, if it is on any.
+func (l *Limit) SizeOf(c *identity.Caller) (size int64, ok bool) {
+	if s, ok := l.behaviour.(sizer); ok {
+		return s.size(c), true
+	}
+	return 0, false
+}
+
+// NeedsResult reports whether the limit can be enforced only by seeing how a call ends.
+func (l *Limit) NeedsResult() bool { return l.needsResult }
+
+// Lifted reports whether the limit refuses and changes nothing, whoever calls.
+func (l *Limit) Lifted() bool {
+	return l.Shadow || l.amount.value == Unlimited && l.amount.from == identity.None
 }
 
 // refuse returns the facts of a refusal under the number n. A limit of 0 allows
@@ -143,35 +136,3 @@ func (l *Limit) refuse(status int, n int64, format string, args ...any) *refusal
 }
 
 func (p *Plan) refuse(f *refusal.Facts) { p.Refusals = append(p.Refusals, f) }
-
-func plural(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.FormatInt(n, 10) + " " + noun
-}
-
-// DurationWords spells a duration in its largest whole unit.
-func DurationWords(d time.Duration) string {
-	for _, u := range []struct {
-		length time.Duration
-		name   string
-	}{{conf.Day, "day"}, {time.Hour, "hour"}, {time.Minute, "minute"}, {time.Second, "second"}} {
-		if d >= u.length && d%u.length == 0 {
-			return plural(int64(d/u.length), u.name)
-		}
-	}
-	return d.String()
-}
-
-// spanWords spells a window so that it can follow "per".
-func spanWords(w store.Window) string {
-	if w.Period != "" {
-		return string(w.Period)
-	}
-	words := DurationWords(w.Span)
-	if words[:2] == "1 " {
-		return words[2:]
-	}
-	return words
-}

@@ -99,9 +99,19 @@ type spend struct {
 	prompts  Prompts
 }
 
+// Allowance reports whether the limit is a rate or a quota.
+func (l *Limit) Allowance() bool {
+	_, ok := l.behaviour.(*spend)
+	return ok
+}
+
+// Spends reports whether the limit is an allowance that is enforced, which a report describes.
+func (l *Limit) Spends() bool { return l.Allowance() && !l.Shadow }
+
 func readSpend(s *settings) behaviour {
 	b := &spend{refund: s.fields.Get("refund").Bool()}
 	s.readWait()
+	s.limit.needsResult = b.refund
 	if cost := s.fields.Get("cost"); cost.IsMap() {
 		b.argument = cost.Fields(costFields.Names()...).Get("argument").Path()
 	} else if b.cost = conf.Positive(cost, conf.ParseCount); b.cost > s.limit.Most() && s.limit.Most() > 0 {
@@ -125,6 +135,15 @@ func (b *spend) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 		id := p.key(l, c, b.prompts.per)
 		counter.Prompt = store.Prompt{ID: identity.Sum(string(id[:]), string(counter.Key.ID[:])), Calls: b.prompts.calls, Gap: b.prompts.gap}
 	}
+}
+
+func (b *spend) reads() []identity.Ref { return b.prompts.per }
+
+func (b *spend) sees() Sight {
+	if b.argument != nil {
+		return SeesArguments
+	}
+	return 0
 }
 
 // costOf adds up the numbers and array lengths at the cost's path.
@@ -196,7 +215,7 @@ func (b *spend) terms(l *Limit, n int64, to Audience) Terms {
 		t.note("The cost of a call is the number in %s, or its length, and at least 1.", markdown.Code(b.argument.String()))
 		t.counts("One call costs more than the whole limit", l, store.Counter{Kind: store.Spend, Limit: n, Cost: n + 1})
 	} else if b.cost > 1 {
-		t.note("The cost of a call is %s.", grouped(b.cost))
+		t.note("The cost of a call is %s.", Grouped(b.cost))
 	}
 	if b.refund {
 		t.note("A call that the server fails is not counted.")

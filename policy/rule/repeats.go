@@ -12,7 +12,7 @@ import (
 
 func repeatsKind() *Kind {
 	return &Kind{
-		Name: "repeats", Counts: true, needsPer: true, unit: calls, window: parseSpan, value: schema.Like(schema.Rate, "5/2m"),
+		Name: "repeats", Counts: true, needsPer: true, needsResult: true, unit: calls, window: parseSpan, value: schema.Like(schema.Rate, "5/2m"),
 		doc:   "Stops a loop: after this many calls in a row with the same tool, arguments and result, the next is refused.",
 		Topic: "Repeated calls", About: "Calls are the same if their tool, arguments and result are. Any other call starts the count again.",
 		read: func(*settings) behaviour { return repeats{} },
@@ -26,6 +26,8 @@ func (repeats) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 	params := rawjson.Canonical(rawjson.Drop(c.Request.Params.Raw, rawjson.Path{"_meta"}))
 	p.count(l, c, store.Counter{Kind: store.Repeat, Window: l.Window, Limit: n, Call: identity.Sum(c.Endpoint, c.Request.Method, params)})
 }
+
+func (repeats) sees() Sight { return SeesArguments | SeesResult }
 
 func (repeats) explain(l *Limit, c *store.Counter, f *refusal.Facts) string {
 	return fmt.Sprintf("Loop guard %q stopped this call: it was made %s in a row with the same arguments and the same result. "+

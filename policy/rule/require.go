@@ -63,6 +63,8 @@ func (b require) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 	p.Refusals = slices.Insert(p.Refusals, 0, f)
 }
 
+func (b require) reads() []identity.Ref { return b.condition.Refs() }
+
 func (b require) show(c *identity.Caller, e *catalog.Edits) {
 	e.Hidden = e.Hidden || b.condition.Holds(c, identity.OnArguments) == identity.No
 }

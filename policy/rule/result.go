@@ -17,9 +17,12 @@ import (
 	"mcplimit/policy/schema"
 )
 
+// ResultKind is the name of the kind that limits the bytes of a result.
+const ResultKind = "result"
+
 func resultKind() *Kind {
 	return &Kind{
-		Name: "result", unit: octets, value: schema.Size, read: readResult,
+		Name: ResultKind, needsResult: true, unit: octets, value: schema.Size, read: readResult,
 		options: schema.Fields{
 			schema.Optional("measure", schema.Choice("message", "copy"), "Whether the whole JSON-RPC message is measured, or each copy of the data on its own."),
 			schema.Optional("shrink", schema.List(stepFields.Object("drop", "shorten")), "Steps that are taken in order until the result fits."),
@@ -160,6 +163,8 @@ func (b *result) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 	}
 	p.Budgets = append(p.Budgets, budget)
 }
+
+func (b *result) method() *fit.Method { return &b.Method }
 
 func (b *result) widen(e *catalog.Edits) {
 	const text = `{"type":"string"}`

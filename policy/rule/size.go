@@ -27,8 +27,12 @@ func bodyKind() *Kind {
 
 type body struct{}
 
-func (body) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
-	if size := int64(len(c.Body)); size > n {
+func (body) size(c *identity.Caller) int64 { return int64(len(c.Body)) }
+
+func (body) sees() Sight { return SeesBodySize }
+
+func (b body) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
+	if size := b.size(c); size > n {
 		p.refuse(l.BodyTooLarge(n, size))
 	}
 }
@@ -57,8 +61,10 @@ func argumentsKind() *Kind {
 
 type arguments struct{}
 
-func (arguments) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
-	if size := int64(len(c.Request.Arguments.Raw)); size > n || n == 0 {
+func (arguments) size(c *identity.Caller) int64 { return int64(len(c.Request.Arguments.Raw)) }
+
+func (b arguments) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
+	if size := b.size(c); size > n || n == 0 {
 		p.refuse(l.argumentsTooLarge(n, size))
 	}
 }

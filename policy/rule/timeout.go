@@ -16,7 +16,7 @@ const TimeoutKind = "timeout"
 
 func timeoutKind() *Kind {
 	return &Kind{
-		Name: TimeoutKind, Plain: true, unit: seconds, value: schema.Duration, read: func(*settings) behaviour { return timeout{} },
+		Name: TimeoutKind, Plain: true, needsResult: true, unit: seconds, value: schema.Duration, read: func(*settings) behaviour { return timeout{} },
 		doc:   "Ends a call that has no result this long after it was admitted.",
 		Topic: "Time", About: "A call that has no result in this time is ended. The server may still finish its work.",
 	}

@@ -1,0 +1,67 @@
+package rule
+
+import (
+	"slices"
+	"time"
+
+	"mcplimit/policy/identity"
+	"mcplimit/policy/refusal"
+	"mcplimit/policy/store"
+)
+
+// Sample is one way in which a limit refuses. Its facts are made by the code that makes them for a call.
+type Sample struct {
+	Cause string
+	Facts *refusal.Facts
+	// Plan holds the counter that refused, if one did.
+	Plan Plan
+}
+
+// SampleTime returns the moment of every sample: a Monday, at noon.
+func SampleTime() time.Time { return time.Date(2030, time.January, 7, 12, 0, 0, 0, time.UTC) }
+
+func (t *Terms) refuses(cause string, f *refusal.Facts) {
+	t.Samples = append(t.Samples, Sample{Cause: cause, Facts: f})
+}
+
+// counts adds the refusal of a counter that was used up just now.
+func (t *Terms) counts(cause string, l *Limit, c store.Counter) {
+	c.Window, c.Cost, c.Refused = l.Window, max(c.Cost, 1), true
+	if c.Cost <= c.Limit {
+		c.Reading = usedUp(&c, SampleTime())
+	}
+	plan := Plan{Counters: []*Limit{l}, Admission: store.Admission{Counters: []store.Counter{c}}}
+	t.Samples = append(t.Samples, Sample{cause, plan.Explain(0, SampleTime()), plan})
+}
+
+// usedUp returns what a counter reads when calls like its own have used it up at now.
+func usedUp(c *store.Counter, now time.Time) store.Reading {
+	_, end := c.Window.Bounds(now)
+	return store.Reading{Refused: true, Used: c.Limit - c.Limit%c.Cost, Wait: end.Sub(now), Reset: end.Sub(now)}
+}
+
+// SampleRefusal returns the refusal that a matched limit gives this call or, failing
+// that, would give it just past the limit: with its counter in the plan used up, or
+// else as the first sample of its terms. It returns nil if there is none to show.
+func (p *Plan) SampleRefusal(l *Limit, c *identity.Caller, now time.Time) *refusal.Facts {
+	if i := slices.IndexFunc(p.Refusals, func(f *refusal.Facts) bool { return f.Rule == l.Rule }); i >= 0 {
+		return p.Refusals[i]
+	}
+	if i := slices.Index(p.Counters, l); i >= 0 {
+		if counter := &p.Admission.Counters[i]; !counter.Refused {
+			counter.Reading = usedUp(counter, now)
+		}
+		return p.Explain(i, now)
+	}
+	if n := l.Number(c); n != Unlimited {
+		if samples := l.behaviour.terms(l, n, operator{c.Table()}).Samples; samples != nil {
+			return samples[0].Facts
+		}
+	}
+	return nil
+}
+
+// operator is the Audience that has the policy before it.
+type operator struct{ *identity.Table }
+
+func (o operator) Condition(condition identity.Condition) string { return o.Spell(condition[0]) }
