@@ -20,9 +20,7 @@ type clue struct {
 
 // targets returns the patterns of the selector's tools, other methods and paths.
 func (s *selector) targets() (patterns []string) {
-	for _, g := range s.toolGlobs() {
-		patterns = append(patterns, g.String())
-	}
+	patterns = s.toolGlobs().Strings()
 	for _, g := range s.methods {
 		if g.String() != mcp.ToolsCall {
 			patterns = append(patterns, g.String())

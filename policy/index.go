@@ -1,16 +1,18 @@
 package policy
 
 import (
+	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
 
 	"mcplimit/internal/mcp"
+	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/rule"
 )
 
-// index spares a request the rules that are for other tools, methods and paths.
+// index finds rules by name, and spares a request those that are for other tools, methods and paths.
 type index struct {
 	byName map[string]*Rule
 	// bodies are the body rules, and plain those with paths.
@@ -62,4 +64,32 @@ func (q *Request) rules() []*Rule {
 		known.Store(strings.Clone(name), rules)
 	}
 	return rules
+}
+
+// Override returns which of its rule's overrides a limit is, counting from 1, or else 0.
+func (p *Policy) Override(l *rule.Limit) int {
+	if r := p.index.byName[l.Rule]; r != nil {
+		return r.place(l)
+	}
+	return 0
+}
+
+// Limit undoes Override. It returns nil if the policy has no such limit.
+func (p *Policy) Limit(name string, override int) *rule.Limit {
+	if r := p.index.byName[name]; r != nil && override >= 0 && override <= len(r.overrides) {
+		return r.Limits()[override]
+	}
+	return nil
+}
+
+// HasRule fails, with advice, unless the policy has a rule of this name.
+func (p *Policy) HasRule(name string) error {
+	if p.index.byName[name] != nil {
+		return nil
+	}
+	names := make([]string, len(p.Rules))
+	for i, r := range p.Rules {
+		names[i] = r.limit.Rule
+	}
+	return fmt.Errorf("the policy has no rule %q; %s", name, conf.Suggest(name, names))
 }

@@ -63,11 +63,3 @@ func ReadInline(n conf.Node) (p *Policy) {
 	n.Apart(func(doc *conf.Document, root conf.Node) { p, _ = compile("inline", doc, root) })
 	return p
 }
-
-// EndpointGlobs returns the endpoints, with * for each part that varies. There are none if every path is one.
-func (p *Policy) EndpointGlobs() (globs []string) {
-	for _, e := range p.endpoints {
-		globs = append(globs, endpointParts.ReplaceAllString(e.text, "*"))
-	}
-	return globs
-}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"net/url"
 	"path"
 	"regexp"
 	"slices"
@@ -128,6 +129,45 @@ func (p *Policy) EndpointExpressions() (expressions []string) {
 	return expressions
 }
 
+// EndpointGlobs returns the endpoints, with * for each part that varies. There are none if every path is one.
+func (p *Policy) EndpointGlobs() (globs []string) {
+	for _, e := range p.endpoints {
+		globs = append(globs, endpointParts.ReplaceAllString(e.text, "*"))
+	}
+	return globs
+}
+
+// PathFor returns the path of the endpoint that a described caller uses: the
+// one with the most names, among those whose names are all given. blank are
+// the names that the path holds although they have no value.
+func (p *Policy) PathFor(given []identity.Assumed) (path string, blank []identity.Assumed) {
+	path, most := "/mcp", -1
+	for _, e := range p.endpoints {
+		var lacking []identity.Assumed
+		names := e.captures
+		filled := endpointParts.ReplaceAllStringFunc(e.text, func(part string) string {
+			if part == "*" || len(names) == 0 {
+				return "_"
+			}
+			ref := names[0]
+			names = names[1:]
+			if i := slices.IndexFunc(given, func(a identity.Assumed) bool { return a.Ref == ref && len(a.Values) > 0 }); i >= 0 {
+				return url.PathEscape(given[i].Values[0])
+			}
+			lacking = append(lacking, identity.Assumed{Ref: ref})
+			return "_"
+		})
+		score := len(e.captures) + 1
+		if lacking != nil {
+			score = 0
+		}
+		if score > most {
+			path, blank, most = "/"+strings.TrimPrefix(filled, "/"), lacking, score
+		}
+	}
+	return path, blank
+}
+
 // pathPattern selects plain HTTP requests, as in "POST /auth/*".
 type pathPattern struct {
 	method string // "" for any
@@ -149,6 +189,8 @@ func readPathPattern(n conf.Node) pathPattern {
 	}
 	return pathPattern{method, glob.New(readPath(n, text))}
 }
+
+func (p pathPattern) String() string { return strings.TrimPrefix(p.method+" "+p.path.String(), " ") }
 
 func (p pathPattern) match(method, path string) bool {
 	return p.takes(method) && (p.path.Match(path) || p.path.Match(path+"/"))

@@ -10,7 +10,7 @@ import (
 	"mcplimit/policy/identity"
 )
 
-var selectorFields = []string{"tools", "methods", "paths", "when", "except"}
+var selectorFields = selection.Names()
 
 // knownMethods is only for spotting slips: any method may be named.
 var knownMethods = []string{
@@ -87,34 +87,37 @@ func (s *selector) matchTarget(c *identity.Caller, path string, unknown identity
 	return identity.If(c.Request.Method != "" && s.methods.Match(c.Request.Method))
 }
 
-// mismatch says why a request is not picked, given that it is not.
-func (s *selector) mismatch(c *identity.Caller, path string) string {
-	if s.matchTarget(c, path, 0) == identity.No {
-		return "it is for " + (&selector{tools: s.tools, methods: s.methods, paths: s.paths}).spell(c.Table())
+// Selection is a selector as it is enforced. One without tools, methods and
+// paths picks all that its rule does or, in a rule, every request to an endpoint.
+type Selection struct {
+	Tools, Methods glob.List
+	Paths          []string // each with its HTTP method, if it has one
+	When           identity.Condition
+	Except         *Selection
+}
+
+func (s *selector) selection() Selection {
+	out := Selection{Tools: s.tools, Methods: s.methods, When: s.when}
+	for _, p := range s.paths {
+		out.Paths = append(out.Paths, p.String())
 	}
-	for _, term := range s.when {
-		if !term.Holds(c) {
-			return "it needs " + c.Table().Spell(term) + ", and the call has " + c.Label(term.Ref)
-		}
+	if s.except != nil {
+		out.Except = new(s.except.selection())
 	}
-	return "it leaves out " + s.except.spell(c.Table())
+	return out
 }
 
 // spell writes the selector on one line.
 func (s *selector) spell(identities *identity.Table) string {
 	var parts []string
-	list := func(name string, n int, item func(i int) string) {
-		items := make([]string, n)
-		for i := range items {
-			items[i] = item(i)
-		}
-		if n > 0 {
+	list := func(name string, items []string) {
+		if len(items) > 0 {
 			parts = append(parts, name+" "+strings.Join(items, ", "))
 		}
 	}
-	list("tools", len(s.tools), func(i int) string { return s.tools[i].String() })
-	list("methods", len(s.methods), func(i int) string { return s.methods[i].String() })
-	list("paths", len(s.paths), func(i int) string { return strings.TrimSpace(s.paths[i].method + " " + s.paths[i].path.String()) })
+	list("tools", s.tools.Strings())
+	list("methods", s.methods.Strings())
+	list("paths", s.selection().Paths)
 	for _, term := range s.when {
 		parts = append(parts, identities.Spell(term))
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -49,6 +50,41 @@ func (s *Set) Replace(policies []*Policy) {
 	s.loaded.Store(&policies)
 }
 
+// Loaded returns the policies from files, by name. The slice is shared: do not modify it.
+func (s *Set) Loaded() []*Policy { return *s.loaded.Load() }
+
+// Inline returns the valid policies from the proxy that are kept compiled, in no order.
+func (s *Set) Inline() (policies []*Policy) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, read := range s.inline {
+		if c := read(); c.policy != nil {
+			policies = append(policies, c.policy)
+		}
+	}
+	return policies
+}
+
+// Named returns the policies that count under a name, or under the only one if
+// name is "". There are several if routes have written it in different ways.
+func (s *Set) Named(name string) ([]*Policy, error) {
+	byName := map[string][]*Policy{}
+	for _, p := range slices.Concat(s.Loaded(), s.Inline()) {
+		byName[p.Name] = append(byName[p.Name], p)
+	}
+	switch names := slices.Sorted(maps.Keys(byName)); {
+	case len(names) == 0:
+		return nil, errors.New("the filter has no policy yet")
+	case name == "" && len(names) == 1:
+		return byName[names[0]], nil
+	case name == "":
+		return nil, fmt.Errorf("the filter has several policies, so give --policy; %s", conf.Suggest("", names))
+	case byName[name] == nil:
+		return nil, fmt.Errorf("the filter has no policy %q; %s", name, conf.Suggest(name, names))
+	}
+	return byName[name], nil
+}
+
 // Pick returns the policy for a request. named is what the proxy asked for: a
 // name, a whole policy as JSON, or "". Without a policy the request must be
 // refused, so that a typo never lifts a limit.
@@ -60,7 +96,7 @@ func (s *Set) Pick(named string, proxy identity.Proxy) (*Policy, error) {
 		}
 		named = c.name
 	}
-	loaded := *s.loaded.Load()
+	loaded := s.Loaded()
 	if named == "" {
 		if len(loaded) == 1 {
 			return loaded[0], nil

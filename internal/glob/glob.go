@@ -57,3 +57,11 @@ type List []Glob
 func (l List) Match(s string) bool {
 	return slices.ContainsFunc(l, func(g Glob) bool { return g.Match(s) })
 }
+
+// Strings returns the patterns as they were written.
+func (l List) Strings() (patterns []string) {
+	for _, g := range l {
+		patterns = append(patterns, g.text)
+	}
+	return patterns
+}

@@ -56,9 +56,9 @@ func sampleRequests(rule, s policy.Selection) (requests []*mcp.Request) {
 	}
 	concrete := func(pattern string) string { return strings.ReplaceAll(pattern, "*", "example") }
 	if len(s.Tools) > 0 || targets(s) == "" || s.Tools == nil && s.Methods.Match(mcp.ToolsCall) {
-		requests = append(requests, &mcp.Request{ID: sampleID, Method: mcp.ToolsCall, Name: concrete(append(texts(s.Tools), "*")[0])})
+		requests = append(requests, &mcp.Request{ID: sampleID, Method: mcp.ToolsCall, Name: concrete(append(s.Tools.Strings(), "*")[0])})
 	}
-	for _, method := range texts(s.Methods) {
+	for _, method := range s.Methods.Strings() {
 		switch {
 		case method == mcp.ToolsCall:
 		case method == http.MethodGet || method == http.MethodDelete || strings.HasPrefix(method, "notifications/"):

@@ -14,13 +14,6 @@ import (
 
 const everyTool = "every tool"
 
-func texts(globs glob.List) (out []string) {
-	for _, g := range globs {
-		out = append(out, g.String())
-	}
-	return out
-}
-
 // targets spells the tools, methods and paths that are picked. It is "" if any is.
 func targets(s policy.Selection) string {
 	var parts []string
@@ -32,13 +25,13 @@ func targets(s policy.Selection) string {
 			parts = append(parts, one+strings.Join(markdown.Codes(names), ", "))
 		}
 	}
-	methods := texts(s.Methods)
+	methods := s.Methods.Strings()
 	if i := slices.Index(methods, mcp.ToolsCall); i >= 0 {
 		if methods = slices.Delete(methods, i, i+1); s.Tools == nil {
 			parts = append(parts, everyTool)
 		}
 	}
-	add("", "", texts(s.Tools))
+	add("", "", s.Tools.Strings())
 	add("the method ", "the methods ", methods)
 	add("HTTP requests to ", "HTTP requests to ", s.Paths)
 	return strings.Join(parts, "; ")
@@ -84,7 +77,7 @@ func within(s, rule policy.Selection) bool {
 		})
 	}
 	anyTool := rule.Tools == nil && rule.Methods.Match(mcp.ToolsCall)
-	return targets(rule) == "" || (anyTool || inside(texts(s.Tools), texts(rule.Tools))) && inside(texts(s.Methods), texts(rule.Methods)) && inside(s.Paths, rule.Paths)
+	return targets(rule) == "" || (anyTool || inside(s.Tools.Strings(), rule.Tools.Strings())) && inside(s.Methods.Strings(), rule.Methods.Strings()) && inside(s.Paths, rule.Paths)
 }
 
 // remainder spells the requests and the callers that the overrides leave to a rule.

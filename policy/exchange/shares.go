@@ -14,7 +14,7 @@ const smallBody = 64 << 10
 func (x *Exchange) caller() store.Digest {
 	t := &x.ticket
 	if t.caller == (store.Digest{}) {
-		t.caller, t.named = x.request.Name()
+		t.caller, t.named = x.request.CallerKey()
 	}
 	return t.caller
 }

@@ -259,6 +259,9 @@ func (t *Table) LookupAll(n conf.Node) (refs []Ref) {
 	return refs
 }
 
+// RefersTo reports whether anything in the policy names the identity.
+func (t *Table) RefersTo(ref Ref) bool { return t.defs[ref].named }
+
 // Name returns an identity's name.
 func (t *Table) Name(ref Ref) string {
 	if ref == None {

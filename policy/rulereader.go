@@ -14,57 +14,6 @@ import (
 	"mcplimit/policy/rule"
 )
 
-// Rule is a selector, a limit, and the overrides of that limit.
-type Rule struct {
-	selector  selector
-	limit     *rule.Limit
-	overrides []variant
-	// everywhere is set for a body rule that names no target, and so covers every request to an endpoint.
-	everywhere bool
-	inputs     identity.Inputs // of all the identities that the rule reads
-}
-
-type variant struct {
-	selector selector
-	limit    *rule.Limit
-}
-
-// Limits returns the rule's own limit, followed by those of its overrides.
-func (r *Rule) Limits() []*rule.Limit {
-	limits := []*rule.Limit{r.limit}
-	for _, o := range r.overrides {
-		limits = append(limits, o.limit)
-	}
-	return limits
-}
-
-// visit calls each with every limit of the rule that may apply to a request,
-// and says whether it surely does. With nothing unknown, that is one or none.
-func (r *Rule) visit(q *Request, unknown identity.Inputs, each func(l *rule.Limit, sure bool)) {
-	if r.everywhere && q.Endpoint == "" {
-		return
-	}
-	for _, path := range q.paths {
-		truth := r.selector.match(q.Caller, path, unknown)
-		if truth == identity.No {
-			continue
-		}
-		for i := range r.overrides {
-			o := &r.overrides[i]
-			match := o.selector.match(q.Caller, path, unknown)
-			if match != identity.No {
-				truth = min(truth, match)
-				each(o.limit, truth == identity.Yes)
-			}
-			if match == identity.Yes {
-				return
-			}
-		}
-		each(r.limit, truth == identity.Yes)
-		return
-	}
-}
-
 // validName keeps names usable in headers, keys and labels.
 var validName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_ .:@+-]{0,127}$`)
 
@@ -161,7 +110,7 @@ func (rr *ruleReader) readLimits(r *Rule, kind *rule.Kind, name string, f conf.F
 	r.limit = limits[0]
 	reads, earlier := r.selector.reads(), coverers{}
 	for i, layer := range layers {
-		o := variant{readSelector(layer, rr.env.Identities), limits[i+1]}
+		o := override{readSelector(layer, rr.env.Identities), limits[i+1]}
 		if len(layer) > 0 && len(layer) == len(nodes[i].Entries()) { // else the cause has been reported
 			r.checkOverride(nodes[i], layer, &o, earlier, rr.env.Identities)
 		}
@@ -184,7 +133,7 @@ func (rr *ruleReader) readLimits(r *Rule, kind *rule.Kind, name string, f conf.F
 	rr.checkForgery(reads, f.Key(kind.Name))
 }
 
-func (r *Rule) checkOverride(at conf.Node, f conf.Fields, o *variant, earlier coverers, identities *identity.Table) {
+func (r *Rule) checkOverride(at conf.Node, f conf.Fields, o *override, earlier coverers, identities *identity.Table) {
 	kind := r.limit.Kind
 	if o.selector.open() && o.selector.when == nil && o.selector.except == nil {
 		at.Errorf("an override needs a selector, or it replaces its rule; add tools, methods, paths or when")

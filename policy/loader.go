@@ -1,0 +1,122 @@
+package policy
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"time"
+)
+
+// pollEvery is half the time that a change takes to be noticed: it must be
+// seen twice, so that a file is not loaded while it is being written.
+const pollEvery = 500 * time.Millisecond
+
+// Loader keeps a Set in step with files. It compares contents, since a watch on
+// a file is lost when Kubernetes swaps a ConfigMap.
+type Loader struct {
+	Paths []string
+	Set   *Set
+	Log   *slog.Logger
+	// Loaded is told after each load what was wrong with the files, or nil.
+	Loaded func(error)
+
+	files   map[string][]string // by path, as last listed
+	good    map[string]*Policy  // by file: its last valid policy
+	applied [sha256.Size]byte
+}
+
+// snapshot is the files' contents at one moment.
+type snapshot struct {
+	texts map[string][]byte // nil for a file that could not be read
+	err   error
+	sum   [sha256.Size]byte
+}
+
+func (l *Loader) read() snapshot {
+	s := snapshot{texts: map[string][]byte{}}
+	if l.files == nil {
+		l.files = map[string][]string{}
+	}
+	var all []byte
+	for _, path := range l.Paths {
+		files, err := Files(path)
+		if s.err = errors.Join(s.err, err); err == nil {
+			l.files[path] = files
+		}
+		for _, file := range l.files[path] {
+			if s.texts[file] = nil; err != nil {
+				continue
+			}
+			text, err := readText(file)
+			if s.err = errors.Join(s.err, err); err == nil {
+				s.texts[file] = text
+			}
+			all = fmt.Appendf(all, "%q %d %s", file, len(text), text)
+		}
+	}
+	s.sum = sha256.Sum256(fmt.Append(all, s.err))
+	return s
+}
+
+// Load reads every file. One that is not valid keeps the policy that it last
+// had; the error then says what is wrong.
+func (l *Loader) Load() error { return l.apply(l.read()) }
+
+func (l *Loader) apply(s snapshot) error {
+	err, good, owners := s.err, map[string]*Policy{}, map[string]string{}
+	l.applied = s.sum
+	for _, file := range slices.Sorted(maps.Keys(s.texts)) {
+		p := l.good[file]
+		if text := s.texts[file]; text != nil {
+			parsed, problems := Parse(file, text)
+			if err = errors.Join(err, problems.Err()); parsed != nil {
+				p = parsed
+				for _, warning := range problems {
+					l.Log.Warn("policy warning", "problem", warning.String())
+				}
+			}
+		}
+		if p == nil {
+			continue
+		}
+		if other, taken := owners[p.Name]; taken {
+			err = errors.Join(err, fmt.Errorf("%s and %s both hold a policy named %q; rename one", other, file, p.Name))
+			l.Loaded(err)
+			return err
+		}
+		good[file], owners[p.Name] = p, file
+	}
+	l.good = good
+	l.Set.Replace(slices.Collect(maps.Values(good)))
+	l.Loaded(err)
+	l.Log.Info("policies loaded", "policies", slices.Sorted(maps.Keys(owners)))
+	return err
+}
+
+// Watch loads the files again when they change, and at each value from now,
+// until ctx ends.
+func (l *Loader) Watch(ctx context.Context, now <-chan os.Signal) {
+	var seen snapshot
+	for tick := time.Tick(pollEvery); ; {
+		var err error
+		select {
+		case <-ctx.Done():
+			return
+		case <-now:
+			err = l.Load()
+		case <-tick:
+			last := seen.sum
+			if seen = l.read(); seen.sum == last && seen.sum != l.applied {
+				err = l.apply(seen)
+			}
+		}
+		if err != nil {
+			l.Log.Error("a policy was not reloaded, and its last valid form stays in force", "error", err.Error())
+		}
+	}
+}
