@@ -99,7 +99,7 @@ func worthProbing(seed, path, name string) bool {
 	if path == "identity." || path == "refusals." || strings.HasSuffix(path, "bounds.") { // any name goes
 		return name == "nonsense"
 	}
-	common := slices.Contains(selectorFields, name) || name == "name" || name == "refusal" || name == "shadow" || name == "overrides"
+	common := slices.Contains(selectorNames, name) || name == "name" || name == "refusal" || name == "shadow" || name == "overrides"
 	return !common || !strings.HasPrefix(path, "rules.") || strings.Contains(seed, `"rate"`)
 }
 

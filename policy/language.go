@@ -27,7 +27,7 @@ var policyFields = schema.Fields{
 	schema.Optional("$schema", schema.Text, "Where an editor finds this schema. mcplimit ignores it."),
 }
 
-var selection = schema.Fields{
+var selectorFields = schema.Fields{
 	schema.Optional("tools", schema.Texts, "Calls of these tools. * is any characters."),
 	schema.Optional("methods", schema.List(schema.Like(schema.Text, knownMethods...)), "These JSON-RPC methods, or GET and DELETE. The default is tools/call."),
 	schema.Optional("paths", schema.Texts, "Plain HTTP requests, as in POST /auth/*."),
@@ -45,7 +45,7 @@ type vocabulary struct {
 
 var language = func() (v vocabulary) {
 	v.kinds, v.options = rule.Kinds(), map[*rule.Kind][]string{}
-	words := append(slices.Clone(selectorFields), "per")
+	words := append(slices.Clone(selectorNames), "per")
 	for _, k := range v.kinds {
 		v.kindNames, v.options[k] = append(v.kindNames, k.Name), k.Options().Names()
 		words = append(words, v.options[k]...)
@@ -60,7 +60,7 @@ func Schema() ([]byte, error) {
 	root := policyFields.Object()
 	root.Schema, root.Title, root.Definitions = "http://json-schema.org/draft-07/schema#", "mcplimit policy", schema.Definitions()
 	root.Definitions["source"] = identity.Schema()
-	root.Definitions["selector"], root.Definitions["except"] = selection.Open(), selection.Object()
+	root.Definitions["selector"], root.Definitions["except"] = selectorFields.Open(), selectorFields.Object()
 	root.Definitions["rule"] = ruleSchema(root.Definitions)
 	text, err := json.MarshalIndent(root, "", "  ")
 	return append(text, '\n'), err
@@ -77,7 +77,7 @@ func ruleSchema(definitions map[string]schema.Value) schema.Value {
 	for i, k := range language.kinds {
 		options := k.Name + "-options"
 		definitions[options] = k.Options().Open()
-		names := slices.Concat(selectorFields, language.options[k])
+		names := slices.Concat(selectorNames, language.options[k])
 		override := schema.Only(names, schema.Ref("selector"), schema.Ref(options))
 		frame := schema.Fields{schema.Optional("overrides", schema.List(override), "Selectors with another value or other options. The first that matches wins.")}
 		if per := schema.Optional; k.Counts {

@@ -37,7 +37,7 @@ type ruleReader struct {
 
 // read returns nil for a rule whose kind is not known.
 func (rr *ruleReader) read(n conf.Node) *Rule {
-	frame := slices.Concat(selectorFields, []string{"name", "overrides"})
+	frame := slices.Concat(selectorNames, []string{"name", "overrides"})
 	f := n.Fields(language.inRule...)
 	nameNode := f.Need(n, "name", "calls")
 	name := readName(nameNode)
@@ -104,7 +104,7 @@ func (rr *ruleReader) readLimits(r *Rule, kind *rule.Kind, name string, f conf.F
 	nodes := f.Get("overrides").List()
 	layers := make([]conf.Fields, len(nodes))
 	for i, n := range nodes {
-		layers[i] = rr.keep(n.Fields(language.inOverride...), kind, selectorFields, nil)
+		layers[i] = rr.keep(n.Fields(language.inOverride...), kind, selectorNames, nil)
 	}
 	limits := kind.Read(&rr.env, name, f, layers)
 	r.limit = limits[0]

@@ -10,7 +10,7 @@ import (
 	"mcplimit/policy/identity"
 )
 
-var selectorFields = selection.Names()
+var selectorNames = selectorFields.Names()
 
 // knownMethods is only for spotting slips: any method may be named.
 var knownMethods = []string{
@@ -39,7 +39,7 @@ func readSelector(f conf.Fields, identities *identity.Table) selector {
 		s.paths = append(s.paths, readPathPattern(n))
 	}
 	if f.Has("except") {
-		except := readSelector(f.Get("except").Fields(selectorFields...), identities)
+		except := readSelector(f.Get("except").Fields(selectorNames...), identities)
 		s.except = &except
 	}
 	return s

@@ -8,15 +8,14 @@ import (
 	"slices"
 	"strings"
 
-	"mcplimit/internal/simulate"
-	"mcplimit/policy/identity"
+	"mcplimit/internal/printable"
 )
 
 // page writes lines that hold nothing a terminal would act on.
 type page struct{ io.Writer }
 
 func (p page) line(format string, args ...any) {
-	fmt.Fprintln(p, simulate.OneLine(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(p, printable.Line(fmt.Sprintf(format, args...)))
 }
 
 // Print writes the explanation for a person.
@@ -29,7 +28,7 @@ func (e *Explanation) Print(w io.Writer) {
 	}
 	var values []string
 	for _, name := range slices.Sorted(maps.Keys(e.Identities)) {
-		values = append(values, name+"="+identity.Printable(e.Identities[name]))
+		values = append(values, name+"="+printable.Value(e.Identities[name]))
 	}
 	p.line("caller    %s", cmp.Or(strings.Join(values, ", "), "no identities"))
 	if l := e.List; l != nil && l.Reply != nil {

@@ -9,7 +9,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"mcplimit/internal/simulate"
+	"mcplimit/internal/printable"
 )
 
 // Print writes the report for a person, with at most top callers for each rule.
@@ -47,7 +47,7 @@ func (r *Report) Print(w io.Writer, top int) {
 		fmt.Fprintln(w)
 	}
 	for _, note := range notes {
-		fmt.Fprintln(w, simulate.OneLine(note))
+		fmt.Fprintln(w, printable.Line(note))
 	}
 }
 
@@ -82,7 +82,7 @@ func (r *Rule) printRow(table io.Writer) {
 func (r *Rule) printDetails(w io.Writer, top int) {
 	var lines []string
 	if r.Picks != "" {
-		lines = append(lines, "it picks "+simulate.OneLine(r.Picks))
+		lines = append(lines, "it picks "+printable.Line(r.Picks))
 	}
 	for _, refused := range r.Refused[:min(top, len(r.Refused))] {
 		lines = append(lines, fmt.Sprintf("%s: %s refused, the first at %s", refused.Caller, many(refused.Calls, "call"), refused.First.Format(time.RFC3339)))

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"mcplimit/internal/capture"
+	"mcplimit/internal/printable"
 	"mcplimit/internal/simulate"
 	"mcplimit/policy"
 	"mcplimit/policy/conf"
@@ -63,7 +64,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 
 func (o *Options) choose(index *capture.Index) (string, error) {
 	names := slices.Sorted(maps.Keys(index.Policies))
-	advice := func(name string) string { return simulate.OneLine(conf.Suggest(name, names)) }
+	advice := func(name string) string { return printable.Line(conf.Suggest(name, names)) }
 	switch {
 	case len(names) == 0:
 		return "", errors.New("there is no captured call to replay; give files as the filter writes them, uncompressed and in UTF-8")

@@ -2,9 +2,7 @@ package simulate
 
 import (
 	"net/http"
-	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/tidwall/gjson"
 
@@ -58,17 +56,4 @@ func (r *Reply) Tools() []string {
 		names = append(names, at.Value.Str)
 	}
 	return names
-}
-
-// OneLine escapes whatever in a text would break a line or act on a terminal.
-func OneLine(text string) string {
-	var out strings.Builder
-	for _, c := range text {
-		if unicode.IsPrint(c) {
-			out.WriteRune(c)
-		} else {
-			out.WriteString(rawjson.Inside(strconv.QuoteRune(c)))
-		}
-	}
-	return out.String()
 }

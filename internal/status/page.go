@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"mcplimit/internal/metrics"
+	"mcplimit/internal/printable"
 	"mcplimit/policy"
 )
 
@@ -27,7 +28,7 @@ type Page struct {
 var source string
 
 var document = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("page").Funcs(template.FuncMap{"size": size, "number": number, "duration": duration, "visible": visible, "clock": clock}).Parse(source))
+	return template.Must(template.New("page").Funcs(template.FuncMap{"size": size, "number": number, "duration": duration, "visible": printable.Line, "clock": clock}).Parse(source))
 })
 
 // shownRefusals is how many of the latest refusals the page lists.

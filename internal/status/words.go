@@ -99,16 +99,3 @@ func size(bytes int64) string {
 func number(n uint64) string { return rule.Grouped(int64(min(n, math.MaxInt64))) }
 
 func clock(t time.Time) string { return t.UTC().Format(time.DateTime) }
-
-// visible escapes the characters that would hide, or reorder the text around them.
-func visible(s string) string {
-	var out strings.Builder
-	for _, r := range s {
-		if strconv.IsGraphic(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		}
-	}
-	return out.String()
-}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"mcplimit/internal/printable"
 	"mcplimit/internal/simulate"
 )
 
@@ -106,13 +107,13 @@ func (r *Result) Print(w io.Writer) {
 	if r.Passed {
 		verdict = "ok  "
 	}
-	fmt.Fprintf(w, "%s %s: %s\n", verdict, r.File, simulate.OneLine(r.Name))
+	fmt.Fprintf(w, "%s %s: %s\n", verdict, r.File, printable.Line(r.Name))
 	for _, f := range r.Failures {
 		which := "the call"
 		if f.Calls > 1 {
 			which = fmt.Sprintf("%d of %d calls failed; the first was call %d", f.Failed, f.Calls, f.Call)
 		}
 		fmt.Fprintf(w, "     %s:%d: %s at %s\n       expected: %s\n       actual:   %s\n",
-			r.File, f.Line, which, f.Time.Format(time.RFC3339Nano), simulate.OneLine(f.Expected), simulate.OneLine(f.Actual))
+			r.File, f.Line, which, f.Time.Format(time.RFC3339Nano), printable.Line(f.Expected), printable.Line(f.Actual))
 	}
 }

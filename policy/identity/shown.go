@@ -4,11 +4,9 @@ import (
 	"encoding/hex"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
+	"mcplimit/internal/printable"
 	"mcplimit/internal/rawjson"
 )
 
@@ -57,7 +55,7 @@ func (c *Caller) Label(refs ...Ref) string {
 		if value := c.show(ref); value == "" {
 			parts[i] = "no " + c.table.Name(ref)
 		} else {
-			parts[i] = c.table.Name(ref) + "=" + Printable(value)
+			parts[i] = c.table.Name(ref) + "=" + printable.Value(value)
 		}
 	}
 	return strings.Join(parts, ", ")
@@ -95,18 +93,9 @@ func (c *Caller) WhoLabel() string {
 func (t *Table) Spell(term Term) string {
 	values := make([]string, len(term.Values))
 	for i, value := range term.Values {
-		if values[i] = Printable(value); t.defs[term.Ref].secret {
+		if values[i] = printable.Value(value); t.defs[term.Ref].secret {
 			values[i] = veil(value)
 		}
 	}
 	return t.Name(term.Ref) + "=" + strings.Join(values, " or ")
-}
-
-// Printable quotes what a caller sent if it could pass for more than one value
-// or act on a terminal.
-func Printable(value string) string {
-	if !utf8.ValidString(value) || strings.ContainsFunc(value, func(c rune) bool { return !unicode.IsPrint(c) || strings.ContainsRune(` ",`, c) }) {
-		return strconv.Quote(value)
-	}
-	return value
 }

@@ -2,10 +2,8 @@ package exchange
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net/http"
-	"sync"
 	"time"
 
 	"mcplimit/internal/metrics"
@@ -44,53 +42,6 @@ type outcome struct {
 	pending  []*rule.Limit // that matched, until the call is admitted or stopped
 	slots    bool          // it is counted as holding its plan's slots
 	measured bool          // the size of its result has been counted
-}
-
-// logsPerSecond keeps a flood of refusals from becoming a flood of log lines.
-// The metrics count them all.
-const logsPerSecond = 200
-
-type throttle struct {
-	mu     sync.Mutex
-	second int64
-	count  int
-}
-
-func (t *throttle) allow(now time.Time) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if now.Unix() != t.second {
-		t.second, t.count = now.Unix(), 0
-	}
-	t.count++
-	return t.count <= logsPerSecond
-}
-
-func (e *Engine) storeError(now time.Time, err error) {
-	if errors.Is(err, store.ErrDown) { // it must not bury the error that says why
-		e.Metrics.StoreErrors.Inc()
-	} else if e.Metrics.StoreFailed(now, err); e.logged.allow(now) {
-		e.Log.Error("the store failed", "error", err.Error())
-	}
-}
-
-// StoreFailed records an error of the store's background work.
-func (e *Engine) StoreFailed(err error) { e.storeError(time.Now(), err) }
-
-// CaptureLost records a capture that was not written or not deleted.
-func (e *Engine) CaptureLost(err error) {
-	if e.Metrics.CapturesLost.Inc(); e.logged.allow(time.Now()) {
-		e.Log.Error("a capture failed", "error", err.Error())
-	}
-}
-
-// Unplaced records a request for which no exchange could begin.
-func (e *Engine) Unplaced(now time.Time, f *refusal.Facts, cause error) {
-	e.Metrics.Unplaced().Rule(f.Rule).Refused.Add(1)
-	if e.logged.allow(now) {
-		e.Metrics.Keep(metrics.Refusal{Time: now, Rule: f.Rule, Status: f.Status, Reason: cause.Error()})
-		e.Log.Error("refused", "rule", f.Rule, "status", f.Status, "reason", cause.Error())
-	}
 }
 
 func (x *Exchange) counts() *metrics.Policy {
