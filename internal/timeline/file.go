@@ -38,7 +38,7 @@ type reader struct {
 
 // Parse reads a test file, and loads the policy that it names. The file is nil if there is an error.
 func Parse(file string, text []byte, load Loader) (*File, error) {
-	doc, root := conf.Read(file, text)
+	doc, root := conf.ReadAs("set of tests", "policy: ../policy.yaml", file, text)
 	if all := root.Entries(); all.Has("rules") && !all.Has("tests") {
 		root.Errorf("this is a policy, not a test; a test file has policy: FILE and tests: […]")
 		return nil, doc.Problems()

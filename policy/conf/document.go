@@ -25,8 +25,13 @@ type Document struct {
 	problems Problems
 }
 
-// Read parses a file's text. The root is absent if the text is not usable.
+// Read parses the text of a policy, or of a file that may hold one. The root is absent if the text is not usable.
 func Read(file string, text []byte) (*Document, Node) {
+	return ReadAs("policy", "rules: [{name: calls, rate: 30/minute}]", file, text)
+}
+
+// ReadAs is Read for any sort of file. Its advice names the sort, and shows how one starts.
+func ReadAs(sort, start, file string, text []byte) (*Document, Node) {
 	d := &Document{file: file}
 	if bytes.Contains(bytes.ToLower(text), []byte(`\ud`)) && rawjson.Check(string(text), maxDepth) == nil {
 		text = []byte(rawjson.Plain(string(text))) // YAML has all of JSON's escapes but its surrogate pairs
@@ -42,14 +47,14 @@ func Read(file string, text []byte) (*Document, Node) {
 			continue
 		}
 		if root.Present() {
-			d.node(doc.Content[0]).Errorf("a second document starts here; put each policy in a file of its own")
+			d.node(doc.Content[0]).Errorf("a second document starts here; put each %s in a file of its own", sort)
 			break
 		}
 		root = d.node(doc.Content[0])
 	}
 	if !root.Present() {
 		d.problems = append(d.problems, Problem{File: file, Line: 1, Column: 1,
-			Message: "the file is empty; a policy starts with rules: [{name: calls, rate: 30/minute}]"})
+			Message: "the file is empty; a " + sort + " starts with " + start})
 	} else if budget := maxNodes; !bounded(root.y, maxDepth, &budget) {
 		root.Errorf("the file is too large or too deep once its aliases are expanded")
 		return d, Node{}
