@@ -186,6 +186,8 @@ tests:
     interval: 1m
     input_series:
       - {series: 'mcplimit_refusals_total{policy="p", rule="(max-records)"}', values: 0+1x20}
+      - {series: 'mcplimit_refusals_total{policy="p", rule="(max-records-share)"}', values: 0+1x20}
+      - {series: 'mcplimit_refusals_total{policy="p", rule="(max-held-share)"}', values: 0+1x20}
       - {series: 'mcplimit_refusals_total{policy="p", rule="(max-body)"}', values: 0+1x20}
     alert_rule_test:
       - eval_time: 20m

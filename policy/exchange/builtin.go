@@ -12,7 +12,8 @@ import (
 )
 
 // The refusals that no rule asks for. Their names have parentheses, which a
-// rule's cannot, and those of built-in limits hold the limit's flag.
+// rule's cannot, and those of built-in limits hold the limit's flag. It is
+// followed by -share if only the caller's own share of the limit is used up.
 
 // JSON-RPC error codes that the specifications fix.
 const (
@@ -62,8 +63,12 @@ func resultTooLarge(limit, size int) *refusal.Facts {
 	return f
 }
 
-func memoryFull() *refusal.Facts {
-	return builtIn("max-held", http.StatusServiceUnavailable, "The call ran, but too many large results are being checked at once to hold this one. Try again shortly.")
+func memoryFull(forAll bool) *refusal.Facts {
+	name := "max-held-share"
+	if forAll {
+		name = "max-held"
+	}
+	return builtIn(name, http.StatusServiceUnavailable, "The call ran, but too many large results are being checked at once to hold this one. Try again shortly.")
 }
 
 func unreadable(err error) *refusal.Facts {
@@ -78,7 +83,7 @@ func storeFailed(err error) *refusal.Facts {
 }
 
 func shareOfRecordsUsed() *refusal.Facts {
-	return builtIn("max-records", http.StatusTooManyRequests, "The call was not made: your earlier answers leave no room to record another idempotency key. Try again when some have expired.")
+	return builtIn("max-records-share", http.StatusTooManyRequests, "The call was not made: your earlier answers leave no room to record another idempotency key. Try again when some have expired.")
 }
 
 func callCancelled() *refusal.Facts {

@@ -2,6 +2,7 @@ package exchange
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -210,7 +211,7 @@ func TestOneCallerCannotFillTheRecords(t *testing.T) {
 		beside := a.start(keyed(0), Forward)
 		a.gets(keyed(1), `{"id":1,"error":{"message":"`+strings.Repeat("x", 200_000)+`"}}`, "xxx") // frees its key, and costs nothing
 		a.gets(keyed(1), large, "xxx").gets(keyed(1), "", "xxx").gets(keyed(2), large, "xxx")
-		b.gets(keyed(3), large, "(max-records)").gets(keyed(2), "", "xxx")
+		b.gets(keyed(3), large, "(max-records-share)").gets(keyed(2), "", "xxx")
 
 		// A call that was let in before the share ran out still runs only once.
 		beside.ResponseHeaders(a.now, head(mcp.JSON), false)
@@ -287,6 +288,21 @@ func TestOneCallerCannotTakeAllTheMemory(t *testing.T) {
 		if held := &w.engine.held; fmt.Sprint(got) != "[10 5 3]" || held.total != 0 || len(held.byCaller) != 0 {
 			t.Errorf("%s, three callers in turn held %v, and %d bytes are left", name, got, held.total)
 		}
+	}
+}
+
+func TestACallersShareOfTheMemoryIsToldFromAllOfIt(t *testing.T) {
+	const size = 100_000
+	w := newWorld(t, bySubject+`rules: [{name: results, result: 1MB}]`)
+	w.engine.Limits.MaxHeld = 2 * size
+	var got []string
+	for _, caller := range []claims{ann, ann, bob, {}} {
+		x, _ := w.as(caller).holding((`{"result":{"a":"` + strings.Repeat("x", size))[:size])
+		defer x.Close(w.now)
+		got = append(got, x.outcome.rule)
+	}
+	if want := []string{"", "(max-held-share)", "", "(max-held)"}; !slices.Equal(got, want) {
+		t.Errorf("refused by %q, want %q", got, want)
 	}
 }
 

@@ -58,7 +58,7 @@ func (w *world) wantFilled() {
 	w.gets(called("once"), fresh, "stored").gets(called("weekly"), fresh, "stored")
 	w.gets(callOf(1, "once", `{"key":"k","other":1}`), fresh, "conflict").gets(callOf(1, "weekly", `{"key":"lost"}`), fresh, "is unknown")
 	w.engine.Limits.MaxRecords = 4 * recordOverhead
-	w.gets(callOf(1, "once", `{"key":"new"}`), fresh, "(max-records)")
+	w.gets(callOf(1, "once", `{"key":"new"}`), fresh, "(max-records-share)")
 }
 
 // wantExpired wants all that expires to have done so, and nothing else.

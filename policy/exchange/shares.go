@@ -55,6 +55,13 @@ func (x *Exchange) hold(s *share, size int) bool {
 	return own-s.bytes <= x.engine.Limits.MaxHeld-total
 }
 
+// over reports whether all callers together hold more than so many bytes.
+func (h *shares) over(most int64) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.total > most
+}
+
 func (h *shares) free(s *share) {
 	if s.bytes > 0 {
 		h.resize(s, 0)
