@@ -92,6 +92,9 @@ type Exchange struct {
 	request policy.Request
 	phase   phase
 	began   time.Time
+	// callerKey and named are what Request.CallerKey returns, once that is needed.
+	callerKey store.Digest
+	named     bool
 
 	body      buffer
 	needsBody bool        // to enforce a rule

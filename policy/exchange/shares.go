@@ -12,19 +12,18 @@ const smallBody = 64 << 10
 
 // caller is who gets a share of what all callers use.
 func (x *Exchange) caller() store.Digest {
-	t := &x.ticket
-	if t.caller == (store.Digest{}) {
-		t.caller, t.named = x.request.CallerKey()
+	if x.callerKey == (store.Digest{}) {
+		x.callerKey, x.named = x.request.CallerKey()
 	}
-	return t.caller
+	return x.callerKey
 }
 
 // owner is caller as a part of a key, or "" if only an address is known, which may change within a session.
 func (x *Exchange) owner() string {
-	if x.caller(); !x.ticket.named {
+	if x.caller(); !x.named {
 		return ""
 	}
-	return rawjson.String(x.ticket.caller[:])
+	return rawjson.String(x.callerKey[:])
 }
 
 // shares divides the memory for large bodies among callers. Beside the body at

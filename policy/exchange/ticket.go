@@ -16,8 +16,6 @@ type ticket struct {
 	entry   store.Entry      // with the fleet
 	known   *terms           // that the fleet had under its id
 	room    *store.Admission // for its caller's share of the records, if it has claims
-	caller  store.Digest     // once it is needed
-	named   bool
 	// The rest is for a cancellation to use, and is set before the ticket is entered.
 	who        store.Digest
 	cancelable bool
