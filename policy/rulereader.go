@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"mcplimit/internal/glob"
 	"mcplimit/internal/mcp"
@@ -15,11 +16,11 @@ import (
 )
 
 // validName keeps names usable in headers, keys and labels.
-var validName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_ .:@+-]{0,127}$`)
+var validName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_ .:@+-]*$`)
 
 func readName(n conf.Node) string {
 	name := n.Text()
-	if name != "" && !validName.MatchString(name) {
+	if name != "" && (!validName.MatchString(name) || utf8.RuneCountInString(name) > 128) {
 		n.Errorf("%q cannot be a name; use up to 128 letters, digits, spaces and . _ - : @ +", name)
 	}
 	return name

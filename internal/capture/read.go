@@ -3,7 +3,6 @@ package capture
 import (
 	"container/heap"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -19,16 +18,20 @@ type Damage struct {
 }
 
 // Read calls each with one policy's calls, in the order in which they began.
-// It holds only the blocks that have a call that is running at the time.
+// It holds only the blocks that have a call that is running at the time, and the next few.
 func (x *Index) Read(ctx context.Context, policy string, each func(*Line), progress func(done, all int64)) (damage Damage, err error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	loaded := make(chan []*Line, 2)
+	go x.loadAll(ctx, stop, policy, &damage, loaded)
 	var open runs
 	var done int64
 	for next := 0; next < len(x.blocks) || len(open) > 0; {
 		if next < len(x.blocks) && (len(open) == 0 || !x.blocks[next].first.After(open[0].lines[0].Time)) {
 			b := &x.blocks[next]
-			lines, err := b.load(policy, &damage)
-			if err = errors.Join(err, ctx.Err()); err != nil {
-				return damage, err
+			lines, ok := <-loaded
+			if !ok {
+				return damage, context.Cause(ctx)
 			}
 			if next++; len(lines) > 0 {
 				heap.Push(&open, &run{b, lines})
@@ -46,6 +49,18 @@ func (x *Index) Read(ctx context.Context, policy string, each func(*Line), progr
 		}
 	}
 	return damage, nil
+}
+
+// loadAll reads the blocks ahead of their use, and closes loaded at the end or once ctx has ended.
+func (x *Index) loadAll(ctx context.Context, fail context.CancelCauseFunc, policy string, damage *Damage, loaded chan<- []*Line) {
+	defer close(loaded)
+	for i := 0; i < len(x.blocks) && ctx.Err() == nil; i++ {
+		if lines, err := x.blocks[i].load(policy, damage); err != nil {
+			fail(err)
+		} else {
+			loaded <- lines
+		}
+	}
 }
 
 // load returns a block's calls under a policy, by time.

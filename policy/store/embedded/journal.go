@@ -35,7 +35,7 @@ type journal struct {
 	db    *bolt.DB
 
 	mu sync.Mutex
-	// size is the bytes of all chunks, and base that after the last rewrite.
+	// size is the bytes of all chunks, and base what a rewrite would leave.
 	size, base int
 	// During a rewrite, left shards remain, and then the chunks up to stale can go.
 	left      int
@@ -86,6 +86,8 @@ func (j *journal) loadChunk(chunk []byte) error {
 
 // open opens the file for writing. One of format 1 is rewritten in one step.
 func (j *journal) open(path string) (err error) {
+	const leastTally = 30 // bytes in a chunk
+	j.table.eachScope(func(s *scope) { j.base += leastTally * int(s.size.Load()) })
 	if j.db, err = openFile(path, journalFormat); err != nil {
 		return err
 	}
