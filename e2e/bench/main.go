@@ -38,7 +38,7 @@ func run() (err error) {
 	flag.DurationVar(&b.duration, "duration", time.Second, "the length of a run")
 	flag.DurationVar(&b.warmUp, "warm-up", 700*time.Millisecond, "load before each run, long enough for the filter's heap to reach its size")
 	flag.StringVar(&b.profiles, "profiles", "", "a directory for a CPU profile of each set-up, which adds to its cost; -duration must be whole seconds")
-	only := flag.String("only", "", `a regular expression for the "job: set-up" rows to measure, or for "latency" or "memory"`)
+	only := flag.String("only", "", `a regular expression for the "job: set-up" rows to measure, or for "latency", "faults" or "memory"`)
 	chartFile := flag.String("chart", "", "an SVG file to draw the main rows in")
 	idle := flag.String("be", "", "be the filter of the set-up with this name, which does nothing")
 	if flag.Parse(); *idle != "" {
@@ -66,6 +66,9 @@ func run() (err error) {
 	}
 	if err == nil && wanted.MatchString("latency") {
 		err = b.latency(ctx)
+	}
+	if err == nil && wanted.MatchString("faults") {
+		err = b.faults(ctx)
 	}
 	if err == nil && wanted.MatchString("memory") {
 		err = b.memory(ctx)

@@ -32,16 +32,16 @@ func (x *Exchange) admit(now time.Time) Step {
 			return x.refuse(now, x.claimRefusal())
 		}
 		worst, patient := x.worstCounter(now)
-		moved := false
+		heads := false
 		if patient {
-			moved, patient = x.joinLine(now, worst)
+			heads, patient = x.joinLine(now, worst)
 		}
 		if !patient {
 			x.noteCounters(now)
 			return x.refuse(now, x.plan.Explain(worst, now))
 		}
-		// A turn that came just before we joined the line woke nobody, so a newcomer looks once more.
-		if !moved {
+		// A turn that came just before we joined the line woke nobody, so its new head looks once more.
+		if !heads {
 			return Step{}
 		}
 	}

@@ -79,7 +79,8 @@ func (ls *lines) countAhead(counters []store.Counter, w *waiter) {
 }
 
 // join moves w to a counter's line, unless that is full and no place can be made.
-func (ls *lines) join(w *waiter, c *store.Counter, most int) bool {
+// first is set if it has nobody ahead, whose leaving would wake it.
+func (ls *lines) join(w *waiter, c *store.Counter, most int) (first, ok bool) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	ls.leaveLocked(w)
@@ -87,7 +88,7 @@ func (ls *lines) join(w *waiter, c *store.Counter, most int) bool {
 	if len(line) >= most {
 		i := placeFor(w.caller, line)
 		if i < 0 {
-			return false
+			return false, false
 		}
 		line[i].displaced.Store(true)
 		line[i].wake()
@@ -99,10 +100,11 @@ func (ls *lines) join(w *waiter, c *store.Counter, most int) bool {
 	}
 	w.key, w.cost, w.limit = c.Key, c.Cost, c.Limit
 	i, _ := slices.BinarySearchFunc(line, w, byArrival)
+	first = !slices.ContainsFunc(line[:i], func(other *waiter) bool { return other.limit >= w.limit })
 	ls.byKey[c.Key] = slices.Insert(line, i, w)
 	ls.size.Add(1)
 	ls.showLocked(w)
-	return true
+	return first, true
 }
 
 // placeFor returns the place that a caller may take in a full line, or -1: the
@@ -169,8 +171,9 @@ func wakeFirst(line []*waiter) {
 	}
 }
 
-// joinLine makes the call wait for the plan's counter i. ok is false if there is no room for it.
-func (x *Exchange) joinLine(now time.Time, i int) (moved, ok bool) {
+// joinLine makes the call wait for the plan's counter i. heads is set if it has
+// just become the first of that line, and ok is false if there is no room for it.
+func (x *Exchange) joinLine(now time.Time, i int) (heads, ok bool) {
 	c := &x.plan.Admission.Counters[i]
 	if x.waiter == nil {
 		a, fleet, at := &x.plan.Admission, x.engine.Fleet, now
@@ -188,7 +191,7 @@ func (x *Exchange) joinLine(now time.Time, i int) (moved, ok bool) {
 	if x.waiter.key == c.Key {
 		return false, true
 	}
-	return true, x.engine.lines.join(x.waiter, c, x.engine.Limits.MaxWaiters)
+	return x.engine.lines.join(x.waiter, c, x.engine.Limits.MaxWaiters)
 }
 
 func (x *Exchange) leaveLine(now time.Time) {
