@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"mcplimit/e2e/launch"
 	"mcplimit/internal/mcp"
 	"mcplimit/policy"
+	"mcplimit/policy/identity"
 	"mcplimit/policy/rule"
 	"mcplimit/policy/store/embedded"
 )
@@ -29,7 +29,7 @@ func (b *bench) prepareStore(ctx context.Context, st *stack, s setup) (string, e
 	if s.callers == 0 {
 		return dir, nil
 	}
-	filled := filepath.Join(b.dir, "callers-"+strconv.Itoa(s.callers))
+	filled := filepath.Join(b.dir, fmt.Sprintf("filled-%d-%x", s.callers, identity.Sum(s.rules)))
 	if _, err := os.Stat(filled); err != nil {
 		if err := fill(filled, s); err != nil {
 			return "", err
