@@ -204,8 +204,8 @@ func TestAKilledReplicasSlotComesBackAndALiveOnesStays(t *testing.T) {
 	a.begin(t.Context(), toolCall("1", "send", `{"key":"k","hold":true}`), ann)
 	a.seen.next()
 	a.stopFilter(syscall.SIGKILL)
-	a.startFilter()
 	b.call("probe", `{}`, ann).refused("Concurrency")
+	a.startFilter()
 	b.call("a", `{}`, ann).ok() // waits for the lease to end
 	b.call("send", `{"key":"k","hold":true}`, ann).refused("unknown")
 	b.call("probe", `{}`, bob).refused("Concurrency") // it began first, so its first lease has ended too

@@ -88,10 +88,21 @@ func (l *lane) decode(answer client.ValkeyResult, sent time.Time) (reader, error
 	}
 	reply := reader(text)
 	if at := reply.number(); !l.store.options.Simulated {
-		l.lead.Store(at - sent.UnixMicro())
+		l.setClock(at-sent.UnixMicro(), reply == "" || l.down.Load())
 	}
 	if reply == "" {
 		return "", errNotRun
 	}
 	return reply, nil
+}
+
+// setClock takes a reading of the primary's lead. Any delay on the way makes it
+// too high, and this replica's waiters seem late, so the lead rises only slowly
+// unless the clock may be another one.
+func (l *lane) setClock(lead int64, anew bool) {
+	const creep = 1000
+	if !anew {
+		lead = min(lead, l.lead.Load()+creep)
+	}
+	l.lead.Store(lead)
 }

@@ -294,3 +294,18 @@ func TestAServerTooSlowForTwoRoundTripsStaysOutOfUse(t *testing.T) {
 		t.Error("the probe passed")
 	}
 }
+
+func TestOneSlowReplyDoesNotMoveTheClock(t *testing.T) {
+	t.Parallel()
+	server := valkeytest.Start(t, valkeytest.Valkey)
+	r := open(t, server.URL(), Options{Timeout: patient})
+	r.stop() // no probe is to correct it
+	r.upkeep.Wait()
+	r.link.Load().lane(0).down.Store(false)
+	before := r.Time(storetest.Start)
+	time.AfterFunc(300*time.Millisecond, server.Freeze())
+	r.Want(true, storetest.Call(storetest.Rate("rate", 1)))
+	if moved := r.Time(storetest.Start).Sub(before); moved > time.Millisecond {
+		t.Errorf("the clock moved by %v", moved)
+	}
+}

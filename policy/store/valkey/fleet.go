@@ -99,12 +99,12 @@ func (s *Store) publish(kind, body string) error {
 	return s.server.discreet(c.Do(ctx, c.B().Publish().Channel(prefix).Message(kind+s.replica+body).Build()).Error())
 }
 
-// listen hears the other replicas for as long as c is the client.
-func (s *Store) listen(c client.Client) {
-	for s.link.Load().client == c {
-		_ = c.Receive(context.Background(), c.B().Subscribe().Channel(prefix).Build(), s.hear) // a probe finds the fault too
+// listen hears the other replicas until ctx ends.
+func (s *Store) listen(ctx context.Context, c client.Client) {
+	for {
+		_ = c.Receive(ctx, c.B().Subscribe().Channel(prefix).Build(), s.hear) // a probe finds the fault too
 		select {
-		case <-s.closed:
+		case <-ctx.Done():
 			return
 		case <-time.After(checkEvery / 5):
 		}

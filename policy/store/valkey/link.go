@@ -81,8 +81,10 @@ func (s *Store) check(ctx context.Context) error {
 	}
 	if c != old.client {
 		s.link.Store(k)
-		s.work.Go(func() { s.listen(c) })
 		s.retire(old.client)
+		listening, stop := context.WithCancel(ctx)
+		s.stopListening = stop
+		s.work.Go(func() { s.listen(listening, c) })
 	} else if s.link.Store(k); k.healthy() {
 		return nil
 	}
@@ -104,6 +106,7 @@ func (s *Store) retire(c client.Client) {
 	if c == nil {
 		return
 	}
+	s.stopListening() // closing a Cluster's client does not always end a subscription that is just beginning
 	s.work.Go(func() {
 		select {
 		case <-time.After(s.options.Timeout):

@@ -51,11 +51,14 @@ type Store struct {
 	debts   debts
 	cancels sync.Map // by ticket, the func to call when a cancellation has been acted on
 
-	faults chan error
-	closed chan struct{}
-	stop   context.CancelFunc
-	upkeep sync.WaitGroup // the loops, which may replace the client
-	work   sync.WaitGroup // what ends with a client
+	faults  chan error
+	closed  chan struct{}
+	closing sync.Once
+	stop    context.CancelFunc
+	// stopListening ends the subscription of the current client.
+	stopListening context.CancelFunc
+	upkeep        sync.WaitGroup // the loops, which may replace the client
+	work          sync.WaitGroup // what ends with a client
 }
 
 // Open connects, and keeps connected until Close. It fails only if the server
@@ -152,8 +155,10 @@ func (s *Store) Close() error {
 	s.stop()
 	s.upkeep.Wait()
 	s.repay()
-	close(s.closed)
-	s.retire(s.link.Load().client)
+	s.closing.Do(func() {
+		close(s.closed)
+		s.retire(s.link.Load().client)
+	})
 	s.work.Wait()
 	return s.options.Standby.Close()
 }

@@ -250,3 +250,17 @@ func TestACallMayHaveThousandsOfCounters(t *testing.T) {
 		t.Errorf("the last counter is %+v", last)
 	}
 }
+
+func TestCloseEndsASubscriptionThatIsJustBeginning(t *testing.T) {
+	t.Parallel()
+	url := valkeytest.Cluster(t, valkeytest.Valkey)[0].URL()
+	for range 40 {
+		s, err := connect(t, url, Options{Timeout: patient}, &replica{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var closed atomic.Bool
+		go func() { closed.Store(s.Close() == nil) }()
+		valkeytest.Eventually(t, "Close", closed.Load)
+	}
+}

@@ -3,6 +3,7 @@
 package valkeytest
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -87,16 +88,26 @@ func (s *Server) Freeze() (thaw func()) {
 	return func() { must(s.t, s.process.Process.Signal(syscall.SIGCONT)) }
 }
 
+// do tries again on a new connection if one is lost, as all are when a Sentinel promotes the server.
 func (s *Server) do(command []string) client.ValkeyMessage {
 	s.t.Helper()
-	c, err := client.NewClient(client.ClientOption{InitAddress: []string{s.Addr}, ForceSingleClient: true, DisableCache: true, AlwaysRESP2: true, ReadBufferEachConn: 4096, WriteBufferEachConn: 4096})
-	must(s.t, err)
-	defer c.Close()
-	reply, err := c.Do(s.t.Context(), c.B().Arbitrary(command...).Build()).ToMessage()
+	reply, err := s.try(command)
+	if _, refused := errors.AsType[*client.ValkeyError](err); err != nil && !refused {
+		reply, err = s.try(command)
+	}
 	if err != nil && !client.IsValkeyNil(err) {
 		s.t.Fatalf("%q: %v", command, err)
 	}
 	return reply
+}
+
+func (s *Server) try(command []string) (client.ValkeyMessage, error) {
+	c, err := client.NewClient(client.ClientOption{InitAddress: []string{s.Addr}, ForceSingleClient: true, DisableCache: true, AlwaysRESP2: true, ReadBufferEachConn: 4096, WriteBufferEachConn: 4096})
+	if err != nil {
+		return client.ValkeyMessage{}, err
+	}
+	defer c.Close()
+	return c.Do(s.t.Context(), c.B().Arbitrary(command...).Build()).ToMessage()
 }
 
 // Do runs a command, and returns its reply as text.
