@@ -51,10 +51,9 @@ type Store struct {
 	debts   debts
 	cancels sync.Map // by ticket, the func to call when a cancellation has been acted on
 
-	faults  chan error
-	closed  chan struct{}
-	closing sync.Once
-	stop    context.CancelFunc
+	faults chan error
+	closed chan struct{}
+	stop   context.CancelFunc
 	// stopListening ends the subscription of the current client.
 	stopListening context.CancelFunc
 	upkeep        sync.WaitGroup // the loops, which may replace the client
@@ -155,10 +154,8 @@ func (s *Store) Close() error {
 	s.stop()
 	s.upkeep.Wait()
 	s.repay()
-	s.closing.Do(func() {
-		close(s.closed)
-		s.retire(s.link.Load().client)
-	})
+	close(s.closed)
+	s.retire(s.link.Load().client)
 	s.work.Wait()
 	return s.options.Standby.Close()
 }

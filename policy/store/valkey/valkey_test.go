@@ -251,16 +251,17 @@ func TestACallMayHaveThousandsOfCounters(t *testing.T) {
 	}
 }
 
-func TestCloseEndsASubscriptionThatIsJustBeginning(t *testing.T) {
+// Closing a client does not always end its subscription, and Close waits for that.
+func TestASubscriptionEndsWithoutItsClientsHelp(t *testing.T) {
 	t.Parallel()
-	url := valkeytest.Cluster(t, valkeytest.Valkey)[0].URL()
-	for range 40 {
-		s, err := connect(t, url, Options{Timeout: patient}, &replica{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		var closed atomic.Bool
-		go func() { closed.Store(s.Close() == nil) }()
-		valkeytest.Eventually(t, "Close", closed.Load)
-	}
+	server := valkeytest.Start(t, valkeytest.Valkey)
+	r := open(t, server.URL(), Options{Timeout: patient})
+	server.Await(prefix, "PUBSUB", "CHANNELS")
+	r.stop()
+	r.upkeep.Wait()
+	var ended atomic.Bool
+	var waiter sync.WaitGroup
+	waiter.Go(func() { r.work.Wait(); ended.Store(true) })
+	valkeytest.Eventually(t, "the subscription to end", ended.Load)
+	waiter.Wait()
 }
