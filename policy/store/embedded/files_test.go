@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -135,6 +136,9 @@ func TestASecondProcessIsTurnedAway(t *testing.T) {
 }
 
 func TestADirectoryThatCannotBeWrittenIsNamed(t *testing.T) {
+	if !inOwnProcess(t) {
+		return
+	}
 	dir, err := os.MkdirTemp("", "store-")          //nolint:usetesting // another user must be able to reach it
 	must(t, errors.Join(err, os.Chmod(dir, 0o555))) //nolint:gosec // as above
 	defer os.RemoveAll(dir)
@@ -148,6 +152,21 @@ func TestADirectoryThatCannotBeWrittenIsNamed(t *testing.T) {
 	}
 }
 
+// inOwnProcess runs the rest of a test that changes the whole process in a new one, which has
+// no other test and none of the files that `go test` keeps writing. It is true in that process.
+func inOwnProcess(t *testing.T) bool {
+	const mark = "STORE_TEST_OWN_PROCESS"
+	if os.Getenv(mark) != "" {
+		return true
+	}
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$") //nolint:gosec // this binary
+	child.Env = append(os.Environ(), mark+"=1")
+	if out, err := child.CombinedOutput(); err != nil || !bytes.Contains(out, []byte("--- PASS: "+t.Name())) {
+		t.Errorf("%v\n%s", err, out)
+	}
+	return false
+}
+
 // fillDisk lets no file be written beyond its first bytes, until room is called.
 func fillDisk(t *testing.T) (room func()) {
 	var before syscall.Rlimit
@@ -157,6 +176,9 @@ func fillDisk(t *testing.T) (room func()) {
 }
 
 func TestAFullDiskLosesNoCountAndRunsNoUnrecordedKey(t *testing.T) {
+	if !inOwnProcess(t) {
+		return
+	}
 	dir, empty := t.TempDir(), t.TempDir()
 	s, l := open(t, Options{Dir: dir})
 	l.Want(true, caller(1, 1))
