@@ -148,8 +148,7 @@ func (q *Request) CallerKey() (key identity.Digest, named bool) {
 	refs := room[:0]
 	for _, r := range q.Policy.Rules {
 		for _, ref := range r.limit.Per {
-			lasting := ref != identity.Address && ref != identity.Session && q.Table().Inputs(ref) == identity.OnCaller
-			if lasting && !slices.Contains(refs, ref) && len(q.Values(ref)) > 0 {
+			if ref != identity.Address && q.lasting(ref) && !slices.Contains(refs, ref) && len(q.Values(ref)) > 0 {
 				refs = append(refs, ref)
 			}
 		}
@@ -161,6 +160,23 @@ func (q *Request) CallerKey() (key identity.Digest, named bool) {
 	key, _ = q.Key(refs)
 	_ = q.TakeFault() // Plan finds it where it matters
 	return key, named
+}
+
+// lasting reports whether an identity stays the same for all of a caller's calls.
+func (q *Request) lasting(ref identity.Ref) bool {
+	return ref != identity.Session && q.Table().Inputs(ref) == identity.OnCaller
+}
+
+// Maker returns a digest of the caller that is the same for all the counters that they can
+// make under per, by what they call or by new sessions. ok is false if they can make only one.
+func (q *Request) Maker(per []identity.Ref) (_ identity.Digest, ok bool) {
+	fixed := slices.DeleteFunc(slices.Clone(per), func(ref identity.Ref) bool { return !q.lasting(ref) })
+	if len(fixed) == len(per) {
+		return identity.Digest{}, false
+	}
+	caller, _ := q.CallerKey()
+	own, _ := q.Key(fixed) // one subject may act for many users
+	return identity.Sum("maker", string(caller[:]), string(own[:])), true
 }
 
 // reportSchema describes what a report writes into a result's data.

@@ -51,9 +51,9 @@ type serveCommand struct {
 	MaxBody    size  `group:"Built-in limits" default:"${body}" help:"A request body."`
 	MaxDepth   count `group:"Built-in limits" default:"${depth}" help:"The nesting of a request's JSON."`
 	MaxResult  size  `group:"Built-in limits" default:"${result}" help:"One result that is held to be checked."`
-	MaxHeld    size  `group:"Built-in limits" default:"${held}" help:"All held results and waiting requests together. One caller gets about half."`
+	MaxHeld    size  `group:"Built-in limits" default:"${held}" help:"All large results and requests that are held together. One caller gets about half."`
 	MaxWaiters count `group:"Built-in limits" default:"${waiters}" help:"Calls waiting for one counter."`
-	MaxKeys    count `group:"Built-in limits" default:"${keys}" help:"Counters of one rule; further callers share one."`
+	MaxKeys    count `group:"Built-in limits" default:"${keys}" help:"Counters of one rule; further callers share one. One caller may make a quarter of them, also in a shared store."`
 	MaxRecords size  `group:"Built-in limits" default:"${records}" help:"Idempotency records; further keys are refused. One caller may fill a quarter of this, also in a shared store."`
 	MaxInline  count `group:"Built-in limits" default:"${inline}" help:"Policies from Envoy's config that are kept compiled."`
 }
@@ -64,7 +64,7 @@ func builtInDefaults() kong.Vars {
 	return kong.Vars{
 		"body": mebibytes(limits.MaxBody), "result": mebibytes(int64(limits.MaxResult)), "held": mebibytes(limits.MaxHeld),
 		"depth": strconv.Itoa(limits.MaxDepth), "waiters": strconv.Itoa(limits.MaxWaiters),
-		"keys": strconv.Itoa(embedded.DefaultMaxKeys), "records": mebibytes(embedded.DefaultMaxRecordBytes),
+		"keys": strconv.Itoa(limits.MaxKeys), "records": mebibytes(limits.MaxRecords),
 		"storeTimeout": valkey.DefaultTimeout.String(),
 		"labels":       strconv.Itoa(service.DefaultMaxToolLabels), "inline": strconv.Itoa(service.DefaultMaxInline),
 	}
@@ -100,7 +100,7 @@ func (c *serveCommand) config() (service.Config, error) {
 		Store: embedded.Options{Dir: cmp.Or(c.Store, stateDir()), MaxKeys: int(c.MaxKeys), MaxRecordBytes: int64(c.MaxRecords)},
 		Limits: exchange.Limits{
 			MaxBody: int64(c.MaxBody), MaxDepth: int(c.MaxDepth), MaxResult: int(c.MaxResult), MaxHeld: int64(c.MaxHeld), MaxWaiters: int(c.MaxWaiters),
-			MaxRecords: int64(c.MaxRecords),
+			MaxKeys: int(c.MaxKeys), MaxRecords: int64(c.MaxRecords),
 		},
 		MaxInline: int(c.MaxInline), MaxToolLabels: int(c.MaxToolLabels),
 		Log: slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel})),

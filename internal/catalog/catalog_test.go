@@ -103,3 +103,12 @@ func TestKeptCopiesAreBounded(t *testing.T) {
 		t.Errorf("%d bytes are counted after all copies were dropped, or the wrong ones were kept", c.bytes)
 	}
 }
+
+func TestAnArgumentThatIsMirroredInAHeaderIsNotLeftToItsDefault(t *testing.T) {
+	fill := rawjson.Open(`{"default":"eu"}`)
+	edits := Edits{Bounds: []Bound{{Path: path("region"), Keywords: fill}, {Path: path("sort"), Keywords: fill}, {Path: path("zone"), Keywords: rawjson.Open(`{"maxLength":9}`)}}}
+	schema := listed(t, edits, "inputSchema", `{"properties":{"region":{"x-mcp-header":"Region"},"sort":{},"zone":{"x-mcp-header":"Zone"}}}`)
+	if got := gjson.Get(schema, "required").Raw; got != `["region"]` {
+		t.Errorf("required are %s", got)
+	}
+}

@@ -51,7 +51,9 @@ func (b Bound) show(root string) string {
 			if tightened := b.tighten(declared); tightened != declared {
 				setProperty(parent, name, tightened)
 			}
-			if required, others := requires(*parent, name); b.Required && !required {
+			// A client mirrors such an argument in a header, which a default of ours would lack.
+			mirrored := b.Keywords.Get("default") != "" && rawjson.Member(gjson.Parse(declared), "x-mcp-header").Exists()
+			if required, others := requires(*parent, name); (b.Required || mirrored) && !required {
 				parent.Set("required", rawjson.Array(append(others, rawjson.Quote(name))))
 			}
 		}

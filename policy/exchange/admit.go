@@ -26,6 +26,7 @@ func (x *Exchange) admit(now time.Time) Step {
 		}
 		if x.terms.gauge = x.readGauge(now); a.Admitted {
 			x.noteCounters(now)
+			x.countKeys(now)
 			break
 		}
 		if slices.ContainsFunc(a.Claims, func(c store.Claim) bool { return c.State != store.Fresh && c.State != store.Done }) {

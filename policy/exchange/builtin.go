@@ -63,12 +63,17 @@ func resultTooLarge(limit, size int) *refusal.Facts {
 	return f
 }
 
-func memoryFull(forAll bool) *refusal.Facts {
+const (
+	noRoomForRequest = "The call was not made: too many large requests and results are under way at once."
+	noRoomForResult  = "The call ran, but too many large results are being checked at once to hold this one."
+)
+
+func (x *Exchange) memoryFull(cause string) *refusal.Facts {
 	name := "max-held-share"
-	if forAll {
+	if x.engine.held.over(x.engine.Limits.MaxHeld) {
 		name = "max-held"
 	}
-	return builtIn(name, http.StatusServiceUnavailable, "The call ran, but too many large results are being checked at once to hold this one. Try again shortly.")
+	return builtIn(name, http.StatusServiceUnavailable, "%s Try again shortly.", cause)
 }
 
 func unreadable(err error) *refusal.Facts {

@@ -258,14 +258,26 @@ func (w *world) holding(beginning string) (_ *Exchange, held bool) {
 	return x, x.ResponseBody(w.now, beginning, false).Do == Wait
 }
 
+func callOfSize(tool string, size int) string {
+	return callOf(1, tool, `{"a":"`+strings.Repeat("x", size-len(callOf(1, tool, `{"a":""}`)))+`"}`)
+}
+
 func TestOneCallerCannotTakeAllTheMemory(t *testing.T) {
 	const size, room = 100_000, 20
 	padding := strings.Repeat("x", size)
 	for name, hold := range map[string]func(*world) (*Exchange, bool){
 		"with results": func(w *world) (*Exchange, bool) { return w.holding((`{"result":{"a":"` + padding)[:size]) },
 		"with waiting requests": func(w *world) (*Exchange, bool) {
-			x, step := w.send("/mcp", callOf(1, "slow", `{"a":"`+padding[:size-len(callOf(1, "slow", `{"a":""}`))]+`"}`))
+			x, step := w.send("/mcp", callOfSize("slow", size))
 			return x, step.Do == Wait
+		},
+		"with running requests": func(w *world) (*Exchange, bool) {
+			x, step := w.send("/mcp", callOfSize("other", size))
+			return x, step.Do == Forward
+		},
+		"with requests that never end": func(w *world) (*Exchange, bool) {
+			x := w.begin("/mcp")
+			return x, x.RequestBody(w.now, padding, false).Do == Wait
 		},
 	} {
 		w := newWorld(t, bySubject+`rules: [{name: results, result: 1MB}, {name: slots, tools: slow, concurrency: 1, wait: 1m}]`)
@@ -303,6 +315,66 @@ func TestACallersShareOfTheMemoryIsToldFromAllOfIt(t *testing.T) {
 	}
 	if want := []string{"", "(max-held-share)", "", "(max-held)"}; !slices.Equal(got, want) {
 		t.Errorf("refused by %q, want %q", got, want)
+	}
+}
+
+func TestARequestWithoutRoomIsRefusedOnlyForRulesThatAreEnforced(t *testing.T) {
+	w := newWorld(t, bySubject+`rules:
+  - {name: calls, rate: 2/hour}
+  - {name: results, tools: checked, result: 1MB}
+  - {name: slots, concurrency: 1, shadow: true}`)
+	w.engine.Limits.MaxHeld = 100_000
+	w.gets(callOfSize("checked", 200_000), "", "The call was not made: too many large")
+	x, step := w.send("/mcp", callOfSize("watched", 200_000))
+	if x.Close(w.now); step.Do != Forward || !step.Detach {
+		t.Errorf("a call that only shadow watches got %d, and is watched: %v", step.Do, !step.Detach)
+	}
+	if x = w.start(aCall, Forward); x.outcome.rule != "" {
+		t.Errorf("%s kept what that call took", x.outcome.rule)
+	}
+	w.denied(`"calls"`)
+}
+
+func TestOneCallerCannotMakeAllTheCounters(t *testing.T) {
+	const policy = "name: p\nidentity: {user: [{header: x-user}, {claim: sub}]}\nrules: [{name: each, per: [user, tool], rate: 2/hour}]"
+	onEachStore(t, policy, func(t *testing.T, w, _ *world) {
+		w.engine.Limits.MaxKeys = 40
+		invent := func(prefix string) (admitted int) {
+			for i := range 50 {
+				if _, forwarded := w.exchange("/mcp", callOf(1, fmt.Sprint(prefix, i), `{}`), mcp.JSON); forwarded {
+					admitted++
+				}
+			}
+			return admitted
+		}
+		got := []int{invent("a"), invent("b")} // her share of 10, and 2 on one further counter
+		w.after(59 * time.Minute)
+		got = append(got, invent("a")) // those 10 are still exact, and are now kept alive
+		w.after(2 * time.Minute)
+		got = append(got, invent("c"))
+		w.as(bob)
+		got = append(got, invent("a"))
+		w.as(ann, "x-user: somebody she acts for")
+		got = append(got, invent("a"))
+		w.as(ann).after(time.Hour)
+		if got = append(got, invent("d")); fmt.Sprint(got) != "[12 0 10 2 12 12 12]" || w.engine.keys.full.Load() != 1 {
+			t.Errorf("admitted %v, and %d shares are used up", got, w.engine.keys.full.Load())
+		}
+	})
+}
+
+func TestAShareOfTheCountersIsMeasuredByASample(t *testing.T) {
+	w := newWorld(t, bySubject+"rules: [{name: each, per: [user, tool], rate: 1/hour}]")
+	const share = 8 * keysSampled
+	w.engine.Limits.MaxKeys = 4 * share
+	made := 0
+	for ; made < 2*share; made++ {
+		if _, forwarded := w.exchange("/mcp", callOf(1, fmt.Sprint(made), `{}`), mcp.JSON); !forwarded {
+			break
+		}
+	}
+	if made < share*3/4 || made > share*5/4 || len(w.engine.keys.sampled) != keysSampled { // eight standard deviations
+		t.Errorf("she made %d counters, of which %d were sampled", made, len(w.engine.keys.sampled))
 	}
 }
 

@@ -19,14 +19,15 @@ type Limits struct {
 	MaxBody    int64 // bytes of a request body
 	MaxDepth   int   // nesting of a request's JSON
 	MaxResult  int   // bytes of one held result
-	MaxHeld    int64 // bytes of all large results and waiting requests that are held
+	MaxHeld    int64 // bytes of all large results and requests that are held
+	MaxKeys    int   // counters of one rule, of which a caller gets a quarter
 	MaxWaiters int   // for one counter
 	MaxRecords int64 // bytes of idempotency records, of which a caller gets a quarter
 }
 
 // DefaultLimits returns the limits that the flags default to.
 func DefaultLimits() Limits {
-	return Limits{MaxBody: 16 << 20, MaxDepth: 256, MaxResult: 16 << 20, MaxHeld: 256 << 20, MaxWaiters: 1000, MaxRecords: 1 << 30}
+	return Limits{MaxBody: 16 << 20, MaxDepth: 256, MaxResult: 16 << 20, MaxHeld: 256 << 20, MaxKeys: 1_000_000, MaxWaiters: 1000, MaxRecords: 1 << 30}
 }
 
 // Headroom is how far past its limit a request body is still read to the end,
@@ -48,6 +49,7 @@ type Engine struct {
 	ledger ledger
 	lists  catalog.Copies
 	held   shares
+	keys   keyShares
 	logged throttle
 }
 

@@ -97,6 +97,7 @@ type Exchange struct {
 	named     bool
 
 	body      buffer
+	bodyShare share
 	needsBody bool        // to enforce a rule
 	ceiling   *rule.Limit // the body limit that the headers settle, if any
 	maxBody   int64
@@ -169,6 +170,7 @@ func (x *Exchange) Close(now time.Time) {
 	if x.reply != nil {
 		x.reply.close(x.engine)
 	}
+	x.engine.held.free(&x.bodyShare)
 	x.phase = done
 	x.record(now)
 }
@@ -202,6 +204,7 @@ func (x *Exchange) render(now time.Time, f *refusal.Facts, begun bool) refusal.R
 func (x *Exchange) refuse(now time.Time, f *refusal.Facts) Step {
 	x.leaveLine(now)
 	x.settle(now, store.Settlement{Outcome: store.Abandoned})
+	x.engine.held.free(&x.bodyShare)
 	x.phase = done
 	reply := x.render(now, f, false)
 	return Step{Do: Answer, Status: reply.Status, Headers: reply.Headers, Body: reply.Body, Refusal: x.takeNote()}

@@ -71,13 +71,18 @@ const aCall = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"s
 var ann = claims{"sub": "ann", "org": "acme", "client_id": "app", "key_id": "k", "plan": "business"}
 
 func (w *world) send(path, body string) (*Exchange, Step) {
+	x := w.begin(path)
+	return x, x.RequestBody(w.now, body, true)
+}
+
+func (w *world) begin(path string) *Exchange {
 	headers, caller := append(mcp.Headers{{Name: ":method", Value: "POST"}, {Name: ":path", Value: path}}, w.headers...), w.caller
 	if caller == nil {
 		caller = ann
 	}
 	x := w.engine.Begin(w.now, w.policy, headers, caller, Link{Wake: func() { w.woken++ }})
 	x.RequestHeaders(w.now, false)
-	return x, x.RequestBody(w.now, body, true)
+	return x
 }
 
 func head(media string) mcp.Headers {

@@ -25,7 +25,7 @@ func (x *Exchange) guard(now time.Time) {
 	case r.unit.size > limits.MaxResult:
 		x.overflow(now, resultTooLarge(limits.MaxResult, r.unit.size))
 	case !x.hold(&r.share, r.unit.size):
-		x.overflow(now, memoryFull(x.engine.held.over(limits.MaxHeld)))
+		x.overflow(now, x.memoryFull(noRoomForResult))
 	}
 }
 

@@ -31,7 +31,6 @@ type waiter struct {
 	key         store.Key // of its line; zero if it stands in none
 	cost, limit int64
 	caller      store.Digest
-	body        share
 	displaced   atomic.Bool // its place has gone to another caller
 }
 
@@ -185,7 +184,7 @@ func (x *Exchange) joinLine(now time.Time, i int) (heads, ok bool) {
 		x.engine.Metrics.Waiters.Inc()
 	}
 	x.phase, x.waiter.rule = waiting, x.plan.Counters[i].Rule
-	if x.waiter.displaced.Load() || x.waiter.body.bytes == 0 && !x.hold(&x.waiter.body, len(x.request.Body)) {
+	if x.waiter.displaced.Load() || x.bodyShare.bytes == 0 && !x.hold(&x.bodyShare, len(x.request.Body)) {
 		return false, false
 	}
 	if x.waiter.key == c.Key {
@@ -198,7 +197,6 @@ func (x *Exchange) leaveLine(now time.Time) {
 	if w := x.waiter; w != nil {
 		x.waiter = nil
 		x.engine.lines.leave(w)
-		x.engine.held.free(&w.body)
 		x.engine.Metrics.Waiters.Dec()
 		x.countWait(w.rule, now.Sub(w.since))
 	}

@@ -12,6 +12,8 @@ import (
 type needs struct {
 	// watches: the response must be shown to us.
 	watches bool
+	// insists: that is not only for shadow, captures or traces.
+	insists bool
 	// reads: its messages must be parsed, if only to measure or capture them.
 	reads bool
 	// holds: a result must not reach the client before we have acted on it.
@@ -58,7 +60,8 @@ func (x *Exchange) assess() {
 	// A task that we have not seen begin would get the largest budget, although its tool may have none.
 	observes := n.settles || len(x.plan.Timeouts)+len(x.plan.Budgets) > 0 || n.captures || x.outcome.span != nil || p.Ceiling != nil && !n.checks && message.MayBecomeTask()
 	n.reads = n.holds || awaits && observes
-	n.watches = n.reads || observes || reported && p.Report.Headers != ""
+	n.insists = n.holds || enforced || reported && p.Report.Headers != ""
+	n.watches = n.insists || observes
 }
 
 // unmet says what the proxy would have to do for the plan and does not, or "".

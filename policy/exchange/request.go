@@ -45,6 +45,9 @@ func (x *Exchange) declaredLength() int64 {
 func (x *Exchange) RequestBody(now time.Time, chunk string, end bool) Step {
 	x.body.add(chunk)
 	size := int64(x.body.size)
+	if !end && !x.hold(&x.bodyShare, x.body.size) && (x.needsBody || x.phase != reading) && !x.request.Policy.Shadow {
+		return x.refuse(now, x.memoryFull(noRoomForRequest))
+	}
 	if x.phase != reading { // it was judged by its headers, and waits for its turn
 		if size > x.engine.Limits.MaxBody {
 			return x.refuse(now, bodyTooLarge(x.engine.Limits.MaxBody, size))
@@ -172,6 +175,13 @@ func (x *Exchange) judge(now time.Time) Step {
 	if cause := x.unmet(); cause != "" {
 		return x.reject(now, Misconfigured(cause))
 	}
+	// A request is kept for as long as its response is watched.
+	if x.needs.watches && !x.hold(&x.bodyShare, len(x.request.Body)) {
+		if x.needs.insists {
+			return x.reject(now, x.memoryFull(noRoomForRequest))
+		}
+		x.needs = needs{settles: x.needs.settles}
+	}
 	if f := x.checkRecords(now); f != nil {
 		return x.reject(now, f)
 	}
@@ -182,6 +192,7 @@ func (x *Exchange) judge(now time.Time) Step {
 	for _, id := range cancels {
 		x.cancel(now, id)
 	}
+	x.capKeys(now)
 	return x.admit(now)
 }
 

@@ -7,7 +7,7 @@ import (
 	"mcplimit/policy/store"
 )
 
-// smallBody is the size up to which a result, or a waiter's request, is held whatever others hold.
+// smallBody is the size up to which a result or a request is held whatever others hold.
 const smallBody = 64 << 10
 
 // caller is who gets a share of what all callers use.
