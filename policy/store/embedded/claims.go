@@ -138,6 +138,6 @@ func (cl *claims) settle(now time.Time, a *store.Admission, s store.Settlement) 
 	case store.Failed, store.Deferred:
 		return cl.save(now, a, nil)
 	default:
-		return nil // the claim as it stands says Unknown
+		return cl.save(now, a, &record{}) // it says Unknown already, but the call may have outlasted its keep
 	}
 }

@@ -9,7 +9,7 @@ import (
 // clockSlack is how far the clock may go back before counts are brought back with it.
 const clockSlack = time.Minute
 
-// counters does the arithmetic of every kind of counter. ../valkey/lua/4-counters.lua is its twin.
+// counters does the arithmetic of every kind of counter. ../valkey/lua/3-counters.lua is its twin.
 type counters struct {
 	table
 	epoch time.Time

@@ -13,17 +13,13 @@ const maxAnswer = 1 << 20
 // Admit implements store.Store.
 func (s *Store) Admit(now time.Time, a *store.Admission) error {
 	a.Admitted, a.Ticket = false, s.tickets.Add(1)
-	o := s.callOp(admit, a, func(*store.Counter) bool { return true }, true)
-	o.args = o.args.flag(a.Dry).number(a.Arrival)
-	reply, err := s.do(now, o)
+	reply, err := s.do(now, s.callOp(admit, a, func(*store.Counter) bool { return true }, true))
 	if err != nil {
 		return s.admitWithout(now, a, err)
 	}
 	a.Admitted = reply.flag()
 	for i := range a.Counters {
-		a.Counters[i].Reading = store.Reading{
-			Refused: reply.flag(), Charged: reply.flag(), Used: reply.number(), Wait: reply.duration(), Reset: reply.duration(), Receipt: reply.number(),
-		}
+		a.Counters[i].Reading = reply.reading()
 	}
 	for i := range a.Claims {
 		a.Claims[i].State, a.Claims[i].Answer = store.State(reply.unsigned(1)), reply.text() //nolint:gosec // one byte
@@ -32,6 +28,18 @@ func (s *Store) Admit(now time.Time, a *store.Admission) error {
 		s.keep(a, s.mirror(now, a), needsSettling, a.Replay() == nil)
 	}
 	return nil
+}
+
+func (r *reader) reading() store.Reading {
+	const refused, charged = 1, 2
+	state := r.unsigned(1)
+	found := store.Reading{Refused: state == refused, Charged: state == charged, Used: r.number(), Reset: r.duration()}
+	if found.Refused {
+		found.Wait = r.duration()
+	} else {
+		found.Receipt = r.number()
+	}
+	return found
 }
 
 func needsSettling(c *store.Counter) bool { return c.Charged && (c.Kind != store.Spend || c.Refund) }
@@ -72,7 +80,7 @@ func (s *Store) Reset(now time.Time, a *store.Admission) error {
 	return s.options.Standby.Reset(now, a)
 }
 
-// callOp begins an op with a call's ticket, those of its counters that are wanted, and perhaps its claims.
+// callOp returns an op with a call's ticket, perhaps its claims, and those of its counters that are wanted.
 func (s *Store) callOp(v verb, a *store.Admission, wanted func(*store.Counter) bool, withClaims bool) op {
 	counters, claims := 0, a.Claims
 	for i := range a.Counters {
@@ -86,14 +94,13 @@ func (s *Store) callOp(v verb, a *store.Admission, wanted func(*store.Counter) b
 	if counters+len(claims) == 0 {
 		return op{}
 	}
-	const room = 64 // for the head, and for each counter or claim
-	o, shard := op{v, make([]string, 0, counters+len(claims)+1), make(writer, 0, room*(counters+len(claims)+1))}, s.shard(a.Shard)
-	o.args = s.ticket(o.args, a.Ticket).size(counters).size(len(claims))
-	for i := range a.Counters {
-		if c := &a.Counters[i]; wanted(c) {
-			o.addCounter(shard, c)
-		}
+	const room, claimSize = 64, 24 // for the head, and for each counter or claim
+	o := op{verb: v, keys: make([]string, 0, counters+len(claims)+2), args: make(writer, 0, room*(counters+len(claims)+1)), claims: len(claims) > 0}
+	if v == admit {
+		o.args = o.args.flag(a.Dry).number(a.Arrival)
 	}
+	o.args = s.ticket(o.args, a.Ticket).size(counters).size(len(claims)).size(len(claims) * claimSize)
+	shard := s.shard(a.Shard)
 	for _, c := range claims {
 		keep := math.Inf(1)
 		if c.Keep != store.Forever {
@@ -101,25 +108,34 @@ func (s *Store) callOp(v verb, a *store.Admission, wanted func(*store.Counter) b
 		}
 		o.keys, o.args = append(o.keys, keyName(shard, c.Key.Scope, "", c.Key.ID)), append(o.args, c.Arguments[:]...).float(keep)
 	}
+	for i := range a.Counters {
+		if c := &a.Counters[i]; wanted(c) {
+			o.addCounter(shard, c)
+		}
+	}
 	return o
 }
 
+// promptKind is the script's name for a Spend that counts prompts.
+const promptKind = store.Repeat + 1
+
 func (o *op) addCounter(shard store.Digest, c *store.Counter) {
 	o.keys = append(o.keys, keyName(shard, c.Key.Scope, "", c.Key.ID))
-	pause, ahead, call := c.Prompt.Gap, c.Ahead, c.Call[:0]
+	kind, ahead, more := c.Kind, c.Ahead, make(writer, 0, len(c.Call))
 	switch {
 	case c.Kind == store.Slot:
-		o.keys, pause = append(o.keys, keyName(shard, c.Key.Scope, leasesPart, c.Key.ID)), c.Linger
+		o.keys, more = append(o.keys, keyName(shard, c.Key.Scope, leasesEnding, c.Key.ID)), more.duration(c.Linger)
 	case c.Kind == store.Repeat:
-		call = c.Call[:]
+		more = c.Call[:]
 	case c.Prompt.Calls > 0:
-		o.keys = append(o.keys, keyName(shard, c.Key.Scope, promptsPart, c.Prompt.ID))
+		kind = promptKind
+		o.keys, more = append(o.keys, keyName(shard, c.Key.Scope, promptsEnding, c.Prompt.ID)), more.duration(c.Prompt.Gap).number(c.Prompt.Calls)
 	}
 	if o.verb != admit {
 		ahead = c.Receipt
 	}
-	o.args = append(o.args, byte(c.Kind)).flag(c.Shadow).number(window(c.Window)).number(c.Limit).number(c.Cost).number(ahead).duration(pause).number(c.Prompt.Calls)
-	o.args = append(append(o.args, byte(len(call))), call...) //nolint:gosec // a digest
+	o.args = append(o.args, byte(kind)).flag(c.Shadow).number(window(c.Window)).number(c.Limit).number(c.Cost).number(ahead)
+	o.args = append(append(o.args, byte(len(more))), more...) //nolint:gosec // at most a digest
 }
 
 // window returns a span, or the length of a period below zero, or -1 for a month.

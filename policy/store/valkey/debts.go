@@ -20,7 +20,7 @@ const (
 // debt is an op that ends something, and so is sent until the server has it.
 type debt struct {
 	op op
-	// end, if not nil, makes op the beginning of a settlement.
+	// end, if not nil, makes op a settlement of the same call.
 	end *store.Settlement
 	// unanswered counts the times that it was sent and may have run.
 	unanswered int
@@ -36,7 +36,9 @@ func (d *debt) encode() op {
 	if d.end.Result != (store.Digest{}) {
 		result = string(d.end.Result[:])
 	}
-	return op{settle, d.op.keys, append(slices.Clip(d.op.args), byte(d.end.Outcome)).text(result).text(d.end.Answer).flag(d.unanswered > 0)}
+	const room = 32
+	args := append(make(writer, 0, room+len(d.end.Answer)+len(d.op.args)), byte(d.end.Outcome)).text(result).text(d.end.Answer).flag(d.unanswered > 0)
+	return op{verb: settle, keys: d.op.keys, args: append(args, d.op.args...), claims: d.op.claims}
 }
 
 // debts is what the server has yet to be told.

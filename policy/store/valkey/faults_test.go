@@ -225,6 +225,36 @@ func TestReshardingUnderLoadLosesAndDoublesNothing(t *testing.T) {
 	}
 }
 
+// While its slot moves, a key that is deleted cannot be made again, and the script would stop halfway.
+func TestAMovingSlotLosesNoRecordAndNoLease(t *testing.T) {
+	t.Parallel()
+	nodes := valkeytest.Cluster(t, valkeytest.Valkey)
+	r, slot := open(t, nodes[0].URL(), Options{Timeout: patient}), storetest.Slot("slot", 2)
+	slot.Linger = time.Hour
+	r.end(r.Want(true, storetest.Call(slot)), store.Settlement{Outcome: store.Abandoned}) // so that all its keys exist
+	first, second := r.Want(true, storetest.Keyed("key", 1, slot)), storetest.Keyed("key", 1, slot)
+	for i, node := range nodes {
+		if node.Do("DBSIZE") != "0" {
+			node.Do("CLUSTER", "SETSLOT", node.Do("CLUSTER", "KEYSLOT", "{@policy}"), "MIGRATING", nodes[(i+1)%3].Do("CLUSTER", "MYID"))
+		}
+	}
+	// One script call renews the first call, frees all that it has, and admits the second.
+	held := r.leases.release(first.Ticket).renewal
+	end := debt{op: held, end: &store.Settlement{Outcome: store.Failed}}
+	b, lane := &batch{}, (*lane)(nil)
+	for _, o := range []op{held, end.encode(), r.callOp(admit, second, isSlot, true)} {
+		to, routed := r.route(o)
+		lane, b.ops = to, append(b.ops, routed)
+	}
+	if last := lane.exchange(t.Context(), b)[2]; last.err != nil || !last.reply.flag() {
+		t.Fatalf("the second call got %+v", last)
+	}
+	r.WantState(store.Running, storetest.Keyed("key", 1, slot))
+	if used := r.used(slot); used != 2 {
+		t.Errorf("%d slots are in use", used)
+	}
+}
+
 func TestASlotThatTakesLongToMoveHoldsUpOneCall(t *testing.T) {
 	t.Parallel()
 	nodes := valkeytest.Cluster(t, valkeytest.Redis)

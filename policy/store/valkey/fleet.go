@@ -21,7 +21,7 @@ func (s *Store) Time(now time.Time) time.Time {
 func (s *Store) SetLine(shard store.Digest, key store.Key, waiters []store.Waiter) {
 	const size = 3 * 8
 	name := keyName(s.shard(shard), key.Scope, "", key.ID)
-	o := op{setLine, []string{name}, make(writer, 0, 4+size*len(waiters)).size(size * len(waiters))}
+	o := op{verb: setLine, keys: []string{name}, args: make(writer, 0, 4+size*len(waiters)).size(size * len(waiters))}
 	for _, w := range waiters {
 		o.args = o.args.number(w.Arrival).number(w.Cost).number(w.Limit)
 	}
@@ -36,7 +36,7 @@ func (s *Store) SetLine(shard store.Digest, key store.Key, waiters []store.Waite
 // Enter implements store.Fleet.
 func (s *Store) Enter(call store.Digest, hold, guarded bool, terms string) (store.Note, store.Entry, error) {
 	ticket, keys := s.tickets.Add(1), []string{noteName(call)}
-	o := op{enter, keys, s.ticket(make(writer, 0, 32+len(terms)), ticket).flag(hold).flag(guarded).text(terms)}
+	o := op{verb: enter, keys: keys, args: s.ticket(make(writer, 0, 32+len(terms)), ticket).flag(hold).flag(guarded).text(terms)}
 	reply, err := s.do(time.Time{}, o)
 	note := store.Note{Taken: reply.flag(), Unanswered: reply.flag(), Terms: string(reply)}
 	if !hold || note.Taken {
@@ -46,7 +46,7 @@ func (s *Store) Enter(call store.Digest, hold, guarded bool, terms string) (stor
 	s.leases.hold(ticket, &holding{renewal: o})
 	return note, func(terms string, unanswered bool) func() {
 		s.leases.release(ticket)
-		o := op{leave, keys, s.ticket(make(writer, 0, 32+len(terms)), ticket).flag(unanswered).text(terms)}
+		o := op{verb: leave, keys: keys, args: s.ticket(make(writer, 0, 32+len(terms)), ticket).flag(unanswered).text(terms)}
 		wait := s.pay(time.Time{}, debt{op: o})
 		return func() { _ = wait() } // it is owed
 	}, err
@@ -54,7 +54,7 @@ func (s *Store) Enter(call store.Digest, hold, guarded bool, terms string) (stor
 
 // Remember implements store.Fleet.
 func (s *Store) Remember(call store.Digest, terms string, keep time.Duration) {
-	s.send(time.Time{}, op{remember, []string{noteName(call)}, writer(nil).text(terms).duration(keep)})
+	s.send(time.Time{}, op{verb: remember, keys: []string{noteName(call)}, args: writer(nil).text(terms).duration(keep)})
 }
 
 // Recall implements store.Fleet.
@@ -76,7 +76,7 @@ func (s *Store) Cancel(call, who store.Digest) error {
 	ticket, done, late := string(s.ticket(nil, s.tickets.Add(1))), make(chan struct{}), time.After(s.options.Timeout)
 	s.cancels.Store(ticket, func() { close(done) })
 	defer s.cancels.Delete(ticket)
-	reply, err := s.do(time.Time{}, op{tellHolder, []string{noteName(call)}, writer(nil).text(ticket + string(call[:]) + string(who[:]))})
+	reply, err := s.do(time.Time{}, op{verb: tellHolder, keys: []string{noteName(call)}, args: writer(nil).text(ticket + string(call[:]) + string(who[:]))})
 	if reply.flag() {
 		select {
 		case <-done:

@@ -12,8 +12,8 @@ const prefix = "mcplimit:1"
 
 // The endings of the keys that go with a counter's own.
 const (
-	leasesPart  = "/leases"
-	promptsPart = "/prompts"
+	leasesEnding  = "/leases"
+	promptsEnding = "/prompts"
 )
 
 // keyName returns the key for an id within a scope, or within a part of that.

@@ -6,31 +6,47 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"math"
-	"strings"
+	"sync"
 	"time"
 )
 
 //go:embed lua/[0-9]-*.lua
-var parts embed.FS
+var files embed.FS
 
 // script runs any number of ops, one after the other, as one atomic step.
 type script struct{ text, sha string }
 
-func loadScript() script {
-	// With this first line the server refuses the script whole if it cannot write.
-	text := []string{"#!lua"}
-	files, _ := parts.ReadDir("lua") // embedded, so there is no error
-	for _, file := range files {
-		part, _ := parts.ReadFile("lua/" + file.Name())
-		text = append(text, string(part))
-	}
-	s := script{text: strings.Join(text, "\n")}
-	sum := sha1.Sum([]byte(s.text)) //nolint:gosec // as above
-	s.sha = hex.EncodeToString(sum[:])
-	return s
-}
+// parts is a set of the files that not every script needs. The server makes each
+// function of a script anew for every call, which would cost a lone op a fifth more.
+type parts uint8
 
-// verb is what an op does. lua/8-main.lua has them in the same order.
+const (
+	recordsPart parts = 1 << iota
+	runningPart
+	notesPart
+	probePart
+	allParts = probePart<<1 - 1
+)
+
+// scripts holds the script for each set of parts.
+var scripts = sync.OnceValue(func() (all [allParts + 1]script) {
+	optional := map[string]parts{"4-records.lua": recordsPart, "6-running.lua": runningPart, "7-notes.lua": notesPart, "8-probe.lua": probePart}
+	entries, _ := files.ReadDir("lua") // embedded, so there is no error
+	for wanted := range allParts + 1 {
+		text := "#!lua" // with this first line the server refuses the script whole if it cannot write
+		for _, entry := range entries {
+			if optional[entry.Name()]&^wanted == 0 {
+				file, _ := files.ReadFile("lua/" + entry.Name())
+				text += "\n" + string(file)
+			}
+		}
+		sum := sha1.Sum([]byte(text)) //nolint:gosec // as above
+		all[wanted] = script{text, hex.EncodeToString(sum[:])}
+	}
+	return all
+})
+
+// verb is what an op does, and its index in the script's verbs.
 type verb byte
 
 const (
@@ -51,6 +67,24 @@ type op struct {
 	verb verb
 	keys []string
 	args writer
+	// claims is set if it is on a call that has any.
+	claims bool
+}
+
+func (o *op) needs() (needed parts) {
+	switch o.verb {
+	case admit:
+	case probe:
+		needed = probePart
+	case settle, renew, reset, setLine:
+		needed = runningPart
+	case enter, leave, remember, tellHolder:
+		needed = notesPart
+	}
+	if o.claims {
+		needed |= recordsPart
+	}
+	return needed
 }
 
 // writer appends values as Lua's struct library reads them: little-endian, and numbers as doubles.

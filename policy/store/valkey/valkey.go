@@ -41,7 +41,6 @@ type Options struct {
 type Store struct {
 	server  *Server
 	options Options
-	script  script
 	// replica is eight bytes that tell this process from all others.
 	replica string
 	tickets atomic.Uint64
@@ -67,7 +66,7 @@ func Open(ctx context.Context, server *Server, o Options) (*Store, error) {
 	var id [8]byte
 	_, _ = rand.Read(id[:]) // never fails
 	s := &Store{
-		server: server, options: o, script: loadScript(), replica: string(id[:]),
+		server: server, options: o, replica: string(id[:]),
 		leases: leases{calls: map[uint64]*holding{}, lines: map[string]line{}}, debts: debts{bulk: make(chan struct{}, 1)},
 		faults: make(chan error, 1), closed: make(chan struct{}),
 	}

@@ -1,0 +1,65 @@
+-- Every op on a call begins with its ticket, how many counters and claims it has, and what its claims take.
+-- The claims come next, among the keys too, and then the counters.
+local CALL = "<c16I4I4I4"
+local ADMIT = "<Bd" .. CALL -- before that, whether it is dry, and its arrival
+
+---Room for one call's readings, and for the keys of the slots that it takes.
+---@type string[], string[]
+local readings, slots = { "", "", "", "", "", "", "", "" }, {}
+
+---Fills readings from its second place on. It gives up at the first refusal of a call that is to be taken.
+---@param counters integer how many
+---@param key integer
+---@param at integer
+---@param ticket string
+---@param take boolean
+---@param replay boolean?
+---@param arrival number
+---@return boolean complete
+local function count_all(counters, key, at, ticket, take, replay, arrival)
+	local taken = 0
+	for i = 1, counters do
+		local kind, shadow, window, limit, cost, ahead, more, after = unpack_from(COUNTER, ops, at)
+		local state, used, reset, note = PASSED, 0, 0, 0
+		if not replay or kind ~= SLOT then
+			state, used, reset, note = count(keys[key], keys[key + 1], take, arrival, kind, window, limit, cost, ahead, more)
+		end
+		if state == REFUSED and take and shadow == 0 then
+			return false
+		elseif state == CHARGED and kind == SLOT then
+			taken, slots[taken + 1] = taken + 1, keys[key + 1]
+		end
+		readings[i + 1], key, at = pack(READING, state, used, reset, note), key + ((kind == SPEND or kind == REPEAT) and 1 or 2), after
+	end
+	for i = 1, taken do
+		lease_slot(slots[i], ticket)
+	end
+	return true
+end
+
+---Admit: checks all that a call needs, and takes all of it or nothing. The reply is
+---empty for a replay that must ask again, because there is no room for its answer.
+verbs[2] = function(key, from)
+	local dry, arrival, ticket, counters, claims, size, at = unpack_from(ADMIT, ops, from)
+	local take, states, free, replay = dry == 0, nil, nil, nil
+	if claims > 0 then
+		states, free, replay = read_records(claims, key, at)
+		take = take and free
+		if take and replay and answer_room <= 0 then
+			return ""
+		end
+	end
+	logged = 0
+	if not count_all(counters, key + claims, at + size, ticket, take, replay, arrival) then
+		for n = logged, 3, -3 do
+			values[log[n - 2]], expiries[log[n - 2]] = log[n - 1], log[n]
+		end
+		take = false
+		count_all(counters, key + claims, at + size, ticket, false, replay, arrival)
+	end
+	readings[1], readings[counters + 2] = take and "\1" or "\0", states and tell_records(states, key, take) or ""
+	if states and take and not replay then
+		save_records(claims, key, at, ticket, now + LEASE)
+	end
+	return table.concat(readings, "", 1, counters + 2)
+end
