@@ -144,6 +144,7 @@ func TestWhatIsLegalButOddIsAWarning(t *testing.T) {
 		rules("{name: a, rate: 1/s, methods: tool/call}"):                                  `did you mean "tools/call"?`,
 		rules("{name: a, rate: 1/s, paths: /MCP/}"):                                        "this is an MCP endpoint",
 		rules("{name: a, require: {scopes: 'a:*'}}"):                                       "compares as written",
+		rules("{name: a, rate: 0}\nrefusals: {x: {http: {headers: {x-envoy-a: b}}}}"):      "Envoy drops this header",
 		rules("{name: a, rate: 1/s, cost: 2}"):                                             "none can pass",
 		rules("{name: a, rate: 0}\nrefusals: {x: {tool_error: {text: 'a {retry_afer}'}}}"): "did you mean {retry_after}?",
 	} {

@@ -64,6 +64,14 @@ func (r *route) checkEndpoint() {
 	if r.filter.Present() {
 		r.checkModes()
 		r.checkBuffer()
+		r.checkLocalReplies()
+	}
+}
+
+func (r *route) checkLocalReplies() {
+	format := r.chain.get("local_reply_config.body_format")
+	if text := format.text("text_format") + format.text("text_format_source.inline_string"); strings.TrimSpace(text) != "%LOCAL_REPLY_BODY%" {
+		format.Errorf("Envoy wraps mcplimit's replies in this format, and no client can read them; move it to the body_format_override of a mapper with a response_flag_filter")
 	}
 }
 
@@ -79,6 +87,9 @@ func (r *route) checkSwitches() {
 	}
 	if n := r.config().get("mutation_rules.disallow_all"); n.yes() {
 		n.Errorf("mcplimit must change headers when it changes a body; remove this")
+	}
+	if n := r.config().get("allow_content_length_header"); n.yes() {
+		n.Errorf("a client would wait for ever for the rest of a result that was shrunk; remove this")
 	}
 	r.config().get("forward_rules").Warnf("mcplimit reads headers for identities and to see a request as the server will; remove forward_rules")
 	for _, side := range []string{"request", "response"} {

@@ -97,9 +97,9 @@ func TestKeptCopiesAreBounded(t *testing.T) {
 	var c Copies
 	now, list := time.Now(), strings.Repeat("x", 1<<20)
 	for i := range byte(100) {
-		c.Put(CopyKey{Caller: [16]byte{i}}, 0, list, now.Add(time.Hour))
+		c.Put(CopyKey{Caller: [16]byte{i}}, 0, list, now, time.Hour)
 	}
-	if newest, _ := c.Get(now, CopyKey{Caller: [16]byte{99}}); newest != list || c.Drop("") != 63 || c.bytes != 0 {
+	if newest, _, _ := c.Get(now, CopyKey{Caller: [16]byte{99}}); newest != list || c.Drop("") != 63 || c.bytes != 0 {
 		t.Errorf("%d bytes are counted after all copies were dropped, or the wrong ones were kept", c.bytes)
 	}
 }

@@ -35,24 +35,24 @@ type CopyKey struct {
 }
 
 type keptCopy struct {
-	result string
-	expiry time.Time
+	result        string
+	since, expiry time.Time
 }
 
-// Get returns a copy that is still good. Otherwise it returns a ticket for Put.
-func (c *Copies) Get(now time.Time, key CopyKey) (result string, ticket uint64) {
+// Get returns a copy that is still good, and its age. Otherwise it returns a ticket for Put.
+func (c *Copies) Get(now time.Time, key CopyKey) (result string, age time.Duration, ticket uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if s := c.shelves[key.Caller]; s != nil && now.Before(s.kept[key].expiry) {
-		return s.kept[key].result, 0
+		return s.kept[key].result, now.Sub(s.kept[key].since), 0
 	}
 	c.deleteLocked(key)
-	return "", c.drops
+	return "", 0, c.drops
 }
 
-// Put keeps a result until expiry, unless Drop was called since the ticket was
+// Put keeps a result for a time, unless Drop was called since the ticket was
 // given: the result might be from before the change that Drop was told of.
-func (c *Copies) Put(key CopyKey, ticket uint64, result string, expiry time.Time) {
+func (c *Copies) Put(key CopyKey, ticket uint64, result string, now time.Time, keep time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if ticket != c.drops {
@@ -61,7 +61,7 @@ func (c *Copies) Put(key CopyKey, ticket uint64, result string, expiry time.Time
 	if c.deleteLocked(key); c.shelves == nil {
 		c.shelves = map[[16]byte]*shelf{}
 	}
-	kept, own := keptCopy{strings.Clone(result), expiry}, c.shelves[key.Caller]
+	kept, own := keptCopy{strings.Clone(result), now, now.Add(keep)}, c.shelves[key.Caller]
 	if own == nil {
 		own = &shelf{kept: map[CopyKey]keptCopy{}}
 	}

@@ -75,9 +75,6 @@ func ParseReply(message string) Reply {
 	return r
 }
 
-// ParsePartial reads a message of which only the beginning has arrived.
-func ParsePartial(beginning string) Reply { return ParseReply(beginning) }
-
 // PartialSlack is the most that a beginning can measure above the whole.
 const PartialSlack = len("nul")
 
@@ -181,6 +178,12 @@ func ToolError(text, structured, meta string) string {
 }
 
 func textBlock(quoted string) string { return `{"type":"text","text":` + quoted + `}` }
+
+// OfTask says in a response to tasks/result which task it is of, as it must.
+func OfTask(message, task string) string {
+	message, _ = rawjson.Set(message, rawjson.Path{"result", "_meta", "io.modelcontextprotocol/related-task", "taskId"}, rawjson.Quote(task))
+	return message
+}
 
 // Complete gives a result the resultType that modern clients insist on.
 func Complete(result string) string {

@@ -133,6 +133,11 @@ func (r *Request) Tool() string {
 	return r.Name
 }
 
+// NeedsTask reports whether a tool call's client can read only a task or an error in answer, as in revision 2025-11-25.
+func (r *Request) NeedsTask(h Headers) bool {
+	return r.Method == ToolsCall && rawjson.Member(r.Params, "task").IsObject() && !r.Modern(h)
+}
+
 // MayBecomeTask reports whether a tool call asks for a task, or says that its client takes one.
 func (r *Request) MayBecomeTask() bool {
 	return r.Method == ToolsCall && (rawjson.Member(r.Params, "task").Exists() || strings.Contains(rawjson.Member(r.Params, "_meta").Raw, "tasks"))

@@ -156,7 +156,7 @@ func (c *call) failed() bool {
 	if l.Decision == metrics.Refused { // what was captured is our refusal of its result
 		return false
 	}
-	reply := mcp.ParsePartial(cmp.Or(l.Result, l.ResultStart))
+	reply := mcp.ParseReply(cmp.Or(l.Result, l.ResultStart))
 	return l.Failed || reply.Failed()
 }
 

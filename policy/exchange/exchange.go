@@ -180,7 +180,7 @@ func (x *Exchange) target(begun bool) refusal.Target {
 	message := &x.request.Request
 	return refusal.Target{
 		Endpoint: x.request.Endpoint != "", ID: message.ID, Begun: begun,
-		Tool: message.Method == mcp.ToolsCall || x.terms.toolResult, Modern: message.Modern(x.request.Headers),
+		Tool: (message.Method == mcp.ToolsCall || x.terms.toolResult) && !message.NeedsTask(x.request.Headers), Modern: message.Modern(x.request.Headers),
 	}
 }
 
@@ -190,6 +190,9 @@ func (x *Exchange) render(now time.Time, f *refusal.Facts, begun bool) refusal.R
 	reply := f.Render(x.target(begun))
 	if reply.Result {
 		reply.Body = x.report(now, reply.Body, x.terms.gauge, true)
+	}
+	if reply.Result && x.request.Request.Method == mcp.TasksResult {
+		reply.Body = mcp.OfTask(reply.Body, x.request.Request.Name)
 	}
 	for _, h := range x.reportHeaders(now) {
 		if reply.Headers.Get(h.Name) == "" {

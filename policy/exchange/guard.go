@@ -54,7 +54,7 @@ func (x *Exchange) refuseEarly(now time.Time) bool {
 	}
 	r.inspect = 2 * r.unit.size
 	event := r.message(r.unit.String())
-	m := mcp.ParsePartial(event.Data)
+	m := mcp.ParseReply(event.Data)
 	if r.sse && !m.IsResponse() || isInterim(&m) || m.IsToolList() {
 		return false
 	}
@@ -92,7 +92,7 @@ func (x *Exchange) overflow(now time.Time, f *refusal.Facts) {
 	r := x.reply
 	unit := r.unit.String()
 	event := r.message(unit)
-	m := mcp.ParsePartial(event.Data)
+	m := mcp.ParseReply(event.Data)
 	isResult := m.Method == "" || m.IsResponse() || m.Ambiguous != nil || strings.HasPrefix(m.Method, "notifications/tasks")
 	if m.Method == "" && x.request.Request.ID != "" {
 		x.unread(now, &m)

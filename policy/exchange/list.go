@@ -1,8 +1,11 @@
 package exchange
 
 import (
+	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"mcplimit/internal/catalog"
 	"mcplimit/internal/mcp"
@@ -28,8 +31,8 @@ func (x *Exchange) keepsLists() bool {
 	return x.request.Policy.Catalog.Every > 0 && message.Method == mcp.ToolsList && message.ID != ""
 }
 
-// listKey names all that a server's list may depend on. Credentials that the
-// policy does not read count too, since the server may.
+// listKey names all that a server's list may depend on. Credentials that the policy does
+// not read count too, since the server may, and so do the headers by which some servers pick tools.
 func (x *Exchange) listKey() catalog.CopyKey {
 	q := &x.request
 	who := q.Who()
@@ -42,7 +45,7 @@ func (x *Exchange) listKey() catalog.CopyKey {
 		parts = append(parts, strings.Join(q.Proxy.Claim(claim), " "))
 	}
 	for _, h := range q.Headers {
-		if h.Name != "mcp-session-id" && identity.LooksSecret(h.Name) {
+		if h.Name != "mcp-session-id" && identity.LooksSecret(h.Name) || strings.HasPrefix(h.Name, "x-mcp-") {
 			parts = append(parts, h.Name, h.Value)
 		}
 	}
@@ -51,10 +54,16 @@ func (x *Exchange) listKey() catalog.CopyKey {
 
 // keptList returns the kept copy that answers this request, or "".
 func (x *Exchange) keptList(now time.Time) (result string) {
-	if x.keepsLists() {
-		result, x.listed = x.engine.lists.Get(now, x.listKey())
+	if !x.keepsLists() {
+		return ""
 	}
-	return result
+	var age time.Duration
+	if result, age, x.listed = x.engine.lists.Get(now, x.listKey()); result == "" {
+		return ""
+	}
+	return rawjson.Rewrite(result, rawjson.Path{"ttlMs"}, func(raw string) string { // the client counts it from now
+		return strconv.FormatFloat(max(gjson.Parse(raw).Num-float64(age.Milliseconds()), 0), 'f', -1, 64)
+	})
 }
 
 // keepList keeps the list that the server has sent, as it sent it.
@@ -64,5 +73,5 @@ func (x *Exchange) keepList(now time.Time, m *mcp.Reply) {
 	}
 	c := &x.request.Policy.Catalog
 	asked := min(rawjson.Member(m.Result, "ttlMs").Num, float64(c.AtMost.Milliseconds()))
-	x.engine.lists.Put(x.listKey(), x.listed, m.Result.Raw, now.Add(max(c.Every, time.Duration(max(asked, 0))*time.Millisecond)))
+	x.engine.lists.Put(x.listKey(), x.listed, m.Result.Raw, now, max(c.Every, time.Duration(max(asked, 0))*time.Millisecond))
 }

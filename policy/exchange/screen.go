@@ -62,7 +62,7 @@ func (x *Exchange) checkReading(m *mcp.Reply, t *terms) *refusal.Facts {
 
 // classify says how a response ends its call, as the server sent it.
 func (x *Exchange) classify(m *mcp.Reply) (s store.Settlement) {
-	if x.needs.repeats {
+	if x.needs.repeats && !m.NeedsInput() {
 		s.Result = identity.Sum(m.Substance()...)
 	}
 	switch {

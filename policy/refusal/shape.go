@@ -128,6 +128,8 @@ func readShape(form string, n conf.Node) *Shape {
 		name := identity.HeaderName(e.Key)
 		if name[0] == ':' || name == "content-length" || name == "transfer-encoding" {
 			e.Key.Errorf("%q is set by the proxy; remove it", e.Name)
+		} else if strings.HasPrefix(name, "x-envoy-") {
+			e.Key.Warnf("Envoy drops this header, unless the filter's mutation_rules have allow_envoy; give it another name")
 		}
 		s.headers = append(s.headers, header{name, textTemplate(e.Value)})
 	}

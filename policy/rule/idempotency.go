@@ -126,6 +126,15 @@ func (p *Plan) ExplainClaim(i int) *refusal.Facts {
 	return nil
 }
 
+// RanOtherwise refuses a retry that differs from the first call in whether it takes a task. task is the first one's, or "".
+func (l *Limit) RanOtherwise(task string) *refusal.Facts {
+	how := "without a task. Repeat it without one to get its answer"
+	if task != "" {
+		how = "as the task " + rawjson.Quote(rawjson.Clip(task)) + ". Ask for that task's result"
+	}
+	return l.refuse(http.StatusConflict, 0, "The call with this idempotency key has already been made, %s. It will not be run again under this key.", how)
+}
+
 func (l *Limit) ownerless(n int64, missing string) *refusal.Facts {
 	return l.refuse(http.StatusForbidden, n, "A call with an idempotency key must say whose it is, and this one has no %s. Sign in and try again.", missing)
 }

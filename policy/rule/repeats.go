@@ -22,8 +22,12 @@ func repeatsKind() *Kind {
 type repeats struct{}
 
 func (repeats) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
-	// _meta holds a progress token or a trace id, which differ on every call.
-	params := rawjson.Canonical(rawjson.Drop(c.Request.Params.Raw, rawjson.Path{"_meta"}))
+	// _meta holds a progress token or a trace id, which differ on every call, and the others differ between the rounds of one.
+	params := c.Request.Params.Raw
+	if members := rawjson.Open(params); members.Delete("_meta", "inputResponses", "requestState") {
+		params = members.String()
+	}
+	params = rawjson.Canonical(params)
 	p.count(l, c, store.Counter{Kind: store.Repeat, Window: l.Window, Limit: n, Call: identity.Sum(c.Endpoint, c.Request.Method, params)})
 }
 
