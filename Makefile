@@ -42,7 +42,7 @@ lint: $(GOLANGCI) $(RUFF) $(CLIENTS) lint-lua ## Run go vet, golangci-lint, ruff
 
 # The parts of the script share their locals, so it is checked joined, as the server gets it.
 LUA := policy/store/valkey/lua
-conda_lua-language-server := lua-language-server
+conda_lua-language-server := lua-language-server=3.17
 lint-lua: $(BIN)/lua-language-server
 	mkdir -p bin/lua && cp $(LUA)/server.lua $(LUA)/.luarc.json bin/lua && cat $(LUA)/[0-9]-*.lua > bin/lua/script.lua
 	"$$(realpath $<)" --check bin/lua --checklevel Hint --logpath bin/lua-log --metapath bin/lua-meta
@@ -88,9 +88,9 @@ $(BIN)/%:
 		echo "The tests need $*. Install it, or install micromamba so that make can fetch it." >&2; exit 1; \
 	fi
 
-conda_valkey-server := valkey-server
+conda_valkey-server := valkey-server=9.1
 conda_redis-server := redis-server=7.2
-conda_prometheus := prometheus
+conda_prometheus := prometheus=2.34
 tools: $(BIN)/valkey-server $(BIN)/redis-server $(BIN)/prometheus $(BIN)/promtool $(BIN)/toxiproxy
 
 $(BIN)/toxiproxy:

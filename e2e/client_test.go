@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 )
@@ -164,6 +165,14 @@ func (got *response) is(status int, words string) *response {
 func (got *response) has(path, json string) *response {
 	got.t.Helper()
 	return got.check(got.get(path).Raw == json, path+" to be "+json)
+}
+
+// countdown returns the number at a path, which must be so many seconds less those that have passed.
+func (got *response) countdown(path string, from int64, began time.Time) string {
+	got.t.Helper()
+	left := got.get(path)
+	got.check(left.Int() <= from && left.Int() >= from-int64(time.Since(began).Seconds()), fmt.Sprint(path, " to be ", from))
+	return left.Raw
 }
 
 func (got *response) hasHeader(name, value string) *response {

@@ -22,7 +22,7 @@ func TestACallRefusedForItsSlotCostsNothing(t *testing.T) {
 }
 
 func TestASlotComesBackHoweverTheCallEnds(t *testing.T) {
-	r := start(t, setup{policy: byUser + `rules: [{name: slots, concurrency: 1}, {name: time, tools: slow, timeout: 200ms}]`})
+	r := start(t, setup{policy: byUser + `rules: [{name: slots, concurrency: 1}, {name: time, tools: slow, timeout: 2s}]`})
 	free := func() { t.Helper(); r.call("probe", `{}`).ok() }
 	for _, arguments := range []string{`{}`, `{"sse":true}`, `{"error":1}`, `{"status":503}`, `{"status":202}`} {
 		r.call("a", arguments)
@@ -124,7 +124,7 @@ func TestASlotLingersOnlyAfterAnAbandonedCall(t *testing.T) {
 rules:
   - {name: long, tools: long, concurrency: 1, linger: 1h}
   - {name: short, tools: short, concurrency: 1, linger: 300ms, wait: 1m}
-  - {name: time, timeout: 1s}`})
+  - {name: time, timeout: 3s}`})
 	times(2, func() { r.call("long", `{}`).ok() })
 	r.call("long", `{"hold":true}`).refused("Time limit")
 	r.call("long", `{}`).refused("Concurrency")

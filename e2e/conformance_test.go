@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"mcplimit/e2e/launch"
+	"mcplimit/policy/store/valkey/valkeytest"
 )
 
 // inspectsEverything gives every kind of rule a part in every message, at numbers that are never reached.
@@ -35,8 +35,8 @@ rules:
   - {name: time, methods: "*", timeout: 50s}
   - {name: results, methods: "*", result: 1MiB, shrink: {shorten: .}}`
 
+// It runs beside no other test, since the suite waits less than a second for some answers.
 func TestConformanceIsTheSameThroughTheFilter(t *testing.T) {
-	t.Parallel()
 	server := filepath.Join(t.TempDir(), "everything-server")
 	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", server, "github.com/modelcontextprotocol/go-sdk/conformance/everything-server").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
@@ -61,10 +61,7 @@ func TestConformanceIsTheSameThroughTheFilter(t *testing.T) {
 }
 
 func everythingServer(t *testing.T, program, stateless string) (addr string) {
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	must(t, err)
-	addr = listener.Addr().String()
-	must(t, listener.Close()) // the server cannot be asked which port it chose
+	addr = "127.0.0.1:" + valkeytest.Port(t) // the server cannot be asked which port it chose
 	cmd := exec.CommandContext(context.WithoutCancel(t.Context()), program, "-http", addr, "-stateless="+stateless)
 	server, err := launch.Start(cmd, t.TempDir(), regexp.MustCompile(`listening`))
 	must(t, err)

@@ -95,7 +95,6 @@ func TestWaitingTheStatedTimeGetsIn(t *testing.T) {
 }
 
 func TestCostAndRefund(t *testing.T) {
-	awayFromMidnight()
 	r := start(t, setup{policy: `rules: [{name: rows, quota: 10/day, cost: {argument: rows}, refund: true}]`})
 	r.call("a", `{"rows":11}`).refused("more than the limit").has("result._meta.mcplimit/refusal.retry_after", "")
 	r.call("a", `{"rows":1e999}`).refused("more than the limit")

@@ -79,9 +79,7 @@ rules:
 
 	// promtool tests the alerts on made-up series, which cannot show that their names are real.
 	for _, name := range regexp.MustCompile(`mcplimit_\w+`).FindAllString(readFile(t, "../monitoring/alerts.yaml"), -1) {
-		if !api("query?query=" + name).Get("result.0").Exists() {
-			t.Errorf("an alert reads %s, which has no series", name)
-		}
+		r.eventually("a series of "+name+", which an alert reads", func() bool { return api("query?query=" + name).Get("result.0").Exists() })
 	}
 	r.eventually("the alert on refusals to be pending", func() bool {
 		traffic()

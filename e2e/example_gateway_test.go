@@ -50,7 +50,7 @@ func TestGatewayExample(t *testing.T) {
 		}
 	})
 	r.row("time limit of a server", func(r *rig) {
-		r.callAt(crm, "a", `{"hold":true}`, key).refused("upstream_timeout: ").refused("1 second")
+		r.callAt(crm, "a", `{"hold":true}`, key).refused("upstream_timeout: ").refused("3 seconds")
 		r.seen.next().awaitReset()
 	})
 	r.row("calls of a key", func(r *rig) {

@@ -66,8 +66,10 @@ func TestSharedQuotaExample(t *testing.T) {
 		r.call("filmo_ai_ask", `{}`, token).ok().has("result.structuredContent.meta.rateLimit.remaining", "89")
 	})
 	r.row("quota in every result", func(r *rig) {
-		const left = `{"limit":120,"remaining":119,"reset":60}`
-		r.call("filmo_ai_ask", `{}`, key("c", "ai:ask")).agree().has("result.structuredContent.meta.rateLimit", left).has("result._meta.rateLimit", left)
+		began := time.Now()
+		got := r.call("filmo_ai_ask", `{}`, key("c", "ai:ask")).agree()
+		left := `{"limit":120,"remaining":119,"reset":` + got.countdown("result._meta.rateLimit.reset", 60, began) + `}`
+		got.has("result.structuredContent.meta.rateLimit", left).has("result._meta.rateLimit", left)
 	})
 	r.row("public tool list", func(r *rig) {
 		r.list(`{}`).has("result.tools.#", "170")
@@ -87,7 +89,6 @@ func TestSharedQuotaExample(t *testing.T) {
 }
 
 func TestPromptsAndPlansExample(t *testing.T) {
-	awayFromMidnight()
 	r := start(t, example(t, "prompts-and-plans", func(c *call) {
 		if c.args.Get("data").Exists() {
 			c.result(both(c.args.Get("data").Raw))
@@ -187,11 +188,10 @@ func (r *rig) checkResultsOfPromptsAndPlans(token string) {
 
 // The two minutes themselves are tested on a simulated clock, in package exchange.
 func TestPromptsAndPlansExampleStartsAPromptAfterTheGap(t *testing.T) {
-	awayFromMidnight()
 	s := example(t, "prompts-and-plans", nil)
-	s.policy = strings.NewReplacer("gap: 2m", "gap: 2s", "quota: 10/day", "quota: 1/day").Replace(s.policy)
+	s.policy = strings.NewReplacer("gap: 2m", "gap: 5s", "quota: 10/day", "quota: 1/day").Replace(s.policy)
 	r, token := start(t, s), bearer(`"sub":"ann","client_id":"app","org":"a"`)
 	times(2, func() { r.call("a", `{}`, token).ok() })
-	time.Sleep(2100 * time.Millisecond)
+	time.Sleep(5100 * time.Millisecond)
 	r.call("a", `{}`, token).refused("1 of 1 prompts used today")
 }

@@ -81,7 +81,6 @@ func TestThreeReplicasAdmitExactlyTheLimit(t *testing.T) {
 }
 
 func TestReplicasShareQuotasPromptsRefundsRepeatsAndKeys(t *testing.T) {
-	awayFromMidnight()
 	a, b := pair(t, setup{policy: byUser + `
 prompts: {per: user, calls: 2, gap: 2m}
 rules:

@@ -77,6 +77,9 @@ func TestARollingRestartOfTwoReplicasFailsNoCall(t *testing.T) {
 		r.eventually("some calls", func() bool { return calls.Load() > before+5 })
 		replicas[i%2].Stop(syscall.SIGTERM)
 		replicas[i%2] = r.serveAlone(replicas[i%2].Ready[0], "--policy", "policy.yaml")
+		r.eventually("Envoy to use the new replica", func() bool {
+			return t.Failed() || strings.Contains(r.send("GET", "http://"+replicas[i%2].Ready[1]+"/metrics", "").body, "mcplimit_requests_total{")
+		})
 	}
 	stop()
 	callers.Wait()

@@ -17,7 +17,7 @@ rules:
   - {name: slots, tools: slot, concurrency: 1}
   - {name: calls, tools: counted, rate: 2/hour}
   - {name: results, tools: small, result: 200}
-  - {name: time, tools: slow, timeout: 300ms}`
+  - {name: time, tools: slow, timeout: 3s}`
 
 func TestARetryIsReplayedAndAChangedOneRefused(t *testing.T) {
 	r := start(t, setup{policy: once})

@@ -178,7 +178,7 @@ rules:
 func TestATimeLimitEndsACallInEveryState(t *testing.T) {
 	r := start(t, setup{policy: `
 rules:
-  - {name: time, timeout: 500ms, overrides: [{tools: http, refusal: http}]}
+  - {name: time, timeout: 1500ms, overrides: [{tools: http, refusal: http}]}
   - {name: calls, tools: counted, rate: 1/hour, refund: true}`, server: func(c *call) {
 		c.w.Header().Set("Content-Type", c.args.Get("type").Str)
 		if sent := c.args.Get("sent"); sent.Exists() {
@@ -188,7 +188,7 @@ rules:
 	}})
 	const json, sse, begun = `"type":"application/json"`, `"type":"text/event-stream"`, `,"sent":"id: 1\ndata: \n\ndata: {\"res"`
 	for _, state := range []string{json, json + `,"sent":""`, json + `,"sent":"{\"result\":"`, sse + `,"sent":""`, sse + `,"sent":"data: {"`, sse + begun} {
-		r.post(toolCall("7", "a", "{"+state+"}")).refused("within 0.5 seconds").has("id", "7")
+		r.post(toolCall("7", "a", "{"+state+"}")).refused("within 1.5 seconds").has("id", "7")
 		r.seen.next().awaitReset()
 		if got := r.call("http", "{"+state+"}"); state == sse+begun {
 			got.refused("Time limit")
@@ -233,8 +233,10 @@ rules:
   - {name: narrow, tools: narrow, rate: 1/minute, refusal: facts}
   - {name: bounds, bounds: {n: {max: 1}}}
   - {name: results, tools: tight, result: 200}`})
-	const left = `{"limit":100,"remaining":99,"reset":3600}`
-	got := r.call("a", `{"result":{"_meta":{"mine":1},`+both(`{"n":1.50}`)[1:]+`}`).ok().has("result._meta", `{"mine":1,"left":`+left+`}`).
+	began := time.Now()
+	got := r.call("a", `{"result":{"_meta":{"mine":1},`+both(`{"n":1.50}`)[1:]+`}`).ok()
+	left := `{"limit":100,"remaining":99,"reset":` + got.countdown("result._meta.left.reset", 3600, began) + `}`
+	got.has("result._meta", `{"mine":1,"left":`+left+`}`).
 		has("result.structuredContent", `{"n":1.50,"meta":{"left":`+left+`}}`).hasHeader("RateLimit-Remaining", "99").hasHeader("RateLimit-Policy", "100;w=3600")
 	length := got.header.Get("Content-Length")
 	got.check(got.text() == got.get("result.structuredContent").Raw && (length == "" || length == fmt.Sprint(len(got.body))), "equal copies, and a true length or none")

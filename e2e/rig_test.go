@@ -92,6 +92,7 @@ func start(t *testing.T, s setup) *rig {
 // startNow is start for a test that is already parallel.
 func startNow(t *testing.T, s setup) *rig {
 	t.Helper()
+	awayFromMidnight()
 	dir, err := os.MkdirTemp("", "rig-") //nolint:usetesting // a socket's path must be short
 	must(t, err)
 	r := &rig{T: t, setup: s, dir: dir, client: plainClient}
@@ -269,7 +270,7 @@ func (r *rig) awaitLog(words string) {
 	r.eventually("the log to say "+words, func() bool { return strings.Contains(r.filter.Output(), words) })
 }
 
-// awayFromMidnight keeps a test of a daily quota within one day.
+// awayFromMidnight keeps a test, which may be of a daily quota, within one day.
 func awayFromMidnight() {
 	const day = 24 * time.Hour
 	if left := time.Until(time.Now().Truncate(day).Add(day)); left < 2*time.Minute {

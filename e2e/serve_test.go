@@ -38,14 +38,13 @@ func TestAReloadKeepsCountsAndABadFileKeepsThePolicy(t *testing.T) {
 }
 
 func TestCountsSurviveARestartAndAKill(t *testing.T) {
-	awayFromMidnight()
 	r := start(t, setup{store: "embedded", policy: `rules: [{name: calls, tools: a, rate: 2/hour}, {name: daily, tools: b, quota: 2/day}, {name: slots, concurrency: 1}]`})
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		r.call("a", `{}`).ok()
 		r.call("b", `{}`).ok()
 		r.holding("c")
 		if signal == syscall.SIGKILL {
-			time.Sleep(2 * time.Second)
+			time.Sleep(5 * time.Second) // counts are written within a second, unless the disk is busy
 		}
 		r.restart(signal)
 	}

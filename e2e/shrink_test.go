@@ -165,7 +165,7 @@ func TestAResumedStreamIsHeldToTheCallsBudget(t *testing.T) {
 }
 
 func TestAReusedIDCannotTakeAnotherCallsResult(t *testing.T) {
-	r := start(t, setup{policy: budgetsByTool + "\n  - {name: time, tools: small, timeout: 2s}", server: replays})
+	r := start(t, setup{policy: budgetsByTool + "\n  - {name: time, tools: small, timeout: 5s}", server: replays})
 	await := r.begin(t.Context(), toolCall("1", "small", `{"hold":true}`), session)
 	r.seen.next()
 	r.post(rpc("1e0", "ping", `{}`), session).is(400, "still running")

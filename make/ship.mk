@@ -3,8 +3,8 @@
 VERSION := $(shell sed -n 's/^const version = "\(.*\)"/\1/p' cmd/mcplimit/version.go)
 PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 
-conda_helm := kubernetes-helm
-conda_docker-compose := docker-compose
+conda_helm := kubernetes-helm=4.2
+conda_docker-compose := docker-compose=5.5
 tools: $(BIN)/helm $(BIN)/docker-compose
 
 .PHONY: dist clean-dist compose-config check-compose-config

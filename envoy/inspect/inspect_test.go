@@ -126,7 +126,7 @@ func TestEachBadSettingIsReportedWhereItIs(t *testing.T) {
 		{edits: []string{"BUFFERED\n                response_body_mode: FULL_DUPLEX_STREAMED", "BUFFERED"}, at: "request_body_mode", want: `in mode NONE the policy "tools"`},
 		{edits: []string{"BUFFERED\n                response_body_mode: FULL_DUPLEX_STREAMED", "BUFFERED\n                response_body_mode: STREAMED"}, at: "STREAMED", want: "in mode STREAMED the policy"},
 		{edits: []string{"BUFFERED\n                response_body_mode: FULL_DUPLEX_STREAMED", "BUFFERED\n                response_body_mode: BUFFERED"}, at: "BUFFERED", want: "warning: Envoy holds whole streams"},
-		{edits: inFilter("allow_content_length_header: true"), at: "true", want: "a result that was shrunk"},
+		{edits: inFilter("allow_content_length_header: true"), at: "true", want: "a client would wait for ever"},
 		{edits: []string{"stat_prefix: mcp", `local_reply_config: {body_format: {json_format: {error: "%LOCAL_REPLY_BODY%"}}}`}, at: "{json_format", want: "Envoy wraps mcplimit's replies"},
 		{edits: []string{"request_trailer_mode: SEND", "#"}, at: "FULL", want: "this mode needs request_trailer_mode"},
 		{edits: []string{"request_trailer_mode: SEND", "request_trailer_mode: SEND\n                        response_header_mode: SKIP"}, at: "SKIP", want: "mcplimit needs the response's headers"},

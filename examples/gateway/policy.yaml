@@ -33,7 +33,7 @@ rules:
     timeout: 60s
     range: [1s, 300s]
     refusal: timeout
-    overrides: [{when: {server: crm}, timeout: 1s}]
+    overrides: [{when: {server: crm}, timeout: 3s}]
   - {name: key, methods: [tools/call], paths: [/v1/*], per: [key], rate: 600/minute, from: key_rpm, refusal: key}
   - name: server
     per: [server]

@@ -28,7 +28,7 @@ tests:
     steps:
       - {tool: docs__read, takes: 59999ms}
       - {tool: docs__read, takes: 5m, expect: {refused: time, took: 60s, says: upstream_timeout}}
-      - {tool: crm__read, takes: 5m, expect: {refused: time, took: 1s}}
+      - {tool: crm__read, takes: 5m, expect: {refused: time, took: 3s}}
 
   - name: a key has one rate for its model calls and its tool calls
     as: {<<: *ann, key_rpm: 20}

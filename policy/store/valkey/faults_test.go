@@ -15,7 +15,7 @@ import (
 )
 
 // brief is a time-out that a fault reaches, and a busy machine seldom.
-var brief = Options{Timeout: time.Second}
+var brief = Options{Timeout: 3 * time.Second}
 
 func (r *replica) used(c store.Counter) int64 {
 	r.Helper()
@@ -52,7 +52,7 @@ func TestWhatAFrozenServerFindsOnWakingIsNotCharged(t *testing.T) {
 
 func TestALostReplyChargesOnceAndHoldsNothing(t *testing.T) {
 	t.Parallel()
-	for toxic, attributes := range map[string]string{"latency": `{"latency":3000}`, "timeout": `{"timeout":0}`, "reset_peer": `{"timeout":100}`} {
+	for toxic, attributes := range map[string]string{"latency": `{"latency":9000}`, "timeout": `{"timeout":0}`, "reset_peer": `{"timeout":100}`} {
 		t.Run(toxic, func(t *testing.T) {
 			t.Parallel()
 			server := valkeytest.Start(t, valkeytest.Valkey)
@@ -318,7 +318,7 @@ func TestAServerTooSlowForTwoRoundTripsStaysOutOfUse(t *testing.T) {
 	t.Parallel()
 	proxy := valkeytest.Start(t, valkeytest.Valkey).Proxy()
 	r := open(t, proxy.URL(), brief)
-	proxy.Add("latency", `{"latency":600}`)
+	proxy.Add("latency", `{"latency":1800}`)
 	r.link.Load().lane(0).fail(store.ErrUnanswered)
 	if err := r.probeAll(t.Context(), r.link.Load().primaries); err == nil {
 		t.Error("the probe passed")

@@ -198,7 +198,7 @@ func TestWaitersAtOtherReplicasComeFirst(t *testing.T) {
 func TestAShardSpreadsAPolicyOverACluster(t *testing.T) {
 	t.Parallel()
 	nodes := valkeytest.Cluster(t, valkeytest.Valkey)
-	r := open(t, nodes[0].URL(), Options{Timeout: time.Second})
+	r := open(t, nodes[0].URL(), brief)
 	call := func(shard byte) *store.Admission {
 		a := everything("key")
 		a.Shard = store.Digest{shard, 1}
