@@ -18,7 +18,7 @@ x-replica: &replica
   environment: [MCPLIMIT_ADMIN_TOKEN] # if you set it, it is the status page's password
   expose: [9002, 9003]
   volumes: ["./internal/demo:/etc/mcplimit:ro"] # the directory, since a mounted file misses an editor's changes
-  stop_grace_period: 30s # beyond --drain
+  stop_grace_period: 80s # beyond --drain
   depends_on:
     valkey: {condition: service_healthy}
 

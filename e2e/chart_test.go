@@ -128,6 +128,9 @@ func TestTheChartsDefaultsAreSafe(t *testing.T) {
 	m.has("PodDisruptionBudget", "spec.maxUnavailable", "1")
 	m.has("ServiceMonitor", "kind", "")
 
+	renderChart(t, "store: {url: 'redis://valkey'}").has("Deployment", container+`args.#(%"--drain=*")`, `"--drain=60s"`)
+	renderChart(t, "drainSeconds: 0").has("Deployment", container+`args.#(%"--drain=*")`, `"--drain=0s"`)
+
 	m = renderChart(t, "store: {volume: {existingClaim: old}}\nnetworkPolicy: {enabled: false, proxies: []}")
 	m.has("Deployment", podSpec+`volumes.#(name=="state").persistentVolumeClaim.claimName`, `"old"`)
 	m.has("PersistentVolumeClaim", "kind", "")
@@ -172,6 +175,7 @@ func TestTheChartRefusesWhatWouldNotHold(t *testing.T) {
 	for _, c := range []struct{ values, want string }{
 		{"replicas: 2", "no shared store"},
 		{"replicas: 2\nstore: {url: memory}", "must begin with redis://"},
+		{`attachment: '{name: "limits", namespace: "default", port: 9002}'` + "\npolicies: {default: 'name: a', b: 'rules: []'}", "cannot name a policy"},
 		{"replicaCount: 2", "replicaCount"},
 		{"store: {url: 'redis://:hunter2/@valkey'}", "store.passwordSecret"},
 		{"store: {url: 'redis://valkey?sentinel_password=hunter2'}", "write $(NAME)"},

@@ -140,6 +140,19 @@ func TestTheOldTransportIsBlockedInEverySpelling(t *testing.T) {
 	}
 }
 
+func TestACallCannotGoRoundTheLimitsByAnotherPath(t *testing.T) {
+	const policy = "endpoints: /mcp\nrules: [{name: calls, rate: 0}]"
+	r := start(t, setup{policy: policy})
+	for _, path := range []string{"/", "/mcp/x", "/x"} {
+		r.send("POST", path, toolCall("1", "a", `{}`), "Content-Type: Application/JSON").is(404, "not an MCP endpoint")
+		r.send("GET", path, "", session, "Content-Type: text/plain").is(404, "not an MCP endpoint")
+	}
+	r.send("POST", "//MCP//", toolCall("1", "a", `{}`)).refused("calls")
+	r.seen.wantCalls(0)
+	r.send("POST", "/token", "a=1", "Content-Type: application/x-www-form-urlencoded").is(202, "")
+	startNow(t, setup{policy: policy, config: r.standalone("--allow-json")}).send("POST", "/register", `{}`).is(202, "")
+}
+
 func TestAnEndpointMayBeNamedSSE(t *testing.T) {
 	r := start(t, setup{policy: "endpoints: /sse\nrules: [{name: calls, rate: 0}]"})
 	r.send("POST", "/sse", toolCall("1", "a", `{}`)).refused("calls")

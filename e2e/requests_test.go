@@ -90,7 +90,7 @@ func TestOrdinaryVariantsAreAccepted(t *testing.T) {
 	}
 	r.call("é", `{}`, "Mcp-Name: =?base64?w6k=?=").ok()
 	r.post("["+rpc("1", "ping", `{}`)+","+toolCall("2", "cheap", `{}`)+"]").is(202, "")
-	r.send("POST", "/form", "a=b").is(202, "")
+	r.send("POST", "/form", "a=b", "Content-Type: application/x-www-form-urlencoded").is(202, "")
 }
 
 func TestNoCallOfABatchSlipsThrough(t *testing.T) {

@@ -54,11 +54,14 @@ func TestCountsSurviveARestartAndAKill(t *testing.T) {
 }
 
 func TestAShutdownLetsRunningCallsFinish(t *testing.T) {
-	r := start(t, setup{policy: `rules: [{name: slots, concurrency: 1}]`, flags: []string{"--drain", "1m"}})
+	r := start(t, setup{policy: `rules: [{name: slots, concurrency: 1}, {name: results, result: 1KB}]`, flags: []string{"--drain", "1h"}})
+	r.begin(t.Context(), rpc("1", "subscriptions/listen", `{"arguments":{"sse":true,"hold":true}}`)) // which must not be waited for
+	r.seen.next()
 	held, await := r.holding("a")
 	must(t, r.filter.Process.Signal(syscall.SIGTERM))
 	r.eventually("readiness to end", func() bool { return r.admin("/readyz").status == 503 })
 	r.admin("/healthz").is(200, "ok")
+	time.Sleep(2 * time.Second) // longer than it would have waited without a call
 	held.release()
 	await().ok()
 	r.filter.Stop(syscall.Signal(0))

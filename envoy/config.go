@@ -26,8 +26,8 @@ type Options struct {
 	// MaxBody is the filter's built-in limit on request bodies.
 	MaxBody int64
 	// TrustedHops is the number of proxies in front whose X-Forwarded-For is believed.
-	TrustedHops        uint
-	AllowSSE, FailOpen bool
+	TrustedHops                   uint
+	AllowSSE, AllowJSON, FailOpen bool
 
 	// Issuer and JWKS, a file or a URL, add token verification.
 	Issuer, JWKS, Audience string
@@ -50,7 +50,7 @@ type target struct {
 func targets() map[string]target {
 	const own = "--filter-ca --filter-cert --filter-key --trusted-hops --fail-open"
 	return map[string]target{
-		"standalone":     {"--listen --upstream", own + " --allow-sse --issuer --jwks --audience --resource", (*config).standalone},
+		"standalone":     {"--listen --upstream", own + " --allow-sse --allow-json --issuer --jwks --audience --resource", (*config).standalone},
 		"filter":         {"", own, (*config).pieces},
 		"istio-sidecar":  {"--namespace --selector --upstream", "--trusted-hops --fail-open --allow-sse", (*config).sidecar},
 		"istio-gateway":  {"--namespace --host", "--gateway --selector --route --fail-open --allow-sse", (*config).istioGateway},
@@ -67,7 +67,7 @@ func (t target) check(name string, o *Options) (err error) {
 	}{
 		{"--listen", o.Listen != ""}, {"--upstream", o.Upstream != ""},
 		{"--filter-ca", o.FilterCA != ""}, {"--filter-cert", o.FilterCert != ""}, {"--filter-key", o.FilterKey != ""},
-		{"--trusted-hops", o.TrustedHops > 0}, {"--allow-sse", o.AllowSSE}, {"--fail-open", o.FailOpen},
+		{"--trusted-hops", o.TrustedHops > 0}, {"--allow-sse", o.AllowSSE}, {"--allow-json", o.AllowJSON}, {"--fail-open", o.FailOpen},
 		{"--issuer", o.Issuer != ""}, {"--jwks", o.JWKS != ""}, {"--audience", o.Audience != ""}, {"--resource", o.Resource != ""},
 		{"--namespace", o.Namespace != ""}, {"--gateway", o.Gateway != ""}, {"--selector", len(o.Selector) > 0},
 		{"--host", len(o.Hosts) > 0}, {"--route", len(o.Routes) > 0},
@@ -94,6 +94,8 @@ type config struct {
 	FailOpen                    bool
 	// Endpoints and SSE are regular expressions. They are "" for every path, and for none.
 	Endpoints, SSE string
+	// OnlyEndpoints keeps what could be MCP from every other path.
+	OnlyEndpoints bool
 
 	Listen           address
 	Upstream, Filter cluster
@@ -124,7 +126,8 @@ func Generate(name string, p *policy.Policy, o Options) (string, error) {
 	}
 	expressions := p.EndpointExpressions()
 	if expressions != nil {
-		c.Endpoints = "(?i)(" + strings.Join(expressions, "|") + ")/?|.*;.*" // behind a semicolon anything may hide
+		slashes := strings.NewReplacer("[^/]", "[^/]", "/", "/+")
+		c.Endpoints = "(?i)(" + slashes.Replace(strings.Join(expressions, "|")) + ")/*|.*;.*" // behind a semicolon anything may hide
 	}
 	if !o.AllowSSE {
 		c.SSE = sseExpression(expressions)
@@ -162,6 +165,7 @@ func (c *config) pieces(_ *policy.Policy, o *Options) (err error) {
 
 func (c *config) standalone(p *policy.Policy, o *Options) error {
 	var errs [4]error
+	c.OnlyEndpoints = !o.AllowJSON && !slices.ContainsFunc(p.Rules, (*policy.Rule).HasPaths)
 	if c.Listen, errs[0] = parseAddress("--listen", o.Listen, "0.0.0.0"); c.Listen.Host == "localhost" {
 		c.Listen.Host = "127.0.0.1"
 	} else if c.Listen.Named {

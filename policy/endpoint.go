@@ -28,6 +28,9 @@ func readEndpoint(n conf.Node, identities *identity.Table) (e endpoint) {
 	if strings.ContainsAny(endpointParts.ReplaceAllString(text, ""), "{}") {
 		n.Errorf("a brace is not closed; write a name as in /gateway/{server}/mcp")
 	}
+	if strings.Contains(text, "/:") || strings.Contains(text, "$") {
+		n.Warnf("clients must send this path as it is written; for a part that varies write a name, as in /gateway/{server}/mcp")
+	}
 	for _, part := range endpointParts.FindAllString(text, -1) {
 		if part == "{}" {
 			n.Errorf("the braces hold no name; write one as in /gateway/{server}/mcp")

@@ -77,7 +77,7 @@ func compile(file string, doc *conf.Document, root conf.Node) (*Policy, conf.Pro
 	p.Capture = readCapture(f.Get("capture"), p.Identities)
 	p.readRules(f)
 	if len(f) > 0 && !f.Has("endpoints") {
-		root.Warnf("without endpoints every path must speak MCP, so a form posted to any path is refused; add endpoints: [/mcp]")
+		root.Warnf("without endpoints every path must speak MCP, so a form posted to any path is refused; add endpoints: [/mcp], or [/*] if the server answers MCP on every path")
 	}
 	if len(f) > 0 && !slices.ContainsFunc([]string{"rules", "catalog", "capture"}, f.Has) {
 		root.Warnf("the policy has no rules, so it limits nothing; add rules: [{name: calls, rate: 30/minute}]")

@@ -15,7 +15,7 @@ import (
 )
 
 func rules(text string) string {
-	return "endpoints: /mcp\nidentity: {plan: {claim: plan}, scopes: {claim: scope}}\nrules:\n- " + text
+	return "endpoints: /mcp\nidentity: {plan: {claim: plan}, scopes: {claim: scopes}}\nrules:\n- " + text
 }
 
 func who(source, limit string) string {
@@ -141,12 +141,21 @@ func TestWhatIsLegalButOddIsAWarning(t *testing.T) {
 		who("{claim: a, lower: true}", "result: 1, when: {who: Pro}"):                                               "matches nobody",
 		"{endpoints: '/{slug}/mcp', rules: {name: a, result: 1, when: {slug: CRM}}}":                                "matches nobody",
 
-		rules("{name: a, rate: 1/s, methods: tool/call}"):                                  `did you mean "tools/call"?`,
-		rules("{name: a, rate: 1/s, paths: /MCP/}"):                                        "this is an MCP endpoint",
-		rules("{name: a, require: {scopes: 'a:*'}}"):                                       "compares as written",
-		rules("{name: a, rate: 0}\nrefusals: {x: {http: {headers: {x-envoy-a: b}}}}"):      "Envoy drops this header",
-		rules("{name: a, rate: 1/s, cost: 2}"):                                             "none can pass",
-		rules("{name: a, rate: 0}\nrefusals: {x: {tool_error: {text: 'a {retry_afer}'}}}"): "did you mean {retry_after}?",
+		rules("{name: a, rate: 1/s, methods: tool/call}"):                                       `did you mean "tools/call"?`,
+		rules("{name: a, rate: 1/s, paths: /MCP/}"):                                             "this is an MCP endpoint",
+		rules("{name: a, require: {scopes: 'a:*'}}"):                                            "compares as written",
+		rules("{name: a, rate: 0}\nrefusals: {x: {http: {headers: {x-envoy-a: b}}}}"):           "Envoy drops this header",
+		rules("{name: a, rate: 3/s, overrides: {when: {plan: free}, rate: 1/s, shadow: true}}"): "add a rule of its own with shadow",
+		rules("{name: a, result: 20MB, overrides: {tools: a, measure: copy}}"):                  "a higher --max-result",
+		rules("{name: a, arguments: 17MiB}"):                                                    "a higher --max-body",
+		rules("{name: a, result: 1, tools: search_.*}"):                                         "only * is a wildcard",
+		rules("{name: a, result: 1, tools: '!ping'}"):                                           "only * is a wildcard",
+		rules("{name: a, result: 1, when: {address: 10.0.0.*}}"):                                "a network such as",
+		rules("{name: a, result: 1, when: {address: '2001:db8::1'}}"):                           "write 2001:db8::/64",
+		who("{claim: scope}", "require: {who: read}"):                                           `add split: " "`,
+		"{endpoints: '/gw/:server/mcp', rules: {name: a, result: 1}}":                           "as it is written",
+		rules("{name: a, rate: 1/s, cost: 2}"):                                                  "none can pass",
+		rules("{name: a, rate: 0}\nrefusals: {x: {tool_error: {text: 'a {retry_afer}'}}}"):      "did you mean {retry_after}?",
 	} {
 		if p, problems := Parse("p.yaml", []byte(text)); p == nil || len(problems) != 1 || !strings.Contains(problems[0].String(), "warning: ") || !strings.Contains(problems[0].String(), want) {
 			t.Errorf("%s\ngives %v\nwant %s", text, problems, want)

@@ -84,12 +84,15 @@ func (r *Rule) Needs() []identity.Ref {
 
 // Targets reports whether the rule picks any tool calls, and any other requests.
 func (r *Rule) Targets() (toolCalls, others bool) {
-	others = r.selector.paths != nil
+	others = r.HasPaths()
 	for _, method := range r.selector.methods {
 		others = others || method.String() != mcp.ToolsCall
 	}
 	return r.selector.toolGlobs() != nil, others
 }
+
+// HasPaths reports whether the rule picks any plain HTTP requests.
+func (r *Rule) HasPaths() bool { return r.selector.paths != nil }
 
 // MayPick reports whether the rule applies to the request for any caller and arguments.
 func (r *Rule) MayPick(q *Request) bool {

@@ -125,6 +125,9 @@ func (rr *ruleReader) readLimits(r *Rule, kind *rule.Kind, name string, f conf.F
 			rr.checkRefusal(l, cmp.Or(own.Get("refusal"), own.Key(kind.Name)))
 		}
 		rr.checkFrom(l, own.Get("from"))
+		if i == 0 || layer.Has(kind.Name) {
+			checkSize(l, own.Get(kind.Name))
+		}
 		rr.checkSpelling(own.Get("when"))
 		if l.Requirement() != nil {
 			rr.checkSpelling(own.Get(kind.Name))
@@ -142,6 +145,9 @@ func (r *Rule) checkOverride(at conf.Node, f conf.Fields, o *override, earlier c
 	}
 	if !slices.ContainsFunc(language.options[kind], f.Has) {
 		at.Warnf("this override sets nothing; give it a new %s or new options", kind.Name)
+	}
+	if o.limit.Shadow && !r.limit.Shadow && f.Has(kind.Name) {
+		f.Key("shadow").Warnf("the rule then refuses nothing that this override picks, not even past its own %s; to try a value beside it, add a rule of its own with shadow: true", kind.Name)
 	}
 	r.checkReach(at, &o.selector, earlier, identities)
 	n := o.limit.Written()

@@ -50,7 +50,7 @@ func readGlobs(list conf.Node) (globs glob.List) {
 		text := n.Text()
 		if strings.Contains(text, ",") {
 			n.Errorf("%q would be one name; write several as [a, b]", text)
-		} else if strings.ContainsAny(text, " \u00a0?[]|^$") {
+		} else if strings.ContainsAny(text, " \u00a0?[]|^$!") || strings.Contains(text, "_.*") || strings.HasPrefix(text, ".*") {
 			n.Warnf("in %q only * is a wildcard, and every other character must match exactly", text)
 		}
 		globs = append(globs, glob.New(text))

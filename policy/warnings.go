@@ -39,6 +39,17 @@ func (rr *ruleReader) checkFrom(l *rule.Limit, at conf.Node) {
 	}
 }
 
+// checkSize warns of a size that a built-in limit stops short of.
+func checkSize(l *rule.Limit, at conf.Node) {
+	flag := "--max-body"
+	if l.Kind.Name == rule.ResultKind {
+		flag = "--max-result"
+	}
+	if l.Kind.InBytes() && l.Written() > rule.BuiltInSize && l.Written() != rule.Unlimited {
+		at.Warnf("more than %dMiB is refused whatever a rule says, unless serve has a higher %s", rule.BuiltInSize>>20, flag)
+	}
+}
+
 // checkForgery warns of attributes that only repeat the request. Headers and
 // query parameters get their warning where they are defined.
 func (rr *ruleReader) checkForgery(reads []identity.Ref, at conf.Node) {

@@ -2,6 +2,9 @@ package main
 
 import (
 	"fmt"
+	"net"
+	"net/url"
+	"os"
 	"strings"
 
 	"mcplimit/envoy"
@@ -16,6 +19,7 @@ type envoyCommand struct {
 	MaxBody     size     `default:"${body}" help:"What mcplimit serve has as --max-body."`
 	TrustedHops uint     `placeholder:"N" help:"How many proxies in front add to X-Forwarded-For, from which the caller's address is then taken."`
 	AllowSSE    bool     `help:"Do not block /sse and /messages. Calls by that transport have no limits."`
+	AllowJSON   bool     `help:"Let JSON reach paths that are not endpoints. Only for a server that does not answer MCP there."`
 	FailOpen    bool     `help:"Let calls pass without limits while mcplimit is down. By default they get 500."`
 
 	Issuer   string `group:"Token verification" placeholder:"URL" help:"The issuer of the tokens. Needed if the policy reads claims."`
@@ -57,13 +61,19 @@ func (c *envoyCommand) Run() error {
 	}
 	config, err := envoy.Generate(c.For, p, envoy.Options{
 		Listen: c.Listen, Upstream: c.Upstream, Filter: strings.Join(c.Filter, ","), MaxBody: int64(c.MaxBody),
-		TrustedHops: c.TrustedHops, AllowSSE: c.AllowSSE, FailOpen: c.FailOpen,
+		TrustedHops: c.TrustedHops, AllowSSE: c.AllowSSE, AllowJSON: c.AllowJSON, FailOpen: c.FailOpen,
 		Issuer: c.Issuer, JWKS: c.JWKS, Audience: c.Audience, Resource: c.Resource,
 		FilterCA: c.FilterCA, FilterCert: c.FilterCert, FilterKey: c.FilterKey,
 		Namespace: c.Namespace, Selector: c.Selector, Gateway: c.Gateway, Hosts: c.Host, Routes: c.Route,
 	})
 	if err != nil {
 		return wrongCall{err}
+	}
+	if c.Issuer != "" && c.Audience == "" {
+		fmt.Fprintln(os.Stderr, "warning: a token that the issuer gave to any other application is accepted too; add --audience")
+	}
+	if keys, err := url.Parse(c.JWKS); err == nil && keys.Scheme == "http" && keys.Hostname() != "localhost" && !net.ParseIP(keys.Hostname()).IsLoopback() {
+		fmt.Fprintln(os.Stderr, "warning: whoever can answer in place of --jwks can sign tokens; use https or a file")
 	}
 	_, err = fmt.Print(config)
 	return err

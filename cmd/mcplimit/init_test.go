@@ -72,6 +72,12 @@ func TestInit(t *testing.T) {
 	routes.Handle("/none", listing(true, nil))
 	routes.Handle("/endless", listing(false, nil, onList(&mcp.ListToolsResult{NextCursor: "again"}, nil)))
 	routes.Handle("/failing", listing(false, nil, onList(nil, fmt.Errorf("out of order%c[2J", 0x1b))))
+	routes.Handle("/tree/", shop)
+	routes.HandleFunc("/echo", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusBadRequest)
+		_, _ = fmt.Fprintf(w, `{"jsonrpc":"2.0","id":1,"error":{"code":1,"message":"bad %s"}}`, r.Header.Get("Authorization")) //nolint:gosec // JSON, for a test
+	})
 	routes.Handle("/moved", http.RedirectHandler("/mcp", http.StatusTemporaryRedirect))
 	routes.Handle("/away", http.RedirectHandler(elsewhere.URL+"/mcp", http.StatusTemporaryRedirect))
 	routes.HandleFunc("/slow", func(_ http.ResponseWriter, r *http.Request) {
@@ -87,11 +93,14 @@ func TestInit(t *testing.T) {
 	})
 	server := httptest.NewServer(routes)
 	t.Cleanup(server.Close)
+	bare := httptest.NewServer(shop)
+	t.Cleanup(bare.Close)
 
 	params := scripts("testdata/init")
 	setup := params.Setup
 	params.Setup = func(env *testscript.Env) error {
 		env.Setenv("SERVER", server.URL)
+		env.Setenv("BARE", bare.URL)
 		return setup(env)
 	}
 	testscript.Run(t, params)

@@ -60,7 +60,11 @@ func run() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	command, err := newParser(ctx).Parse(os.Args[1:])
+	arguments := os.Args[1:]
+	if len(arguments) > 0 && (arguments[0] == "help" || arguments[0] == "version") {
+		arguments = append(arguments[1:], "--"+arguments[0])
+	}
+	command, err := newParser(ctx).Parse(arguments)
 	if err != nil {
 		// The parser repeats a misplaced argument, which may be a store's URL.
 		cause := regexp.MustCompile(`://.*@`).ReplaceAllString(err.Error(), "://***@")

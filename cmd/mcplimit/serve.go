@@ -29,7 +29,7 @@ type serveCommand struct {
 	Listen     string         `default:"127.0.0.1:9002" help:"Where Envoy connects: HOST:PORT or unix:PATH."`
 	Admin      string         `default:"127.0.0.1:9003" help:"Where /metrics, /healthz and /readyz are served."`
 	CaptureDir string         `placeholder:"DIR" help:"Where captures go. Default: captures in the store's directory, or in the state directory."`
-	Drain      time.Duration  `default:"10s" help:"How long running calls get to finish at shutdown."`
+	Drain      *time.Duration `placeholder:"DURATION" help:"How long running calls get to finish at shutdown. Default: 60s with a shared store; else 10s, since no other replica takes calls meanwhile."`
 	DrainDelay *time.Duration `placeholder:"DURATION" help:"How long new calls are still taken at shutdown, while the health checks already fail. Default: 2s with a shared store, else none."`
 	LogLevel   slog.Level     `default:"info" help:"debug, info, warn or error. Refusals are logged at info."`
 
@@ -90,11 +90,11 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	return s.Run(ctx, reload)
 }
 
-var looksLikeServer = regexp.MustCompile(`(?i)^((redis|valkey)s?:|[^/]*:\d+$)`)
+var looksLikeServer = regexp.MustCompile(`(?i)^((redis|valkey)s?(:|$)|[^/]*:\d+$|\$)`)
 
 func (c *serveCommand) config() (service.Config, error) {
 	config := service.Config{
-		Policies: c.Policy, Listen: c.Listen, Admin: c.Admin, AdminToken: c.AdminToken, Drain: c.Drain,
+		Policies: c.Policy, Listen: c.Listen, Admin: c.Admin, AdminToken: c.AdminToken, Drain: 10 * time.Second,
 		Trace: (c.Trace || c.TraceEndpoint.url != nil) && !strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true"), Collector: c.TraceEndpoint.url,
 		TLS:   service.TLS{Cert: c.TLSCert, Key: c.TLSKey, ClientCA: c.TLSClientCA},
 		Store: embedded.Options{Dir: cmp.Or(c.Store, stateDir()), MaxKeys: int(c.MaxKeys), MaxRecordBytes: int64(c.MaxRecords)},
@@ -113,15 +113,19 @@ func (c *serveCommand) config() (service.Config, error) {
 			return config, fmt.Errorf("--store: %w", err)
 		}
 		config.Shared = service.Shared{Server: server, Timeout: c.StoreTimeout}
+		config.Drain = time.Minute          // several clients wait no longer
 		config.DrainDelay = 2 * time.Second // for Envoy, which checks every second, to turn to the other replicas
 		config.Store.Dir, files = "", cmp.Or(stateDir(), ".")
 	case c.StorePassword != "" || looksLikeServer.MatchString(c.Store):
 		// Each replica would make a directory of that name, and count alone.
-		return config, errors.New("--store: a server is named by a URL, as in redis://host:6379; for a directory with a colon in its name, begin with ./")
-	case c.Store == "memory":
+		return config, errors.New("--store: a server is named by a URL, as in redis://host:6379; for a directory of such a name, begin with ./")
+	case strings.EqualFold(c.Store, "memory"):
 		config.Store.Dir, files = "", cmp.Or(stateDir(), ".")
 	case files == "":
 		return config, errors.New(`there is no home directory to keep counts in; give --store a directory, or "memory"`)
+	}
+	if c.Drain != nil {
+		config.Drain = *c.Drain
 	}
 	if c.DrainDelay != nil {
 		config.DrainDelay = *c.DrainDelay

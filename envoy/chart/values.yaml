@@ -55,8 +55,9 @@ serviceMonitor:
 # What `mcplimit envoy --for istio-…` or `--for envoy-gateway` printed: --set-file attachment=attachment.yaml
 attachment: ""
 
-# How long running calls get to finish when a pod stops.
-drainSeconds: 10
+# How long running calls get to finish when a pod stops. By default 60 with a shared store; else 10, since
+# no other pod takes calls meanwhile.
+drainSeconds: null
 
 # Further flags of `serve`, as container variables: [{name: MCPLIMIT_MAX_BODY, value: 32MiB}]
 env: []

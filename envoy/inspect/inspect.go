@@ -41,6 +41,7 @@ type inspection struct {
 	tables, clusters []node // tables are route configurations that no chain holds
 	discovers        bool   // Envoy learns of more clusters as it runs
 	used             bool   // some request passes mcplimit
+	reach            reach
 	loaded           *policy.Set
 	inline           map[node]*policy.Policy
 	summaries        map[conf.Node]*Summary // by root
@@ -72,6 +73,7 @@ func Check(roots []conf.Node, loaded []*policy.Policy) map[conf.Node]*Summary {
 		if !table.Present() && c.filters != nil {
 			first(name, c.node).Warnf("these routes were not checked; give check the file that holds them too")
 			in.checkRoute(&route{chain: c, filter: c.filters[0]})
+			in.reach.partial = true
 		}
 		in.checkTable(c, table)
 	}
@@ -80,7 +82,10 @@ func Check(roots []conf.Node, loaded []*policy.Policy) map[conf.Node]*Summary {
 	}
 	if i := slices.IndexFunc(in.chains, func(c *chain) bool { return c.filters != nil }); i >= 0 && !in.used {
 		in.chains[i].filters[0].Errorf("no route to a server passes this filter, so nothing is limited; enable it on the MCP server's routes")
+	} else if in.chains == nil && !in.used && roots != nil {
+		roots[0].Errorf("these files have no http_filters and no route with a policy, so nothing shows that calls pass mcplimit; give check the listener's file too")
 	}
+	in.reach.check()
 	for _, s := range in.summaries {
 		s.Policies, s.Unseen = distinct(s.Policies), distinct(s.Unseen)
 	}

@@ -126,6 +126,7 @@ func TestEachBadSettingIsReportedWhereItIs(t *testing.T) {
 		{edits: []string{"BUFFERED\n                response_body_mode: FULL_DUPLEX_STREAMED", "BUFFERED"}, at: "request_body_mode", want: `in mode NONE the policy "tools"`},
 		{edits: []string{"BUFFERED\n                response_body_mode: FULL_DUPLEX_STREAMED", "BUFFERED\n                response_body_mode: STREAMED"}, at: "STREAMED", want: "in mode STREAMED the policy"},
 		{edits: []string{"BUFFERED\n                response_body_mode: FULL_DUPLEX_STREAMED", "BUFFERED\n                response_body_mode: BUFFERED"}, at: "BUFFERED", want: "warning: Envoy holds whole streams"},
+		{edits: []string{"- name: plain\n", "- name: plain\n                metadata: {filter_metadata: {mcplimit: " + sound + "}]}}}\n", named, inline}, at: "{prefix: /}", want: `no route that passes mcplimit with the policy "own"`},
 		{edits: inFilter("allow_content_length_header: true"), at: "true", want: "a client would wait for ever"},
 		{edits: []string{"stat_prefix: mcp", `local_reply_config: {body_format: {json_format: {error: "%LOCAL_REPLY_BODY%"}}}`}, at: "{json_format", want: "Envoy wraps mcplimit's replies"},
 		{edits: []string{"request_trailer_mode: SEND", "#"}, at: "FULL", want: "this mode needs request_trailer_mode"},
@@ -254,6 +255,8 @@ func TestDiscoveryFilesAreCheckedTogetherInEitherForm(t *testing.T) {
 		{[]string{listeners, routes}, "waits up to 9s"},
 		{[]string{camelJSON(t, routes), camelJSON(t, listeners)}, "waits up to 9s"},
 		{[]string{strings.Replace(listeners, ", xds.route_name", "", 1), routes}, "no policy's routes can match"},
+		{[]string{routes}, "nothing shows that calls pass"},
+		{[]string{strings.Replace(listeners, "5s", "19s", 1), strings.Replace(routes, "{path: /mcp}", "{prefix: /tools}", 1)}, "leads to its endpoints, /mcp"},
 		{[]string{listeners}, "these routes were not checked"},
 		{[]string{strings.Replace(routes, "name: slow,", "metadata: {filter_metadata: {mcplimit: {name: a, endpoints: /mcp, rules: [{name: a, rate: 6/M}]}}},", 1)}, "a capital M"},
 	} {

@@ -45,7 +45,11 @@ func (in *inspection) checkTable(c *chain, table node) {
 				open = append(open, n)
 			}
 			for _, r := range routes {
-				if in.checkRoute(r); n.has("route") && r.servesMCP(i) {
+				if in.checkRoute(r); !n.has("route") {
+					continue
+				}
+				serves := r.servesMCP(i)
+				if in.reach.note(r, serves); serves {
 					limited[n.text("route.cluster")] = r
 					r.checkEndpoint()
 				}
@@ -71,7 +75,8 @@ func (in *inspection) through(c *chain, table node, h *host, n node) (routes []*
 	if len(routes) > 1 {
 		routes[1].filter.Warnf("a route passes two mcplimit filters, so a policy that both pick counts each call twice; keep one")
 	}
-	if routes == nil {
+	if routes == nil && written.Present() {
+		in.reach.explained = true
 		written.Errorf("this policy is not enforced, since the route passes no mcplimit filter; add the filter, or enable it here")
 	}
 	return routes

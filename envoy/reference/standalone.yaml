@@ -60,10 +60,21 @@ static_resources:
                 match: {safe_regex: {regex: "(?i)(.*/(\\.|%2e){1,2})?/+((s|%[57]3)(s|%[57]3)(e|%[46]5)|(m|%[46]d)(e|%[46]5)(s|%[57]3)(s|%[57]3)(a|%[46]1)(g|%[46]7)(e|%[46]5)(s|%[57]3))/*(;.*)?"}}
                 direct_response: {status: 404, body: {inline_string: "The HTTP+SSE transport is turned off here. Connect with Streamable HTTP."}}
               - name: mcp
-                match: {safe_regex: {regex: "(?i)(/mcp)/?|.*;.*"}}
+                match: {safe_regex: {regex: "(?i)(/+mcp)/*|.*;.*"}}
                 # mcplimit keeps the time. Add no retries: they would run an admitted call again, unseen.
                 route: {cluster: upstream, timeout: 0s}
                 request_body_buffer_limit: 3145728 # the largest body, and room to read the id of a larger one
+              # Many servers answer MCP on any path, where it would have no limits. --allow-json leaves these out.
+              - name: stray-call
+                match:
+                  prefix: /
+                  headers:
+                  - {name: ":method", string_match: {exact: POST}}
+                  - {name: content-type, string_match: {contains: json, ignore_case: true}}
+                direct_response: {status: 404, body: {inline_string: "This path is not an MCP endpoint, and takes no JSON."}}
+              - name: stray-session
+                match: {prefix: /, headers: [{name: mcp-session-id, present_match: true}]}
+                direct_response: {status: 404, body: {inline_string: "This path is not an MCP endpoint."}}
               - name: plain
                 match: {prefix: /}
                 route: {cluster: upstream, timeout: 0s}
@@ -93,7 +104,7 @@ static_resources:
               bypass_cors_preflight: true
               rules:
               - match: {prefix: /.well-known/oauth-protected-resource} # never reaches the server
-              - match: {safe_regex: {regex: "(?i)(/mcp)/?|.*;.*"}}
+              - match: {safe_regex: {regex: "(?i)(/+mcp)/*|.*;.*"}}
                 requires: {provider_name: issuer}
               # Elsewhere a valid token names the caller, and the server decides who gets in.
               - match: {prefix: /}

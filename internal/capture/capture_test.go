@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -68,4 +69,26 @@ func TestFilesExpireOnTimeAndOthersStay(t *testing.T) {
 			t.Errorf("%d files after the hour, and %d a hundredth of it later", kept, files())
 		}
 	})
+}
+
+func TestCapturesLeaveRoomOnTheDisk(t *testing.T) {
+	const gib = 1 << 20 // in blocks
+	for _, c := range []struct {
+		total, free uint64
+		written     bool
+	}{{100 * gib, gib, true}, {100 * gib, gib - 1, false}, {gib, gib / 4, true}, {gib, gib/4 - 1, false}} {
+		dir, lost := t.TempDir(), false
+		w := NewWriter(dir, func(error) { lost = true })
+		w.statfs = func(_ string, disk *syscall.Statfs_t) error {
+			disk.Bsize, disk.Blocks, disk.Bavail = 1024, c.total, c.free
+			return nil
+		}
+		w.Add(Call{Time: time.Now(), Keep: time.Hour})
+		ended, end := context.WithCancel(t.Context())
+		end()
+		w.Run(ended)
+		if files, _ := os.ReadDir(dir); lost == c.written || c.written != (len(files) == 1) {
+			t.Errorf("%+v: %d files were written, and lost is %v", c, len(files), lost)
+		}
+	}
 }

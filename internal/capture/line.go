@@ -30,8 +30,9 @@ type Call struct {
 	Rule         string // the one that refused or would have, if any
 	// Arguments is what the caller sent, and Result the message that they got.
 	Arguments, Result string
-	// ResultSize is the size of the message that the server sent.
+	// ResultSize is the size of the message that the server sent or, if Unfinished is set, of as much as had come.
 	ResultSize int
+	Unfinished bool
 	BodySize   int
 
 	values rawjson.Object
@@ -96,6 +97,9 @@ func (q *queued) line() string {
 	o.Set("body_size", strconv.Itoa(q.BodySize))
 	o.Set("arguments_size", strconv.Itoa(q.argumentsSize))
 	o.Set("result_size", strconv.Itoa(q.ResultSize))
+	if q.Unfinished {
+		o.Set("result_unfinished", "true")
+	}
 	o.Set("sent_size", strconv.Itoa(q.sentSize))
 	if q.failed {
 		o.Set("result_failed", "true")

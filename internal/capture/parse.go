@@ -34,6 +34,8 @@ type Line struct {
 	Failed      bool
 
 	BodySize, ArgumentsSize, ResultSize, SentSize int
+	// Unfinished is set if the result was refused before its end, and so is larger than ResultSize.
+	Unfinished bool
 }
 
 var decisions = [...]string{metrics.Allowed, metrics.Refused, metrics.Shrunk, metrics.Replayed, metrics.Cancelled}
@@ -104,6 +106,8 @@ func (l *Line) set(name, value string) {
 		l.ArgumentsSize = size(value)
 	case "result_size":
 		l.ResultSize = size(value)
+	case "result_unfinished":
+		l.Unfinished = value == "true"
 	case "sent_size":
 		l.SentSize = size(value)
 	case "result_failed":

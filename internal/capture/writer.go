@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -32,6 +33,8 @@ type Writer struct {
 	queue chan queued
 	bytes atomic.Int64
 	files map[string]*os.File // by name; only Run touches them
+
+	statfs func(string, *syscall.Statfs_t) error
 }
 
 type queued struct {
@@ -45,7 +48,7 @@ var ErrBehind = errors.New("the capture queue is full")
 // NewWriter returns a writer for dir, which is made on first use. lost is told
 // of each call that is not written, and of each file that is not deleted.
 func NewWriter(dir string, lost func(error)) *Writer {
-	return &Writer{dir: dir, lost: lost, queue: make(chan queued, queueCalls), files: map[string]*os.File{}}
+	return &Writer{dir: dir, lost: lost, queue: make(chan queued, queueCalls), files: map[string]*os.File{}, statfs: syscall.Statfs}
 }
 
 // Add queues a call. It never blocks: when the disk is behind, the call is lost.
@@ -103,6 +106,9 @@ func (w *Writer) write(name, line string) error {
 	if file == nil {
 		err := os.MkdirAll(w.dir, 0o700)
 		if err == nil {
+			err = w.checkRoom()
+		}
+		if err == nil {
 			file, err = os.OpenFile(filepath.Join(w.dir, name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 		}
 		if err != nil {
@@ -112,6 +118,20 @@ func (w *Writer) write(name, line string) error {
 	}
 	_, err := file.WriteString(line)
 	return err
+}
+
+// checkRoom keeps captures from filling a disk, which the store is likely to be on
+// too. Files are opened anew each second, so that is how often it is asked.
+func (w *Writer) checkRoom() error {
+	var disk syscall.Statfs_t
+	if err := w.statfs(w.dir, &disk); err != nil {
+		return err
+	}
+	block := uint64(disk.Bsize) //nolint:gosec // a size
+	if reserve := min(disk.Blocks*block/4, 1<<30); disk.Bavail*block < reserve {
+		return fmt.Errorf("%s has less than the %d MiB free that captures leave to others", w.dir, reserve>>20)
+	}
+	return nil
 }
 
 func (w *Writer) closeFiles() {

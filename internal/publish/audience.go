@@ -33,10 +33,11 @@ func (a *audience) listed(list []string, entries ...string) (found bool) {
 
 // values returns those of the term that are public.
 func (a *audience) values(term identity.Term) []string {
-	name := a.Name(term.Ref)
-	usual := term.Ref == identity.Tool || term.Ref == identity.Method || usuallyPublic.MatchString(name) && !a.Traits(term.Ref).Secret
+	name, traits := a.Name(term.Ref), a.Traits(term.Ref)
+	offered := term.Ref == identity.Tool || term.Ref == identity.Method || usuallyPublic.MatchString(name) && !traits.Secret
 	return slices.DeleteFunc(slices.Clone(term.Values), func(value string) bool {
 		shown, hidden := a.listed(a.options.Show, name, name+"="+value), a.listed(a.options.Hide, name+"="+value)
+		usual := offered || !traits.Secret && slices.Contains(traits.Default, value) // what anybody may have names nobody
 		if !shown && !usual && !hidden {
 			a.withheld[name] = true
 		}

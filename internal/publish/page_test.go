@@ -116,3 +116,12 @@ rules:
 		}
 	}
 }
+
+func TestTheLimitOfACallerWithoutAValueIsPublic(t *testing.T) {
+	page := describe(t, parse(t, `
+identity: {subscription: {claim: subs, default: free}}
+rules: [{name: calls, rate: 1000/minute, overrides: [{when: {subscription: [free, hush]}, rate: 10/minute}]}]`), Options{}).Markdown()
+	if !strings.Contains(page, "`free` | 10 calls per minute") || strings.Contains(page, "hush") {
+		t.Error(page)
+	}
+}

@@ -189,6 +189,11 @@ func (c *call) Answer(r *simulate.Run) simulate.Reply {
 	} else if c.result != "" {
 		return simulate.Reply{Status: http.StatusOK, Body: simulate.Pad(c.result, size)}
 	}
+	if c.line.Unfinished {
+		c.unjudge(plan.Matched, "the result was refused before its end when it was captured", func(l *rule.Limit) bool {
+			return slices.ContainsFunc(plan.Budgets, func(b rule.Budget) bool { return b.Limit == l && c.line.ResultSize <= b.Bytes })
+		})
+	}
 	for _, b := range plan.Budgets {
 		// Without the result, only its size as a message is known.
 		if (b.PerCopy || b.Flexible()) && size > b.Bytes {

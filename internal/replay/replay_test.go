@@ -197,6 +197,21 @@ func TestThePolicyThatCapturedChangesNothing(t *testing.T) {
 	}
 }
 
+func TestWhatWasCutOffGivesOnlyALowerBound(t *testing.T) {
+	t.Parallel()
+	const line = `{"time":"2100-01-01T00:00:0%d.000000Z","duration_ms":%d,"wait_ms":0,"policy":"live","tool":"a","identities":{},"sources":{},"decision":"refused",%s}` + "\n"
+	dir := t.TempDir()
+	text := fmt.Sprintf(line, 0, 1000, `"rule":"time"`) + fmt.Sprintf(line, 5, 1, `"rule":"results","result_size":300000,"result_unfinished":true`)
+	if err := os.WriteFile(filepath.Join(dir, "live.jsonl"), []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	report := replay(t, []string{dir}, "rules: [{name: time, timeout: 2s}, {name: results, result: 2MB}]")
+	if got := fmt.Sprint(report.Decisions, report.Rules[0].Smallest.For100, report.Rules[1].Smallest.For99); got !=
+		"[{{refused undecided } 2}] {1.001 1.001s or more true} {300000 300000 bytes or more true}" {
+		t.Error(got)
+	}
+}
+
 func TestTheSmallestLimitsAreTheSmallest(t *testing.T) {
 	t.Parallel()
 	dirs := (&traffic{calls: 400, callers: 150, gap: 10 * time.Millisecond}).serve(t, `capture: {keep: 1h}`)

@@ -88,6 +88,8 @@ type Smallest struct {
 type Number struct {
 	Value float64 `json:"value"`
 	Text  string  `json:"text"`
+	// AtLeast is set if a call was cut off when it was captured, so that it may take more.
+	AtLeast bool `json:"at_least,omitempty"`
 }
 
 // Unjudged counts the calls for which a rule was left out.
@@ -164,13 +166,21 @@ func (t *tally) row(l *rule.Limit) Rule {
 	}
 	row.Name, row.Kind, row.Limit = l.Rule, l.Kind.Name, l.Spell(l.Written())
 	if peaks := slices.Sorted(maps.Values(t.peaks)); peaks != nil {
-		number := func(n int64) Number {
-			if l.Kind.Name == rule.TimeoutKind {
-				return Number{time.Duration(n).Seconds(), l.Spell(n)}
-			}
-			return Number{float64(n), l.Spell(n)}
-		}
-		row.Smallest = &Smallest{len(peaks), number(peaks[len(peaks)-1-len(peaks)/100]), number(peaks[len(peaks)-1]), t.top.label}
+		row.Smallest = &Smallest{len(peaks), t.number(l, peaks[len(peaks)-1-len(peaks)/100]), t.number(l, peaks[len(peaks)-1]), t.top.label}
 	}
 	return row
+}
+
+func (t *tally) number(l *rule.Limit, n int64) Number {
+	number := Number{Value: float64(n), Text: l.Spell(n)}
+	if l.Kind.Name == rule.TimeoutKind {
+		number.Value = time.Duration(n).Seconds()
+	}
+	for caller := range t.cut {
+		number.AtLeast = number.AtLeast || t.peaks[caller] <= n
+	}
+	if number.AtLeast {
+		number.Text += " or more"
+	}
+	return number
 }

@@ -15,7 +15,9 @@ import (
 type tally struct {
 	calls int
 	// peaks holds the smallest limit that each caller would have passed.
-	peaks    map[identity.Digest]int64
+	peaks map[identity.Digest]int64
+	// cut has the callers who need more than that, by an amount that the capture does not show.
+	cut      map[identity.Digest]struct{}
 	top      peak
 	refused  map[identity.Digest]*Refused
 	unjudged map[string]int // by cause
@@ -51,6 +53,17 @@ func (c *call) reach(l *rule.Limit, key identity.Digest, n int64) {
 	}
 }
 
+// reachMore is reach for a call that was ended at n, if cut is set.
+func (c *call) reachMore(l *rule.Limit, n int64, cut bool) {
+	if t := c.limits[l]; cut {
+		if t.cut == nil {
+			t.cut = map[identity.Digest]struct{}{}
+		}
+		t.cut[c.caller.who] = struct{}{}
+	}
+	c.reach(l, c.caller.who, n)
+}
+
 func label(q *policy.Request, l *rule.Limit) string {
 	if l != nil && l.Kind.Counts {
 		return q.KeyLabel(l.Per)
@@ -80,7 +93,7 @@ func (c *call) count() {
 		if size, ok := l.SizeOf(q.Caller); ok {
 			c.reach(l, c.caller.who, size)
 		} else if l.Kind.Name == rule.TimeoutKind && c.ending != neverRan {
-			c.reach(l, c.caller.who, int64(c.Takes.Truncate(time.Millisecond)+time.Millisecond))
+			c.reachMore(l, int64(c.Takes.Truncate(time.Millisecond)+time.Millisecond), c.ending == timedOut)
 		}
 	}
 	if c.ending == answered {
@@ -102,7 +115,7 @@ func (c *call) countResult(budgets []rule.Budget) {
 		if b.PerCopy && c.result != "" && int64(size) > c.limits[b.Limit].peaks[c.caller.who] {
 			size = b.Size(c.result, rawjson.Path{"result"})
 		}
-		c.reach(b.Limit, c.caller.who, int64(size))
+		c.reachMore(b.Limit, int64(size), c.line.Unfinished)
 	}
 }
 

@@ -127,10 +127,36 @@ func (s *Service) Run(ctx context.Context, reload <-chan os.Signal) error {
 	s.stopping.Store(true)
 	checks.Shutdown()
 	time.Sleep(s.config.DrainDelay)
-	cut := time.AfterFunc(s.config.Drain, s.grpc.Stop) // a GET stream never ends by itself
-	s.grpc.GracefulStop()
-	cut.Stop()
+	s.drain()
 	stopBackground()
 	work.Wait()
 	return errors.Join(err, s.engine.Store.Close())
+}
+
+// drain takes no new stream, and resets what is left when the calls have ended or their time is up.
+func (s *Service) drain() {
+	const lull = 500 * time.Millisecond // for the last replies to reach Envoy, and its last streams us
+	drained := make(chan struct{})
+	go func() {
+		s.grpc.GracefulStop()
+		close(drained)
+	}()
+	limit, tick := time.After(s.config.Drain), time.Tick(lull)
+	for quiet := 0; quiet < 2; {
+		select {
+		case <-drained:
+			return
+		case <-tick:
+			if quiet++; s.engine.Calls() > 0 {
+				quiet = 0
+			}
+		case <-limit:
+			if calls := s.engine.Calls(); calls > 0 {
+				s.config.Log.Warn("calls outlasted --drain, and are reset", "calls", calls)
+			}
+			quiet = 2
+		}
+	}
+	s.grpc.Stop()
+	<-drained
 }

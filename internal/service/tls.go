@@ -3,6 +3,7 @@ package service
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -24,6 +25,9 @@ type TLS struct {
 func (t TLS) serverOptions(log *slog.Logger) ([]grpc.ServerOption, error) {
 	if t == (TLS{}) {
 		return nil, nil
+	}
+	if t.Cert == "" || t.Key == "" {
+		return nil, errors.New("TLS on the gRPC port needs both --tls-cert and --tls-key")
 	}
 	first, err := t.load()
 	if err != nil {

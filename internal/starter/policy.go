@@ -40,6 +40,7 @@ func groupBy[K comparable](tools []Tool, key func(Tool) K) (groups []group[K]) {
 type draft struct {
 	Server, Claim           string
 	Count                   int
+	CatchAll                bool
 	Endpoints, Warnings     []string
 	Reads, Writes, Destroys []string
 	Sizes, Pages            []group[Page]
@@ -65,7 +66,9 @@ func (s *Server) Policy(claim string) (string, error) {
 	for _, path := range s.Paths {
 		d.Endpoints = append(d.Endpoints, "/"+literal.Replace(strings.Trim(path, "/")))
 	}
-	d.Endpoints = slices.Compact(d.Endpoints)
+	if d.Endpoints, d.CatchAll = slices.Compact(d.Endpoints), s.Under != ""; d.CatchAll {
+		d.Endpoints = append(d.Endpoints, literal.Replace(s.Under)+"*")
+	}
 
 	t, err := template.New("").Funcs(template.FuncMap{"scalar": scalar, "list": list, "wrap": wrap}).Parse(policyTemplate)
 	if err != nil {

@@ -23,22 +23,22 @@ const (
 	maxRedirects  = 5
 )
 
+// shortestSecret keeps a header such as "X-Debug: 1" from blotting out every 1 in an error.
+const shortestSecret = 4
+
 // Server is what was learnt of an MCP server.
 type Server struct {
 	Name string `json:"name"`
 	// Paths are those at which it answered: the one given, and any that it redirected to.
 	Paths []string `json:"paths"`
-	Tools []Tool   `json:"tools"`
+	// Under, if not "", is a path under which it answers at every one.
+	Under string `json:"under,omitempty"`
+	Tools []Tool `json:"tools"`
 }
 
 // Ask lists the tools of the server at address. The headers go to that origin only.
 func Ask(ctx context.Context, address *url.URL, headers http.Header) (*Server, error) {
-	v := &visit{headers: headers, paths: []string{address.EscapedPath()}}
-	transport := &mcp.StreamableClientTransport{
-		Endpoint: address.String(), HTTPClient: &http.Client{Transport: v, CheckRedirect: v.follow},
-		DisableStandaloneSSE: true, MaxEventSize: maxReplyBytes,
-	}
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "mcplimit-init", Version: "1"}, nil).Connect(ctx, transport, nil)
+	v, session, err := connect(ctx, address, headers)
 	if err != nil {
 		return nil, v.explain(err)
 	}
@@ -50,10 +50,34 @@ func Ask(ctx context.Context, address *url.URL, headers http.Header) (*Server, e
 	if s.Tools, err = listTools(ctx, session); err != nil {
 		return nil, v.explain(err)
 	}
+	s.Under = findCatchAll(ctx, *address, headers)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	s.Paths = slices.Clone(v.paths)
 	return s, nil
+}
+
+func connect(ctx context.Context, address *url.URL, headers http.Header) (*visit, *mcp.ClientSession, error) {
+	v := &visit{headers: headers, paths: []string{address.EscapedPath()}}
+	transport := &mcp.StreamableClientTransport{
+		Endpoint: address.String(), HTTPClient: &http.Client{Transport: v, CheckRedirect: v.follow},
+		DisableStandaloneSSE: true, MaxEventSize: maxReplyBytes,
+	}
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "mcplimit-init", Version: "1"}, nil).Connect(ctx, transport, nil)
+	return v, session, err
+}
+
+// findCatchAll tries a made-up path under the root and under the endpoint, and
+// returns the first of the two that answers, or "". Limits must cover all of that.
+func findCatchAll(ctx context.Context, address url.URL, headers http.Header) string {
+	for _, under := range slices.Compact([]string{"/", strings.TrimSuffix(address.Path, "/") + "/"}) {
+		address.Path, address.RawPath = under+"mcplimit-init", ""
+		if _, session, err := connect(ctx, &address, headers); err == nil {
+			_ = session.Close() // it was only to see
+			return (&url.URL{Path: under}).EscapedPath()
+		}
+	}
+	return ""
 }
 
 // listTools returns the tools of every page, by name, each once.
@@ -135,6 +159,14 @@ func (v *visit) explain(err error) error {
 		return fmt.Errorf("HTTP %d; give the URL of the Streamable HTTP endpoint, which often ends in /mcp (the older /sse transport is not supported)", v.status)
 	}
 	const longest = 500
-	quoted := fmt.Sprintf("%.*q", longest, err.Error()) // it may hold the server's own text
+	text := err.Error() // it may hold the server's own, which may repeat a credential
+	for _, values := range v.headers {
+		for _, value := range values {
+			if secret := strings.TrimPrefix(value, "Bearer "); len(secret) >= shortestSecret {
+				text = strings.ReplaceAll(text, secret, "***")
+			}
+		}
+	}
+	quoted := fmt.Sprintf("%.*q", longest, text)
 	return errors.New(strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`))
 }

@@ -27,7 +27,7 @@ func (x *Exchange) capture(now time.Time) {
 	call := capture.Call{
 		Policy: p.Name, Max: p.Capture.Max, Keep: p.Capture.Keep, Time: x.began, Duration: o.sentAt.Sub(x.began),
 		Method: message.Method, Tool: message.Tool(), Decision: o.decision, Rule: o.rule,
-		Arguments: message.Arguments.Raw, Result: o.sent, ResultSize: o.size, BodySize: len(x.request.Body),
+		Arguments: message.Arguments.Raw, Result: o.sent, ResultSize: o.size, Unfinished: o.unfinished, BodySize: len(x.request.Body),
 		Admitted: x.admitted, Sources: p.Identities.Marks(), Selective: len(p.Capture.When) > 0,
 	}
 	for _, exact := range x.request.Exact() {

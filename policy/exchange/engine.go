@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"mcplimit/internal/capture"
@@ -11,6 +12,7 @@ import (
 	"mcplimit/internal/metrics"
 	"mcplimit/internal/tracing"
 	"mcplimit/policy/refusal"
+	"mcplimit/policy/rule"
 	"mcplimit/policy/store"
 )
 
@@ -27,7 +29,7 @@ type Limits struct {
 
 // DefaultLimits returns the limits that the flags default to.
 func DefaultLimits() Limits {
-	return Limits{MaxBody: 16 << 20, MaxDepth: 256, MaxResult: 16 << 20, MaxHeld: 256 << 20, MaxKeys: 1_000_000, MaxWaiters: 1000, MaxRecords: 1 << 30}
+	return Limits{MaxBody: rule.BuiltInSize, MaxDepth: 256, MaxResult: rule.BuiltInSize, MaxHeld: 256 << 20, MaxKeys: 1_000_000, MaxWaiters: 1000, MaxRecords: 1 << 30}
 }
 
 // Headroom is how far past its limit a request body is still read to the end,
@@ -51,7 +53,11 @@ type Engine struct {
 	held   shares
 	keys   keyShares
 	logged throttle
+	calls  atomic.Int64
 }
+
+// Calls counts the open exchanges, but for the streams that never end by themselves.
+func (e *Engine) Calls() int64 { return e.calls.Load() }
 
 // Sync drops the kept tool lists of one policy, or of all if it is "", throughout
 // the fleet. It counts those of this replica.

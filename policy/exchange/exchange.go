@@ -92,6 +92,7 @@ type Exchange struct {
 	request policy.Request
 	phase   phase
 	began   time.Time
+	counted bool // among the engine's calls
 	// callerKey and named are what Request.CallerKey returns, once that is needed.
 	callerKey store.Digest
 	named     bool
@@ -115,7 +116,8 @@ type Exchange struct {
 
 // Begin starts an exchange. Close must be called when it is over.
 func (e *Engine) Begin(now time.Time, p *policy.Policy, headers mcp.Headers, proxy identity.Proxy, link Link) *Exchange {
-	return &Exchange{engine: e, link: link, request: p.Begin(headers, proxy), began: now}
+	e.calls.Add(1)
+	return &Exchange{counted: true, engine: e, link: link, request: p.Begin(headers, proxy), began: now}
 }
 
 // Deadline returns when Wake is next due, or the zero time.
@@ -173,6 +175,14 @@ func (x *Exchange) Close(now time.Time) {
 	x.engine.held.free(&x.bodyShare)
 	x.phase = done
 	x.record(now)
+	x.uncount()
+}
+
+func (x *Exchange) uncount() {
+	if x.counted {
+		x.counted = false
+		x.engine.calls.Add(-1)
+	}
 }
 
 // target describes the request to a refusal.

@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -34,7 +35,7 @@ type world struct {
 // claims is a proxy that has verified a token.
 type claims map[string]string
 
-func (claims) Attribute(string) []string          { return []string{"127.0.0.1:1"} }
+func (c claims) Attribute(string) []string        { return []string{cmp.Or(c["address"], "127.0.0.1:1")} }
 func (claims) Metadata(string, []string) []string { return nil }
 func (c claims) Claim(name string) []string       { return strings.Fields(c[name]) }
 
@@ -131,6 +132,19 @@ func TestARateHoldsAcrossTheTurnOfAMinute(t *testing.T) {
 		w.denied(`"calls",60,"2028-01-10T12:02:00Z"`)
 	}
 	w.at("2028-01-10T12:01:59.899Z").denied(`"calls",1,`).after(time.Millisecond).allowed(30).denied(`"calls",60,`)
+}
+
+func TestAnAddressIsFoundInItsNetwork(t *testing.T) {
+	w := newWorld(t, `
+identity: {caller: {identity: address}}
+rules:
+  - {name: closed, rate: 0, when: {caller: [10.0.0.0/8, 192.0.2.7, "2001:db8::/48"]}, overrides: {when: {caller: 10.1.0.0/16}, rate: unlimited}}`)
+	for _, address := range []string{"10.2.3.4:1", "[::ffff:10.0.0.1]:1", "192.0.2.7:1", "[2001:db8:0:9::1]:1"} {
+		w.as(claims{"address": address}).denied(`"closed"`)
+	}
+	for _, address := range []string{"10.1.3.4:1", "11.0.0.1:1", "192.0.2.8:1", "[2001:db8:1::1]:1", "@socket"} {
+		w.as(claims{"address": address}).allowed(1)
+	}
 }
 
 func TestTheLongestWaitAnswersRoundedUp(t *testing.T) {

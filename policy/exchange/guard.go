@@ -83,7 +83,7 @@ func (x *Exchange) unread(now time.Time, m *mcp.Reply) {
 	if m.Failed() {
 		s.Outcome = store.Failed
 	}
-	x.outcome.size = max(x.reply.unit.size, x.reply.length)
+	x.outcome.size, x.outcome.unfinished = max(x.reply.unit.size, x.reply.length), x.reply.length == 0
 	x.answered(now, s)
 }
 

@@ -27,14 +27,15 @@ const (
 
 // outcome is what is recorded of an exchange.
 type outcome struct {
-	decision string
-	rule     string         // that refused, or would have
-	note     *refusal.Facts // for the next step to carry
-	shrunk   bool
-	answered bool // the server has answered this request
-	size     int  // of its answer
-	sent     string
-	sentAt   time.Time
+	decision   string
+	rule       string         // that refused, or would have
+	note       *refusal.Facts // for the next step to carry
+	shrunk     bool
+	answered   bool // the server has answered this request
+	size       int  // of its answer, or of as much as was read of an unfinished one
+	unfinished bool
+	sent       string
+	sentAt     time.Time
 
 	counts   *metrics.Policy // nil until it is needed
 	span     *tracing.Span

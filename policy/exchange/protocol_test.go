@@ -2,6 +2,7 @@ package exchange
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 )
@@ -37,6 +38,13 @@ func TestALoopThatAsksForInputIsStopped(t *testing.T) {
 		w.gets(fmt.Sprintf(`{"id":1,"method":"tools/call","params":{"name":"ask","arguments":{},"requestState":"%d","inputResponses":{}}}`, round), resultOf(1, "same"), "same")
 	}
 	w.gets(callOf(1, "ask", `{}`), fmt.Sprintf(question, 2), "Loop guard")
+}
+
+func TestAResultThatIsRefusedBeforeItsEndIsNotedAsUnfinished(t *testing.T) {
+	w := newWorld(t, `rules: [{name: results, result: 100}]`)
+	if x, held := w.holding(`{"id":1,"result":{"a":"` + strings.Repeat("x", earlyFrom)); held || !x.outcome.unfinished {
+		t.Errorf("held is %v, and the outcome %+v", held, x.outcome)
+	}
 }
 
 func TestAKeptListAgesAndServesOnlyTheSameToolsets(t *testing.T) {

@@ -219,6 +219,9 @@ var Uncompressed = mcp.Headers{{Name: "accept-encoding", Value: "identity"}}
 // forward sends the request on.
 func (x *Exchange) forward(now time.Time) Step {
 	x.phase, x.admitted = running, now
+	if method := x.request.Request.Method; method == http.MethodGet || method == mcp.Listen {
+		x.uncount()
+	}
 	step := Step{Do: Forward, Body: x.request.Body + x.body.take(), Refusal: x.takeNote()}
 	if x.plan.Arguments != "" {
 		step.Body, step.Changed = rawjson.Set(step.Body, rawjson.Path{"params", "arguments"}, x.plan.Arguments)

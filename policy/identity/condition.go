@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -30,15 +31,43 @@ func If(fact bool) Truth {
 	return No
 }
 
-// Term asks that an identity has one of some values, compared as written.
+// Term asks that an identity has one of some values, compared as written, or that the address is in one of some networks.
 type Term struct {
 	Ref    Ref
 	Values []string
+
+	networks []netip.Prefix
 }
 
 // Holds reports whether the caller has one of the values.
 func (t Term) Holds(c *Caller) bool {
-	return slices.ContainsFunc(c.Values(t.Ref), func(value string) bool { return slices.Contains(t.Values, value) })
+	return slices.ContainsFunc(c.Values(t.Ref), func(value string) bool {
+		return slices.Contains(t.Values, value) || t.networks != nil && t.contains(value)
+	})
+}
+
+func (t Term) contains(address string) bool {
+	own, err := parseNetwork(address)
+	return err == nil && slices.ContainsFunc(t.networks, func(n netip.Prefix) bool { return n.Bits() <= own.Bits() && n.Contains(own.Addr()) })
+}
+
+// parseNetwork takes a single address too.
+func parseNetwork(text string) (netip.Prefix, error) {
+	if ip, err := netip.ParseAddr(text); err == nil {
+		return ip.Unmap().Prefix(ip.Unmap().BitLen())
+	}
+	return netip.ParsePrefix(text)
+}
+
+func (t *Term) addNetwork(value conf.Node) {
+	switch n, err := parseNetwork(value.Text()); {
+	case err != nil:
+		value.Warnf("no caller has this address; write one such as 192.0.2.7, or a network such as 10.0.0.0/8")
+	case n.Addr().Is6() && n.Bits() > ipv6Bits:
+		value.Warnf("an IPv6 caller is known only by their /64, so this matches nobody; write %s", network(n.Addr().String()))
+	default:
+		t.networks = append(t.networks, n)
+	}
 }
 
 // Condition holds when all its terms do. The empty one always holds.
@@ -50,7 +79,9 @@ func (t *Table) Condition(n conf.Node) (condition Condition) {
 		term := Term{Ref: t.Lookup(e.Key)}
 		for _, value := range e.Value.List() {
 			text := value.Text()
-			if strings.Contains(text, "*") || strings.Contains(text, ", ") {
+			if term.Ref != None && t.isAddress(term.Ref) {
+				term.addNetwork(value)
+			} else if strings.Contains(text, "*") || strings.Contains(text, ", ") {
 				value.Warnf("%q is one value and compares as written; write several as [a, b], and match part of one with an identity's pattern", text)
 			}
 			term.Values = append(term.Values, text)
@@ -60,6 +91,12 @@ func (t *Table) Condition(n conf.Node) (condition Condition) {
 		}
 	}
 	return condition
+}
+
+// isAddress reports whether an identity is the address, perhaps by another name.
+func (t *Table) isAddress(ref Ref) bool {
+	d := &t.defs[ref]
+	return ref == Address || len(d.sources) == 1 && d.fallback == nil && t.comesFrom(ref, Address)
 }
 
 // Holds tests the condition. Terms that depend on unknown inputs are not read.
@@ -95,10 +132,10 @@ func (condition Condition) Implies(other Condition) bool {
 
 // Contradicts reports whether nobody can meet both conditions. An identity
 // that is split, or that may be an array of scopes, roles or groups, can meet
-// two terms with different values.
+// two terms with different values, and an address can be in two networks.
 func (t *Table) Contradicts(a, b Condition) bool {
 	return slices.ContainsFunc(a, func(x Term) bool {
-		return x.Ref != None && !t.several(x.Ref) && slices.ContainsFunc(b, func(y Term) bool {
+		return x.Ref != None && !t.several(x.Ref) && !t.isAddress(x.Ref) && slices.ContainsFunc(b, func(y Term) bool {
 			return x.Ref == y.Ref && !slices.ContainsFunc(x.Values, func(v string) bool { return slices.Contains(y.Values, v) })
 		})
 	})

@@ -40,6 +40,9 @@ func (c *Caller) builtIn(ref Ref) ([]string, error) {
 	}
 }
 
+// ipv6Bits is the size of the network that one subscriber gets.
+const ipv6Bits = 64
+
 // network drops an address's port, and the host part of an IPv6 address, which
 // one caller can change at will.
 func network(address string) string {
@@ -51,7 +54,7 @@ func network(address string) string {
 		}
 	}
 	if ip = ip.Unmap(); ip.Is6() {
-		return netip.PrefixFrom(ip, 64).Masked().String()
+		return netip.PrefixFrom(ip, ipv6Bits).Masked().String()
 	}
 	return ip.String()
 }

@@ -83,7 +83,7 @@ type source struct {
 var (
 	sourceKinds    = []string{"claim", "metadata", "attribute", "header", "query", "argument", "body", "identity"}
 	sourceOptions  = []string{"pattern", "lower", "split", "default", "secret"}
-	credentialName = regexp.MustCompile(`(?i)key|token|secret|passw|auth|cookie|credential|session|signature|bearer|jwt|cert`)
+	credentialName = regexp.MustCompile(`(?i)key|token|secret|passw|auth|cookie|credential|session|signature|bearer|jwt|cert|access.?code|(^|[^a-z])(sig|pwd|otp|hmac)($|[^a-z])`)
 	headerName     = regexp.MustCompile(`^:?[\w!#$%&'*+.^|~-]+$`)
 )
 
@@ -156,6 +156,9 @@ func (d *definition) addSource(n conf.Node) {
 	d.inputs |= s.read(kind.Value)
 	d.secret = d.secret || f.Get("secret").Bool() || s.kind != "metadata" && LooksSecret(s.name) || LooksSecret(s.path.String())
 	s.pattern, _ = conf.Parse(f.Get("pattern"), regexp.Compile)
+	if s.kind == "claim" && s.name == "scope" && s.split == "" && s.pattern == nil {
+		kind.Value.Warnf(`tokens have all their scopes in one string, which no single scope equals; add split: " "`)
+	}
 	if d.fallback == nil {
 		for _, value := range f.Get("default").List() {
 			d.fallback = append(d.fallback, value.Text())

@@ -50,6 +50,8 @@ func cutRate(text string) (count, span string) {
 	return parts[0], strings.TrimSpace(parts[1])
 }
 
+var shortRate = regexp.MustCompile(`(?i)[rq]p[smhd]\s*$`)
+
 func (s *settings) readAmount(override conf.Fields) amount {
 	kind := s.limit.Kind
 	a := amount{from: identity.None, most: Unlimited}
@@ -61,6 +63,9 @@ func (s *settings) readAmount(override conf.Fields) amount {
 	}
 	parse := func(text string) (int64, error) {
 		if kind.window != nil {
+			if shortRate.MatchString(text) {
+				return 0, errors.New("write the span after a slash, as in 5/second or 30/minute")
+			}
 			text, _ = cutRate(text)
 		}
 		if strings.EqualFold(strings.TrimSpace(text), "unlimited") {

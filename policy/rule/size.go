@@ -11,6 +11,9 @@ import (
 // BodyKind is the name of the kind that limits the HTTP body.
 const BodyKind = "body"
 
+// BuiltInSize is the default of the limits on a body and on a held result that hold whatever a rule says.
+const BuiltInSize = 16 << 20
+
 func bodyKind() *Kind {
 	return &Kind{
 		Name: BodyKind, Plain: true, unit: octets, value: schema.Size,

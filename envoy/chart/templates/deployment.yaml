@@ -32,8 +32,9 @@ spec:
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
+      {{- $drain := ternary (ternary 60 10 (ne .Values.store.url "")) (int .Values.drainSeconds) (kindIs "invalid" .Values.drainSeconds) }}
       # After the drain, the counts are still to be written.
-      terminationGracePeriodSeconds: {{ add $notice .Values.drainSeconds 20 }}
+      terminationGracePeriodSeconds: {{ add $notice $drain 20 }}
       containers:
         - name: mcplimit
           {{- include "mcplimit.container" . | nindent 10 }}
@@ -44,7 +45,7 @@ spec:
             - --admin=:9003
             - --capture-dir=/var/lib/mcplimit/captures
             - --drain-delay={{ $notice }}s
-            - --drain={{ int .Values.drainSeconds }}s
+            - --drain={{ $drain }}s
             {{- if .Values.tls.secretName }}
             - --tls-cert=/etc/mcplimit/tls/tls.crt
             - --tls-key=/etc/mcplimit/tls/tls.key

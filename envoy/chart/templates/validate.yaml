@@ -25,6 +25,7 @@
 {{- end }}
 
 {{- $loaded := list }}
+{{- $routed := false }}
 {{- range $name, $text := .Values.policies }}
 {{- if not (kindIs "string" $text) }}
 {{- $problems = append $problems (printf "policies.%s must be text, since Helm would read 0123 as 83 and a key n as false. Write `%s: |` above the policy, or use --set-file policies.%s=FILE." $name $name $name) }}
@@ -34,6 +35,7 @@
 {{- $problems = append $problems (printf "policies.%s holds no policy. To read one from a file, use --set-file, not --set." $name) }}
 {{- else }}
 {{- $loaded = append $loaded ((fromYaml $text).name | default $name | toString) }}
+{{- $routed = or $routed (hasKey (fromYaml $text) "routes") }}
 {{- end }}
 {{- end }}
 
@@ -52,6 +54,8 @@
 {{- $wanted := regexReplaceAll $entry (regexFind $entry .) "${1}" }}
 {{- if and $wanted (not (has $wanted $loaded)) }}
 {{- $problems = append $problems (printf "attachment names the policy %q, but policies holds %s. Use --set-file policies.%s=FILE; a name in the file overrides the key." $wanted (toJson $loaded) $wanted) }}
+{{- else if and $gateway (gt (len $loaded) 1) (not $routed) (not (has "default" $loaded)) }}
+{{- $problems = append $problems "Envoy Gateway cannot name a policy, and policies holds several. Give the one for this route routes: httproute/NAMESPACE/NAME/*." }}
 {{- else if not $.Values.policies }}
 {{- $problems = append $problems "attachment is set, but policies is empty." }}
 {{- end }}

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"math"
+	"strings"
 	"sync"
 	"time"
 )
@@ -33,13 +34,14 @@ var scripts = sync.OnceValue(func() (all [allParts + 1]script) {
 	optional := map[string]parts{"4-records.lua": recordsPart, "6-running.lua": runningPart, "7-notes.lua": notesPart, "8-probe.lua": probePart}
 	entries, _ := files.ReadDir("lua") // embedded, so there is no error
 	for wanted := range allParts + 1 {
-		text := "#!lua" // with this first line the server refuses the script whole if it cannot write
+		joined := []string{"#!lua"} // with this first line the server refuses the script whole if it cannot write
 		for _, entry := range entries {
 			if optional[entry.Name()]&^wanted == 0 {
 				file, _ := files.ReadFile("lua/" + entry.Name())
-				text += "\n" + string(file)
+				joined = append(joined, string(file))
 			}
 		}
+		text := strings.Join(joined, "\n")
 		sum := sha1.Sum([]byte(text)) //nolint:gosec // as above
 		all[wanted] = script{text, hex.EncodeToString(sum[:])}
 	}

@@ -138,6 +138,10 @@ func (s *Server) discreet(err error) error {
 	switch {
 	case strings.Contains(text, "Error compiling script"):
 		return fmt.Errorf("%w: it must be Valkey, or Redis 7 or later", errSetUp)
+	case code == "NOAUTH":
+		return fmt.Errorf("%w: it wants a password (NOAUTH); put that in MCPLIMIT_STORE_PASSWORD", errSetUp)
+	case strings.Contains(text, "unknown message type"):
+		return fmt.Errorf("%w: what answers there is not Valkey or Redis, or it wants rediss://", errSetUp)
 	case untrusted || refused && !slices.Contains(passing, code) || strings.Contains(text, "tls: "):
 		return fmt.Errorf("%w: %s", errSetUp, text)
 	}
