@@ -30,7 +30,7 @@ type Reply struct {
 // fields are the members of a result, or of a task's state, that say what it is.
 type fields struct {
 	isError, resultType, inputRequests, requestState   rawjson.Span
-	task, taskID, result                               rawjson.Span
+	task, taskID, result, meta                         rawjson.Span
 	content, structuredContent, resourceContent, tools rawjson.Span
 }
 
@@ -38,9 +38,9 @@ func (f *fields) read(s *rawjson.Scanner) gjson.Result {
 	start := s.At()
 	into := [...]*rawjson.Span{
 		&f.content, &f.structuredContent, &f.isError, &f.resultType, &f.inputRequests, &f.requestState,
-		&f.task, &f.taskID, &f.result, &f.resourceContent, &f.tools,
+		&f.task, &f.taskID, &f.result, &f.resourceContent, &f.tools, &f.meta,
 	}
-	for i := range s.Pick("content", "structuredContent", "isError", "resultType", "inputRequests", "requestState", "task", "taskId", "result", "contents", "tools") {
+	for i := range s.Pick("content", "structuredContent", "isError", "resultType", "inputRequests", "requestState", "task", "taskId", "result", "contents", "tools", "_meta") {
 		*into[i] = s.Skip()
 	}
 	return s.Since(start).Value()
@@ -133,6 +133,19 @@ func (r *Reply) IsToolList() bool { return r.tools.Opens('[') && !r.IsToolResult
 
 // Tools returns the list in a tools/list page.
 func (r *Reply) Tools() rawjson.Span { return r.tools }
+
+// WithMeta returns a response with its result's _meta, which is "null" if there is none, as change makes it.
+// The rest, which may be large, is not read again.
+func (r *Reply) WithMeta(change func(meta string) string) string {
+	meta, result := change(cmp.Or(r.meta.Raw, "null")), rawjson.Span{Raw: r.Result.Raw, Index: r.Result.Index}
+	switch {
+	case !result.Opens('{') || !strings.HasSuffix(result.Raw, "}"):
+		return r.Raw
+	case r.meta.Raw != "":
+		return rawjson.Splice(r.Raw, rawjson.Edit{Old: r.meta, New: meta})
+	}
+	return rawjson.Splice(r.Raw, rawjson.Append(result, `"_meta":`+meta))
+}
 
 // Carried returns the bytes of the members that hold a finished call's data.
 func (r *Reply) Carried() int {

@@ -15,7 +15,7 @@ var ErrSyntax = errors.New("it is not exactly one valid JSON value")
 // Check accepts exactly one JSON value, in UTF-8, nested at most maxDepth deep.
 func Check(doc string, maxDepth int) error {
 	// The validator recurses, so depth is checked first.
-	if opensMore(doc, maxDepth) && new(Nesting).Add(doc) > maxDepth {
+	if strings.Count(doc, "{")+strings.Count(doc, "[") > maxDepth && new(Nesting).Add(doc) > maxDepth {
 		return fmt.Errorf("it is nested more than %d levels deep", maxDepth)
 	}
 	if !gjson.ValidBytes(Bytes(doc)) {
@@ -25,15 +25,6 @@ func Check(doc string, maxDepth int) error {
 		return errors.New("it is not valid UTF-8")
 	}
 	return nil
-}
-
-// opensMore reports whether a text has more than so many opening brackets, in strings or not.
-func opensMore(doc string, most int) bool {
-	const part = 32 << 10
-	for ; doc != "" && most >= 0; doc = doc[min(part, len(doc)):] {
-		most -= strings.Count(doc[:min(part, len(doc))], "{") + strings.Count(doc[:min(part, len(doc))], "[")
-	}
-	return most < 0
 }
 
 // Nesting follows the brackets of JSON that arrives in chunks. The zero value is ready.

@@ -11,22 +11,25 @@ import (
 // patch copies a document from left to right, with parts replaced.
 type patch struct {
 	doc  string
-	out  []byte // nil until something is replaced
-	from int    // how much of doc is dealt with
+	out  strings.Builder // which, unlike a slice, does not first clear what it fills
+	from int             // how much of doc is dealt with
 }
 
 func (p *patch) replace(start, end int, with string) {
-	if p.out == nil {
-		p.out = make([]byte, 0, len(p.doc)+max(len(with)-(end-start), 0))
+	if p.out.Cap() == 0 {
+		p.out.Grow(len(p.doc) + max(len(with)-(end-start), 1))
 	}
-	p.out, p.from = append(append(p.out, p.doc[p.from:start]...), with...), end
+	p.out.WriteString(p.doc[p.from:start])
+	p.out.WriteString(with)
+	p.from = end
 }
 
 func (p *patch) String() string {
-	if p.out == nil {
+	if p.out.Cap() == 0 {
 		return p.doc
 	}
-	return String(append(p.out, p.doc[p.from:]...))
+	p.out.WriteString(p.doc[p.from:])
+	return p.out.String()
 }
 
 // Edit replaces a part of a document. An empty part is a place to insert at.
@@ -45,7 +48,8 @@ func Splice(doc string, edits ...Edit) string {
 	for _, e := range edits {
 		size += len(e.New) - len(e.Old.Raw)
 	}
-	p := patch{doc: doc, out: make([]byte, 0, size)}
+	p := patch{doc: doc}
+	p.out.Grow(size + 1)
 	for _, e := range edits {
 		p.replace(e.Old.Index, e.Old.End(), e.New)
 	}

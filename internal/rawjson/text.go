@@ -62,6 +62,14 @@ var escapes = func() (table [256]string) {
 	return table
 }()
 
+// needsEscape is quicker to ask than escapes.
+var needsEscape = func() (table [256]bool) {
+	for c := range table {
+		table[c] = escapes[c] != ""
+	}
+	return table
+}()
+
 // unescapes holds the byte that each letter stands for after a backslash.
 var unescapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
 
@@ -78,8 +86,8 @@ func QuoteJSON(s string) string {
 	out := append(make([]byte, 0, QuotedLen(s)+2), '"')
 	from := 0
 	for i := range len(s) {
-		if c := s[i]; c < ' ' || c == '"' || c == '\\' {
-			out, from = append(append(out, s[from:i]...), escapes[c]...), i+1
+		if needsEscape[s[i]] {
+			out, from = append(append(out, s[from:i]...), escapes[s[i]]...), i+1
 		}
 	}
 	return String(append(append(out, s[from:]...), '"'))
@@ -138,8 +146,8 @@ func Plain(run string) string {
 	for i := nextEscape(run, 0); i < len(run); {
 		r, size := escapeAt(run[i:])
 		if size > 2 || r == '/' {
-			p.replace(i, i+size, "")
-			p.out = appendRune(p.out, r)
+			var room [6]byte
+			p.replace(i, i+size, String(appendRune(room[:0], r)))
 		}
 		i = nextEscape(run, i+size)
 	}

@@ -198,8 +198,8 @@ func (x *Exchange) target(begun bool) refusal.Target {
 func (x *Exchange) render(now time.Time, f *refusal.Facts, begun bool) refusal.Reply {
 	x.note(now, f)
 	reply := f.Render(x.target(begun))
-	if reply.Result {
-		reply.Body = x.report(now, reply.Body, x.terms.gauge, true)
+	if reply.Result && x.reports() {
+		reply.Body = x.report(now, mcp.ParseReply(reply.Body), x.terms.gauge, true)
 	}
 	if reply.Result && x.request.Request.Method == mcp.TasksResult {
 		reply.Body = mcp.OfTask(reply.Body, x.request.Request.Name)

@@ -68,25 +68,33 @@ func (x *Exchange) reportHeaders(now time.Time) mcp.Headers {
 }
 
 // report writes a gauge into a tool result. The text of a refusal of ours stays as it is.
-func (x *Exchange) report(now time.Time, message string, g gauge, ours bool) string {
-	paths, at := &x.request.Policy.Report, rawjson.Path{"result"}
+func (x *Exchange) report(now time.Time, m mcp.Reply, g gauge, ours bool) string {
+	paths, at, message := &x.request.Policy.Report, rawjson.Path{"result"}, m.Raw
 	if g.rule == "" || !paths.InResults() {
 		return message
 	}
 	value := `{"limit":` + strconv.FormatInt(g.limit, 10) + `,"remaining":` + strconv.FormatInt(g.remaining, 10) +
 		`,"reset":` + strconv.FormatInt(refusal.Seconds(g.reset.Sub(now)), 10) + `}`
-	write := func(doc string, under rawjson.Path, places []rawjson.Path) string {
-		for _, path := range places {
+	write := func(doc string, under rawjson.Path) string {
+		for _, path := range paths.Data {
 			doc, _ = rawjson.Set(doc, under.Join(path...), value)
 		}
 		return doc
 	}
-	if message = write(message, at, paths.Meta); len(paths.Data) == 0 {
+	if len(paths.Meta) > 0 {
+		message = m.WithMeta(func(meta string) string {
+			for _, path := range paths.Meta {
+				meta, _ = rawjson.Set(meta, path[1:], value)
+			}
+			return meta
+		})
+	}
+	if len(paths.Data) == 0 {
 		return message
 	}
 	if ours {
 		if at = at.Join("structuredContent"); rawjson.Get(message, at).IsObject() {
-			return write(message, at, paths.Data)
+			return write(message, at)
 		}
 		return message
 	}
@@ -94,5 +102,5 @@ func (x *Exchange) report(now time.Time, message string, g gauge, ours bool) str
 	if !result.Open() || result.Data[0] != '{' {
 		return message
 	}
-	return result.Render(write(result.Data, nil, paths.Data), "")
+	return result.Render(write(result.Data, nil), "")
 }

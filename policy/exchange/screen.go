@@ -118,7 +118,11 @@ func (x *Exchange) shape(now time.Time, m *mcp.Reply, t *terms) (string, *refusa
 	}
 	x.countResult(t.budgets, len(m.Raw))
 	if t.toolResult && m.Result.IsObject() {
-		message = x.report(now, message, t.gauge, false)
+		edited := *m
+		if message != m.Raw {
+			edited = mcp.ParseReply(message)
+		}
+		message = x.report(now, edited, t.gauge, false)
 	}
 	return x.enforce(now, m, message, at, t)
 }
@@ -204,7 +208,7 @@ func (x *Exchange) refuseOther(now time.Time, f *refusal.Facts, id mcp.ID, t *te
 	to.ID, to.Tool = id, t.toolResult
 	reply := f.Render(to)
 	if reply.Result {
-		return x.report(now, reply.Body, t.gauge, true)
+		return x.report(now, mcp.ParseReply(reply.Body), t.gauge, true)
 	}
 	return reply.Body
 }

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"time"
 
@@ -140,25 +141,19 @@ func (s *Store) Sweep(now time.Time) error {
 // Maintain flushes and sweeps until ctx ends, and tells failed of every error.
 // It must have returned before Close is called.
 func (s *Store) Maintain(ctx context.Context, failed func(error)) {
-	every := func(period time.Duration, work func() error) {
-		for tick := time.Tick(period); ; {
-			if err := work(); err != nil {
-				failed(err)
-			}
-			select {
-			case <-ctx.Done():
-				return
-			case <-tick:
-			}
+	report := func(err error) {
+		if err != nil {
+			failed(err)
 		}
 	}
-	swept := make(chan struct{})
-	go func() {
-		defer close(swept)
-		every(sweepEvery, func() error { return s.Sweep(time.Now()) })
-	}()
-	every(flushEvery, s.Flush)
-	<-swept
+	var sweeps sync.WaitGroup
+	sweeps.Go(func() {
+		sweep := func() { report(s.Sweep(time.Now())) }
+		sweep() // of what expired while no process ran
+		store.Every(ctx, sweepEvery, sweep)
+	})
+	store.Every(ctx, flushEvery, func() { report(s.Flush()) })
+	sweeps.Wait()
 }
 
 // Close implements store.Store.

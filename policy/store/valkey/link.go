@@ -79,13 +79,12 @@ func (s *Store) check(ctx context.Context) error {
 	} else if err != nil { // the node that was asked may be the one at fault
 		k = &link{c, old.primaries, old.owners}
 	}
-	if c != old.client {
-		s.link.Store(k)
+	if s.link.Store(k); c != old.client {
 		s.retire(old.client)
 		listening, stop := context.WithCancel(ctx)
 		s.stopListening = stop
 		s.work.Go(func() { s.listen(listening, c) })
-	} else if s.link.Store(k); k.healthy() {
+	} else if k.healthy() {
 		return nil
 	}
 	return s.probeAll(ctx, k.primaries)

@@ -79,20 +79,10 @@ func Open(ctx context.Context, server *Server, o Options) (*Store, error) {
 	s.report(ctx, err)
 	s.upkeep.Go(func() { s.watch(ctx, err == nil) })
 	if !o.Simulated {
-		s.upkeep.Go(func() { every(ctx, renewEvery, func() { _ = s.renew(time.Time{}, nil) }) }) // a fault shows in the lane
+		s.upkeep.Go(func() { store.Every(ctx, renewEvery, func() { _ = s.renew(time.Time{}, nil) }) }) // a fault shows in the lane
 	}
-	s.upkeep.Go(func() { every(ctx, checkEvery, s.nudgeAll) })
+	s.upkeep.Go(func() { store.Every(ctx, checkEvery, s.nudgeAll) })
 	return s, nil
-}
-
-func every(ctx context.Context, period time.Duration, do func()) {
-	for tick := time.Tick(period); ; do() {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-		}
-	}
 }
 
 // lost tells watch of a fault.
