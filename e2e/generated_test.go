@@ -135,20 +135,21 @@ func TestTheOldTransportIsBlockedInEverySpelling(t *testing.T) {
 	for _, path := range []string{"/v1/messages", "/messages/1", "/assets"} {
 		r.send("GET", path, "").is(202, "")
 	}
-	if strings.Contains(r.standalone("--allow-sse"), "http-sse") {
-		t.Error("--allow-sse still blocks")
-	}
+	startNow(t, setup{policy: r.policy, config: r.standalone("--allow-sse")}).send("POST", "/messages?sessionId=1", `{}`).is(202, "")
 }
 
 func TestACallCannotGoRoundTheLimitsByAnotherPath(t *testing.T) {
-	const policy = "endpoints: /mcp\nrules: [{name: calls, rate: 0}]"
+	const policy = "endpoints: [/mcp, /all/*, /a+é]\nrules: [{name: calls, rate: 1/hour, per: tool}]"
 	r := start(t, setup{policy: policy})
 	for _, path := range []string{"/", "/mcp/x", "/x"} {
 		r.send("POST", path, toolCall("1", "a", `{}`), "Content-Type: Application/JSON").is(404, "not an MCP endpoint")
 		r.send("GET", path, "", session, "Content-Type: text/plain").is(404, "not an MCP endpoint")
 	}
-	r.send("POST", "//MCP//", toolCall("1", "a", `{}`)).refused("calls")
 	r.seen.wantCalls(0)
+	for _, path := range []string{"//MCP//", "/all", "/all/x", "/a+%C3%A9", "/a%2b%c3%a9"} {
+		r.send("POST", path, toolCall("1", path, `{}`)).ok()
+		r.send("POST", path, toolCall("1", path, `{}`)).refused("calls")
+	}
 	r.send("POST", "/token", "a=1", "Content-Type: application/x-www-form-urlencoded").is(202, "")
 	startNow(t, setup{policy: policy, config: r.standalone("--allow-json")}).send("POST", "/register", `{}`).is(202, "")
 }

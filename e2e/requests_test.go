@@ -205,6 +205,7 @@ rules:
 	r.send("POST", "/auth/email", `{"email":"A@x.io"}`).is(202, "")
 	r.send("POST", "/Auth//email/", "a=1&email=a%40X.io", form).is(429, "Rate limit").has("error.code", "429").hasHeader("RateLimit-Limit", "1")
 	r.send("POST", "/auth/email", "--b\r\nContent-Disposition: form-data; name=\"email\"\r\n\r\na@x.io\r\n--b--\r\n", "Content-Type: multipart/form-data; boundary=b").is(429, "")
+	r.send("POST", "/auth/email", `{"email":" a@x.io\n"}`).is(429, "")
 	r.send("POST", "/auth/email", "email=c%40x.io&email=a%40x.io", form).is(400, "more than once")
 	r.send("POST", "/auth/email", gzipped(`{"email":"a@x.io"}`), "Content-Encoding: gzip").is(400, "Content-Encoding")
 	r.send("POST", "/auth/email", "email=b%40x.io", form).is(202, "")

@@ -124,13 +124,11 @@ func Generate(name string, p *policy.Policy, o Options) (string, error) {
 		MessageTimeout: min(extremes.Wait+margin, rule.MaxWait),
 		IdleTimeout:    max(time.Hour, extremes.Wait+extremes.Timeout+margin),
 	}
-	expressions := p.EndpointExpressions()
-	if expressions != nil {
-		slashes := strings.NewReplacer("[^/]", "[^/]", "/", "/+")
-		c.Endpoints = "(?i)(" + slashes.Replace(strings.Join(expressions, "|")) + ")/*|.*;.*" // behind a semicolon anything may hide
+	if expressions := p.EndpointExpressions(); expressions != nil {
+		c.Endpoints = "(?i)(" + strings.Join(expressions, "|") + ")/*|.*;.*" // behind a semicolon anything may hide
 	}
 	if !o.AllowSSE {
-		c.SSE = sseExpression(expressions)
+		c.SSE = sseExpression(p.EndpointGlobs())
 	}
 	if err := t.fill(&c, p, &o); err != nil {
 		return "", err
@@ -165,7 +163,7 @@ func (c *config) pieces(_ *policy.Policy, o *Options) (err error) {
 
 func (c *config) standalone(p *policy.Policy, o *Options) error {
 	var errs [4]error
-	c.OnlyEndpoints = !o.AllowJSON && !slices.ContainsFunc(p.Rules, (*policy.Rule).HasPaths)
+	c.OnlyEndpoints = !o.AllowJSON && !o.AllowSSE && !slices.ContainsFunc(p.Rules, (*policy.Rule).HasPaths)
 	if c.Listen, errs[0] = parseAddress("--listen", o.Listen, "0.0.0.0"); c.Listen.Host == "localhost" {
 		c.Listen.Host = "127.0.0.1"
 	} else if c.Listen.Named {

@@ -46,6 +46,8 @@ type stream struct {
 	deadline time.Time
 	// terminal is set after a reply that ends the exchange. Older Envoys crash on any further one.
 	terminal bool
+	// closed is set when the gRPC stream has ended.
+	closed bool
 	// leave is set when the stream may be closed instead of answering.
 	leave bool
 }
@@ -87,6 +89,9 @@ func (s *stream) turn(event func(now time.Time)) (leave bool, err error) {
 			err = status.Error(codes.Internal, "mcplimit failed on this request")
 		}
 	}()
+	if s.closed {
+		s.endLocked()
+	}
 	if s.terminal {
 		return false, nil
 	}
@@ -120,12 +125,25 @@ func (s *stream) wake() {
 func (s *stream) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.terminal = true; s.timer != nil {
+	s.terminal, s.closed = true, true
+	s.endLocked()
+}
+
+// endLocked closes the exchange or, if its call outlives the stream, sees to being called again.
+func (s *stream) endLocked() {
+	if s.timer != nil {
 		s.timer.Stop()
 	}
-	if s.exchange != nil {
-		s.exchange.Close(time.Now())
+	if s.exchange == nil {
+		return
 	}
+	now := time.Now()
+	if until, ok := s.exchange.Outlives(now); ok {
+		s.timer = time.AfterFunc(until.Sub(now), s.wake)
+		return
+	}
+	s.exchange.Close(now)
+	s.exchange = nil
 }
 
 func (s *stream) receive(now time.Time) {

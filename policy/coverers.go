@@ -43,6 +43,9 @@ func (c coverers) add(s *selector) {
 		best = append(best, clue{identity.None, start})
 	}
 	for _, term := range s.when {
+		if term.HasNetworks() { // it also covers values that it does not list
+			continue
+		}
 		clues := make([]clue, len(term.Values))
 		for i, value := range term.Values {
 			clues[i] = clue{term.Ref, value}
@@ -50,6 +53,9 @@ func (c coverers) add(s *selector) {
 		if c.crowd(clues) <= c.crowd(best) {
 			best = clues
 		}
+	}
+	if best == nil {
+		best = []clue{{identity.None, ""}}
 	}
 	for _, k := range best {
 		c[k] = append(c[k], s)

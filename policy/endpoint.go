@@ -38,23 +38,45 @@ func readEndpoint(n conf.Node, identities *identity.Table) (e endpoint) {
 			e.captures = append(e.captures, identities.Capture(strings.Trim(part, "{}"), n))
 		}
 	}
-	if pattern, err := regexp.Compile("(?s)^" + e.expression() + "$"); err == nil && endpointParts.MatchString(text) {
+	if pattern, err := regexp.Compile("(?s)^" + e.expression(regexp.QuoteMeta) + "$"); err == nil && endpointParts.MatchString(text) {
 		e.pattern = pattern
 	}
 	return e
 }
 
-func (e *endpoint) expression() string {
-	literals := endpointParts.Split(e.text, -1)
-	parts := []string{regexp.QuoteMeta(literals[0])}
-	for i, part := range endpointParts.FindAllString(e.text, -1) {
+// expression returns a regular expression for the endpoint, given one for each literal part.
+func (e *endpoint) expression(literal func(string) string) string {
+	text, tail := e.text, ""
+	if folder, ok := strings.CutSuffix(text, "/*"); ok {
+		text, tail = folder, "(?:/.*)?" // the folder itself too
+	}
+	literals := endpointParts.Split(text, -1)
+	parts := []string{literal(literals[0])}
+	for i, part := range endpointParts.FindAllString(text, -1) {
 		wildcard := "([^/]+)"
 		if part == "*" {
 			wildcard = ".*"
 		}
-		parts = append(parts, wildcard, regexp.QuoteMeta(literals[i+1]))
+		parts = append(parts, wildcard, literal(literals[i+1]))
 	}
-	return strings.Join(parts, "")
+	return strings.Join(parts, "") + tail
+}
+
+// asSent matches a part of a path with its slashes doubled, and with what clients encode encoded or not.
+func asSent(literal string) string {
+	var out strings.Builder
+	for _, c := range literal {
+		plain := string(c)
+		switch encoded := url.QueryEscape(plain); {
+		case c == '/':
+			out.WriteString("/+")
+		case encoded == plain:
+			out.WriteString(regexp.QuoteMeta(plain))
+		default:
+			out.WriteString("(?:" + regexp.QuoteMeta(plain) + "|" + strings.ReplaceAll(encoded, "+", "%20") + ")")
+		}
+	}
+	return out.String()
 }
 
 // match reports whether p is this endpoint, and gives c the identities in it.
@@ -76,11 +98,11 @@ func (e *endpoint) match(p string, c *identity.Caller) bool {
 	return true
 }
 
-// EndpointExpressions returns a regular expression, without anchors, for the
-// normalised paths of each endpoint. There are none if every path is one.
+// EndpointExpressions returns a regular expression, without anchors, for the paths that
+// clients send to each endpoint, but for letter case and trailing slashes. There are none if every path is one.
 func (p *Policy) EndpointExpressions() (expressions []string) {
 	for _, e := range p.endpoints {
-		expressions = append(expressions, e.expression())
+		expressions = append(expressions, e.expression(asSent))
 	}
 	return expressions
 }

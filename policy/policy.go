@@ -31,6 +31,8 @@ type Policy struct {
 	Ceiling []rule.Budget
 	// EditsList is set if tools/list may be changed, and PrivateList if it may differ by caller.
 	EditsList, PrivateList bool
+	// FollowsCalls is set if a rule that is enforced holds something for as long as a call runs.
+	FollowsCalls bool
 	// OnStoreError says what becomes of a call without an idempotency key when the store fails.
 	OnStoreError Fallback
 
@@ -123,6 +125,7 @@ func (p *Policy) summarize() {
 	for _, r := range p.Rules {
 		for _, l := range r.Limits() {
 			p.EditsList = p.EditsList || l.EditsList()
+			p.FollowsCalls = p.FollowsCalls || !l.Shadow && l.Kind.Counts && l.NeedsResult()
 			p.PrivateList = p.PrivateList || l.Shows() && (l.Kind.Name == rule.RequireKind || r.inputs&identity.OnCaller != 0)
 			if b, ok := l.Ceiling(); ok && (p.Ceiling == nil || b.Bytes > p.Ceiling[0].Bytes) {
 				p.Ceiling = []rule.Budget{b}

@@ -126,7 +126,7 @@ func (rr *ruleReader) readLimits(r *Rule, kind *rule.Kind, name string, f conf.F
 		}
 		rr.checkFrom(l, own.Get("from"))
 		if i == 0 || layer.Has(kind.Name) {
-			checkSize(l, own.Get(kind.Name))
+			checkNumber(l, own.Get(kind.Name))
 		}
 		rr.checkSpelling(own.Get("when"))
 		if l.Requirement() != nil {

@@ -39,8 +39,11 @@ func (rr *ruleReader) checkFrom(l *rule.Limit, at conf.Node) {
 	}
 }
 
-// checkSize warns of a size that a built-in limit stops short of.
-func checkSize(l *rule.Limit, at conf.Node) {
+// checkNumber warns of a size that a built-in limit stops short of, and of a time limit that Envoy would read otherwise.
+func checkNumber(l *rule.Limit, at conf.Node) {
+	if l.Kind.Name == rule.TimeoutKind && l.Written() == 0 {
+		at.Warnf("unlike in Envoy, a time limit of 0 refuses every call; for none, write unlimited")
+	}
 	flag := "--max-body"
 	if l.Kind.Name == rule.ResultKind {
 		flag = "--max-result"

@@ -9,18 +9,18 @@ import (
 	"mcplimit/internal/simulate"
 )
 
-// callFlags describe a caller and a call. They take nothing from the
-// environment, where other commands' flags of the same names may be set.
+// callFlags describe a caller and a call. Where another command has a flag
+// of the same name and another meaning, their variables differ.
 type callFlags struct {
 	Identities []string `arg:"" optional:"" name:"identity=value" help:"The caller, by the policy's identities. Repeat a name for several values. NAME=- reads the value from standard input."`
-	Claim      []string `group:"The caller, by what identities read" env:"-" sep:"none" placeholder:"NAME=VALUE" help:"A verified claim, named as in the policy. Repeatable."`
-	Header     []string `group:"The caller, by what identities read" env:"-" sep:"none" short:"H" placeholder:"'NAME: VALUE'" help:"A request header. Repeatable."`
+	Claim      []string `group:"The caller, by what identities read" env:"MCPLIMIT_CALL_CLAIM" sep:"none" placeholder:"NAME=VALUE" help:"A verified claim, named as in the policy. Repeatable."`
+	Header     []string `group:"The caller, by what identities read" env:"MCPLIMIT_CALL_HEADER" sep:"none" short:"H" placeholder:"'NAME: VALUE'" help:"A request header. Repeatable."`
 
-	Tool      string `group:"The call" env:"-" placeholder:"NAME" help:"The tool that is called."`
-	Method    string `group:"The call" env:"-" placeholder:"NAME" help:"A JSON-RPC method other than tools/call."`
-	Arguments string `group:"The call" env:"-" placeholder:"JSON" help:"The tool's arguments, or the method's params."`
-	Path      string `group:"The call" env:"-" placeholder:"'[VERB] PATH'" help:"An endpoint, or a plain request such as 'POST /auth/email'. Default: the policy's endpoint."`
-	Body      string `group:"The call" env:"-" placeholder:"TEXT" help:"The JSON or form of a plain request."`
+	Tool      string `group:"The call" placeholder:"NAME" help:"The tool that is called."`
+	Method    string `group:"The call" placeholder:"NAME" help:"A JSON-RPC method other than tools/call."`
+	Arguments string `group:"The call" placeholder:"JSON" help:"The tool's arguments, or the method's params."`
+	Path      string `group:"The call" placeholder:"'[VERB] PATH'" help:"An endpoint, or a plain request such as 'POST /auth/email'. Default: the policy's endpoint."`
+	Body      string `group:"The call" placeholder:"TEXT" help:"The JSON or form of a plain request."`
 }
 
 func (f *callFlags) call() (simulate.Call, error) {

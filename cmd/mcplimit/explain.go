@@ -12,8 +12,8 @@ import (
 type explainCommand struct {
 	File  string    `arg:"" help:"The policy."`
 	Call  callFlags `embed:""`
-	Tools string    `env:"-" placeholder:"FILE" help:"The server's reply to tools/list. Shows how many tools and bytes this caller's list has."`
-	At    string    `env:"-" placeholder:"TIME" help:"When the call is made, in RFC 3339. Default: now."`
+	Tools string    `placeholder:"FILE" help:"The server's reply to tools/list. Shows how many tools and bytes this caller's list has."`
+	At    string    `placeholder:"TIME" help:"When the call is made, in RFC 3339. Default: now."`
 	JSON  bool      `help:"Print the explanation as JSON."`
 }
 

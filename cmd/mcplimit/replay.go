@@ -15,9 +15,9 @@ import (
 
 type replayCommand struct {
 	Captures []string `arg:"" name:"capture" help:"Capture files, or directories of them, from any number of replicas."`
-	Policy   string   `required:"" env:"-" placeholder:"DRAFT" help:"The policy to try. Any shadow in it is lifted."`
-	Of       string   `env:"-" placeholder:"NAME" help:"The policy that captured the calls, if there are several and none has the draft's name."`
-	Top      count    `env:"-" default:"5" help:"How many refused callers to list for each rule."`
+	Policy   string   `required:"" env:"MCPLIMIT_DRAFT" placeholder:"DRAFT" help:"The policy to try. Any shadow in it is lifted."`
+	Of       string   `placeholder:"NAME" help:"The policy that captured the calls, if there are several and none has the draft's name."`
+	Top      count    `default:"5" help:"How many refused callers to list for each rule."`
 	JSON     bool     `help:"Print the report as JSON, with every refused caller."`
 }
 

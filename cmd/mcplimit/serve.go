@@ -51,7 +51,7 @@ type serveCommand struct {
 	MaxBody    size  `group:"Built-in limits" default:"${body}" help:"A request body."`
 	MaxDepth   count `group:"Built-in limits" default:"${depth}" help:"The nesting of a request's JSON."`
 	MaxResult  size  `group:"Built-in limits" default:"${result}" help:"One result that is held to be checked."`
-	MaxHeld    size  `group:"Built-in limits" default:"${held}" help:"All large results and requests that are held together. One caller gets about half."`
+	MaxHeld    size  `group:"Built-in limits" default:"${held}" help:"All large results that are held together, and again all large requests. One caller gets about half."`
 	MaxWaiters count `group:"Built-in limits" default:"${waiters}" help:"Calls waiting for one counter."`
 	MaxKeys    count `group:"Built-in limits" default:"${keys}" help:"Counters of one rule; further callers share one. One caller may make a quarter of them, also in a shared store."`
 	MaxRecords size  `group:"Built-in limits" default:"${records}" help:"Idempotency records; further keys are refused. One caller may fill a quarter of this, also in a shared store."`
@@ -82,6 +82,11 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	config, err := c.config()
 	if err != nil {
 		return wrongCall{err}
+	}
+	for _, path := range c.Policy {
+		if _, err := os.Stat(path); err != nil {
+			return wrongCall{err}
+		}
 	}
 	s, err := service.Open(ctx, config)
 	if err != nil {

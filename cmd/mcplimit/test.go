@@ -12,7 +12,7 @@ import (
 
 type testCommand struct {
 	Files []string `arg:"" name:"file" help:"Test files, or directories of them."`
-	Only  string   `env:"-" placeholder:"WORDS" help:"Run only the tests whose names hold these words."`
+	Only  string   `placeholder:"WORDS" help:"Run only the tests whose names hold these words."`
 	JSON  bool     `help:"Print the results as JSON."`
 }
 

@@ -12,8 +12,8 @@ import (
 // counterFlags pick a caller's counters in a running filter.
 type counterFlags struct {
 	Call   callFlags  `embed:""`
-	Policy string     `env:"-" placeholder:"NAME" help:"The policy's name, if the filter has several."`
-	Rule   []string   `env:"-" placeholder:"NAME" help:"Only this rule. Repeatable."`
+	Policy string     `env:"MCPLIMIT_POLICY_NAME" placeholder:"NAME" help:"The policy's name, if the filter has several."`
+	Rule   []string   `placeholder:"NAME" help:"Only this rule. Repeatable."`
 	Filter adminFlags `embed:""`
 	JSON   bool       `help:"Print the counters as JSON."`
 }

@@ -71,7 +71,7 @@ static_resources:
                   headers:
                   - {name: ":method", string_match: {exact: POST}}
                   - {name: content-type, string_match: {contains: json, ignore_case: true}}
-                direct_response: {status: 404, body: {inline_string: "This path is not an MCP endpoint, and takes no JSON."}}
+                direct_response: {status: 404, body: {inline_string: "This path is not an MCP endpoint, and takes no JSON unless the proxy has --allow-json."}}
               - name: stray-session
                 match: {prefix: /, headers: [{name: mcp-session-id, present_match: true}]}
                 direct_response: {status: 404, body: {inline_string: "This path is not an MCP endpoint."}}

@@ -5,6 +5,7 @@
 package fit
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -28,7 +29,25 @@ type Method struct {
 type Step struct {
 	Shorten bool
 	Paths   []rawjson.Path
-	Say     string
+	// Say is its notice. Without one, a sentence names the paths that it changed.
+	Say string
+}
+
+func (s *Step) notice(changed func(path int) bool) string {
+	if s.Say != "" {
+		return s.Say
+	}
+	var names []string
+	for i, path := range s.Paths {
+		if changed(i) {
+			names = append(names, cmp.Or(path.String(), "the text"))
+		}
+	}
+	verb := "Left out "
+	if s.Shorten {
+		verb = "Shortened "
+	}
+	return verb + strings.Join(names, ", ") + " to fit the size limit."
 }
 
 // Page names a list that is never cut, and the argument that sets its length.
@@ -195,12 +214,14 @@ func (f *fitter) shrink(d draft, steps []Step) (draft, bool) {
 	if step.Shorten {
 		return f.shorten(d, step, rest)
 	}
-	data := d.data
-	for _, path := range step.Paths {
+	data, dropped := d.data, make([]bool, len(step.Paths))
+	for i, path := range step.Paths {
+		before := len(data)
 		data = rawjson.Drop(data, f.result.Locate(path))
+		dropped[i] = len(data) < before
 	}
 	if len(data) < len(d.data) {
-		if d = d.with(data).saying(step.Say); f.fits(d) {
+		if d = d.with(data).saying(step.notice(func(i int) bool { return dropped[i] })); f.fits(d) {
 			return d, true
 		}
 	}

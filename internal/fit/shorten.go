@@ -16,7 +16,10 @@ func (f *fitter) shorten(d draft, step Step, rest []Step) (draft, bool) {
 		return f.shrink(d, rest)
 	}
 	position := len(d.notices)
-	d = d.with(emptied).saying(step.Say)
+	isCut := func(path int) bool {
+		return slices.ContainsFunc(cuts, func(c *cut) bool { return c.name[0] == path && !c.whole() })
+	}
+	d = d.with(emptied).saying(step.notice(isCut))
 	size, ok := f.measure(d)
 	if !ok {
 		if d, ok = f.shrink(d, rest); !ok {
@@ -32,8 +35,20 @@ func (f *fitter) shorten(d draft, step Step, rest []Step) (draft, bool) {
 		}
 		size = f.size(d)
 	}
-	f.fill(size, cuts)
-	return d.with(splice(base, cuts, (*cut).inside)), true
+	for {
+		f.fill(size, cuts)
+		d = d.with(splice(base, cuts, (*cut).inside))
+		// What has come out whole leaves the notice, which makes more room.
+		notice := step.notice(isCut)
+		if notice == d.notices[position] || !slices.ContainsFunc(cuts, func(c *cut) bool { return !c.whole() }) {
+			return d, true
+		}
+		d.notices[position] = notice
+		size = f.size(d)
+		for _, c := range cuts {
+			c.full = false
+		}
+	}
 }
 
 // cut is a string or an array of which a growing beginning is kept.
@@ -100,7 +115,9 @@ func (c *cut) inside() string { return c.raw[1 : 1+c.kept] }
 
 func (c *cut) isArray() bool { return c.raw[0] == '[' }
 
-func (c *cut) done() bool { return c.full || c.kept == len(c.raw)-2 }
+func (c *cut) whole() bool { return c.kept == len(c.raw)-2 }
+
+func (c *cut) done() bool { return c.full || c.whole() }
 
 // next returns the next element with its comma, or about n bytes of a string.
 func (c *cut) next(n int) string {

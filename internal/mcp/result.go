@@ -199,6 +199,11 @@ func (r *Result) findCopies(texts []string, data string) {
 	}
 }
 
+// OneOfSeveral reports whether Data is one of several objects that each have a text block, as Python servers send a list.
+func (r *Result) OneOfSeveral() bool {
+	return r.structured.Raw == "" && slices.ContainsFunc(r.texts, func(b textBlockAt) bool { return b.role != copied && strings.HasPrefix(b.text.Raw, `"{`) })
+}
+
 // Locate turns a path as a policy writes it into a path into Data. For plain
 // text "." is every text, and a {"result": …} wrapper need not be named.
 func (r *Result) Locate(path rawjson.Path) rawjson.Path {

@@ -32,7 +32,7 @@ func Read(file string, text []byte) (*Document, Node) {
 
 // ReadAs is Read for any sort of file. Its advice names the sort, and shows how one starts.
 func ReadAs(sort, start, file string, text []byte) (*Document, Node) {
-	d := &Document{file: file}
+	d, text := &Document{file: file}, bytes.TrimPrefix(text, []byte("\uFEFF"))
 	if bytes.Contains(bytes.ToLower(text), []byte(`\ud`)) && rawjson.Check(string(text), maxDepth) == nil {
 		text = []byte(rawjson.Plain(string(text))) // YAML has all of JSON's escapes but its surrogate pairs
 	}

@@ -118,15 +118,6 @@ func (x *Exchange) noteCounters(now time.Time) {
 	}
 }
 
-// unfitAnswer refuses a stored task to a client that takes none, and a stored result to one that needs a task.
-func (x *Exchange) unfitAnswer(result string) *refusal.Facts {
-	request, stored := &x.request.Request, mcp.ParseReply(`{"result":`+result+`}`)
-	if task := stored.Task(); task != "" && !request.MayBecomeTask() || task == "" && request.NeedsTask(x.request.Headers) {
-		return x.plan.Claims[0].RanOtherwise(task)
-	}
-	return nil
-}
-
 // answerFromMemory answers an admitted call from its stored answer or from a kept list.
 func (x *Exchange) answerFromMemory(now time.Time) (_ Step, answered bool) {
 	var result string
@@ -134,8 +125,8 @@ func (x *Exchange) answerFromMemory(now time.Time) (_ Step, answered bool) {
 		if result, x.outcome.decision = claim.Answer, replayed; result == "" {
 			return x.refuse(now, x.claimRefusal()), true
 		}
-		if f := x.unfitAnswer(result); f != nil {
-			return x.refuse(now, f), true
+		if stored := mcp.ParseReply(mcp.ResultMessage("0", result)); stored.Task() != "" && !x.request.Request.MayBecomeTask() {
+			return x.refuse(now, x.plan.ExplainTask(stored.Task())), true
 		}
 		if x.request.Request.Modern(x.request.Headers) {
 			result = mcp.Complete(result)

@@ -64,13 +64,13 @@ func resultTooLarge(limit, size int) *refusal.Facts {
 }
 
 const (
-	noRoomForRequest = "The call was not made: too many large requests and results are under way at once."
+	noRoomForRequest = "The call was not made: too many large requests are under way at once."
 	noRoomForResult  = "The call ran, but too many large results are being checked at once to hold this one."
 )
 
-func (x *Exchange) memoryFull(cause string) *refusal.Facts {
+func memoryFull(forAll bool, cause string) *refusal.Facts {
 	name := "max-held-share"
-	if x.engine.held.over(x.engine.Limits.MaxHeld) {
+	if forAll {
 		name = "max-held"
 	}
 	return builtIn(name, http.StatusServiceUnavailable, "%s Try again shortly.", cause)

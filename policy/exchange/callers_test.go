@@ -258,6 +258,14 @@ func (w *world) holding(beginning string) (_ *Exchange, held bool) {
 	return x, x.ResponseBody(w.now, beginning, false).Do == Wait
 }
 
+// left is 0 if nothing is held, and no caller is remembered.
+func (p *pools) left() (n int64) {
+	for _, each := range []*pool{&p.results, &p.requests, &p.observed} {
+		n += each.total + int64(len(each.byCaller))
+	}
+	return n
+}
+
 func callOfSize(tool string, size int) string {
 	return callOf(1, tool, `{"a":"`+strings.Repeat("x", size-len(callOf(1, tool, `{"a":""}`)))+`"}`)
 }
@@ -297,8 +305,8 @@ func TestOneCallerCannotTakeAllTheMemory(t *testing.T) {
 		for _, x := range all {
 			x.Close(w.now)
 		}
-		if held := &w.engine.held; fmt.Sprint(got) != "[10 5 3]" || held.total != 0 || len(held.byCaller) != 0 {
-			t.Errorf("%s, three callers in turn held %v, and %d bytes are left", name, got, held.total)
+		if left := w.engine.held.left(); fmt.Sprint(got) != "[10 5 3]" || left != 0 {
+			t.Errorf("%s, three callers in turn held %v, and %d bytes are left", name, got, left)
 		}
 	}
 }
@@ -333,6 +341,33 @@ func TestARequestWithoutRoomIsRefusedOnlyForRulesThatAreEnforced(t *testing.T) {
 		t.Errorf("%s kept what that call took", x.outcome.rule)
 	}
 	w.denied(`"calls"`)
+}
+
+func TestRequestsAndShadowLeaveTheRoomForResults(t *testing.T) {
+	const size = 100_000
+	w := newWorld(t, bySubject+`rules:
+  - {name: results, tools: search, result: 1MB}
+  - {name: time, tools: timed, timeout: 1m}
+  - {name: trial, tools: [tried, queued], result: 1MB, shadow: true}
+  - {name: turns, tools: queued, rate: 1/second, wait: 5m}`)
+	w.engine.Limits.MaxHeld = 20 * size
+	waiting := 0
+	for range 30 {
+		if _, step := w.as(bob).send("/mcp", callOfSize("queued", size)); step.Do == Wait {
+			waiting++
+		}
+		if x, step := w.as(ann).send("/mcp", callOfSize("tried", size)); !step.Detach {
+			x.ResponseHeaders(w.now, head(mcp.JSON), false)
+			x.ResponseBody(w.now, `{"result":{"a":"`+strings.Repeat("x", size), false)
+		}
+	}
+	w.start(callOfSize("timed", size), Forward)
+	for range 30 {
+		w.send("/mcp", callOfSize("timed", size))
+	}
+	if _, held := w.holding(`{"result":{"a":"` + strings.Repeat("x", size)); !held || waiting != 10 {
+		t.Errorf("held is %v, and %d requests wait", held, waiting)
+	}
 }
 
 func TestOneCallerCannotMakeAllTheCounters(t *testing.T) {

@@ -21,7 +21,7 @@ type Limits struct {
 	MaxBody    int64 // bytes of a request body
 	MaxDepth   int   // nesting of a request's JSON
 	MaxResult  int   // bytes of one held result
-	MaxHeld    int64 // bytes of all large results and requests that are held
+	MaxHeld    int64 // bytes of all large results that are held, and again of requests
 	MaxKeys    int   // counters of one rule, of which a caller gets a quarter
 	MaxWaiters int   // for one counter
 	MaxRecords int64 // bytes of idempotency records, of which a caller gets a quarter
@@ -29,7 +29,7 @@ type Limits struct {
 
 // DefaultLimits returns the limits that the flags default to.
 func DefaultLimits() Limits {
-	return Limits{MaxBody: rule.BuiltInSize, MaxDepth: 256, MaxResult: rule.BuiltInSize, MaxHeld: 256 << 20, MaxKeys: 1_000_000, MaxWaiters: 1000, MaxRecords: 1 << 30}
+	return Limits{MaxBody: rule.BuiltInSize, MaxDepth: 256, MaxResult: rule.BuiltInSize, MaxHeld: 256 << 20, MaxKeys: store.DefaultMaxKeys, MaxWaiters: 1000, MaxRecords: store.DefaultMaxRecordBytes}
 }
 
 // Headroom is how far past its limit a request body is still read to the end,
@@ -50,7 +50,7 @@ type Engine struct {
 	lines  lines
 	ledger ledger
 	lists  catalog.Copies
-	held   shares
+	held   pools
 	keys   keyShares
 	logged throttle
 	calls  atomic.Int64

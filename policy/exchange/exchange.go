@@ -172,7 +172,7 @@ func (x *Exchange) Close(now time.Time) {
 	if x.reply != nil {
 		x.reply.close(x.engine)
 	}
-	x.engine.held.free(&x.bodyShare)
+	x.bodyShare.free()
 	x.phase = done
 	x.record(now)
 	x.uncount()
@@ -217,7 +217,7 @@ func (x *Exchange) render(now time.Time, f *refusal.Facts, begun bool) refusal.R
 func (x *Exchange) refuse(now time.Time, f *refusal.Facts) Step {
 	x.leaveLine(now)
 	x.settle(now, store.Settlement{Outcome: store.Abandoned})
-	x.engine.held.free(&x.bodyShare)
+	x.bodyShare.free()
 	x.phase = done
 	reply := x.render(now, f, false)
 	return Step{Do: Answer, Status: reply.Status, Headers: reply.Headers, Body: reply.Body, Refusal: x.takeNote()}

@@ -21,6 +21,9 @@ func (e *Engine) Nudge(key store.Key) { e.lines.nudge([]store.Counter{{Key: key}
 // Cancelled implements store.Listener.
 func (e *Engine) Cancelled(call, who store.Digest) { e.cancel(time.Now(), call, who) }
 
+// Answered implements store.Listener.
+func (e *Engine) Answered(call store.Digest, s store.Settlement) { e.unpark(time.Now(), call, s) }
+
 // Synced implements store.Listener.
 func (e *Engine) Synced(policy string) { e.lists.Drop(policy) }
 

@@ -19,13 +19,15 @@ const edge = 1024
 
 // guard keeps an incomplete unit from taking more memory than it must.
 func (x *Exchange) guard(now time.Time) {
-	r, limits := x.reply, &x.engine.Limits
+	r, limits, held := x.reply, &x.engine.Limits, &x.engine.held
 	switch r.count(x.engine); {
 	case x.refuseEarly(now):
 	case r.unit.size > limits.MaxResult:
 		x.overflow(now, resultTooLarge(limits.MaxResult, r.unit.size))
-	case !x.hold(&r.share, r.unit.size):
-		x.overflow(now, x.memoryFull(noRoomForResult))
+	default:
+		if f := x.hold(&r.share, held.pick(&held.results, !r.tapped), r.unit.size, noRoomForResult); f != nil {
+			x.overflow(now, f)
+		}
 	}
 }
 

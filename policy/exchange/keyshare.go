@@ -121,6 +121,7 @@ func (x *Exchange) capKeys(now time.Time) {
 		if e.Store.Admit(now, &dry) != nil || dry.Counters[0].Used > 0 { // a failure shows in the admission that follows
 			continue
 		}
+		x.counts().Rule(x.plan.Counters[i].Rule).Overflows.Add(1)
 		if a.Counters[i].Key = maker; e.logged.allow(now) {
 			e.Log.Warn("a caller has a quarter of --max-keys, so their further counters are one", "policy", x.request.Policy.Name, "rule", x.plan.Counters[i].Rule)
 		}

@@ -184,7 +184,7 @@ func (x *Exchange) joinLine(now time.Time, i int) (heads, ok bool) {
 		x.engine.Metrics.Waiters.Inc()
 	}
 	x.phase, x.waiter.rule = waiting, x.plan.Counters[i].Rule
-	if x.waiter.displaced.Load() || x.bodyShare.bytes == 0 && !x.hold(&x.bodyShare, len(x.request.Body)) {
+	if x.waiter.displaced.Load() || x.waiter.key == (store.Key{}) && x.holdRequest(len(x.request.Body), true) != nil {
 		return false, false
 	}
 	if x.waiter.key == c.Key {

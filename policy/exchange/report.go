@@ -99,7 +99,7 @@ func (x *Exchange) report(now time.Time, m mcp.Reply, g gauge, ours bool) string
 		return message
 	}
 	result := mcp.ReadResult(message, at)
-	if !result.Open() || result.Data[0] != '{' {
+	if !result.Open() || result.Data[0] != '{' || result.OneOfSeveral() {
 		return message
 	}
 	return result.Render(write(result.Data, nil), "")

@@ -45,17 +45,21 @@ func (x *Exchange) declaredLength() int64 {
 func (x *Exchange) RequestBody(now time.Time, chunk string, end bool) Step {
 	x.body.add(chunk)
 	size := int64(x.body.size)
-	if !end && !x.hold(&x.bodyShare, x.body.size) && (x.needsBody || x.phase != reading) && !x.request.Policy.Shadow {
-		return x.refuse(now, x.memoryFull(noRoomForRequest))
-	}
 	if x.phase != reading { // it was judged by its headers, and waits for its turn
 		if size > x.engine.Limits.MaxBody {
 			return x.refuse(now, bodyTooLarge(x.engine.Limits.MaxBody, size))
+		} else if f := x.holdRequest(x.body.size, true); f != nil {
+			return x.refuse(now, f)
 		}
 		return Step{}
 	}
 	if !end && size <= x.maxBody+Headroom {
-		return Step{}
+		f := x.holdRequest(x.body.size, x.needsBody && !x.request.Policy.Shadow)
+		if f == nil {
+			return Step{}
+		}
+		x.request.Body = x.body.take()
+		return x.withoutBody(now, f)
 	}
 	x.request.Body = x.body.take()
 	if size <= x.maxBody {
@@ -175,12 +179,8 @@ func (x *Exchange) judge(now time.Time) Step {
 	if cause := x.unmet(); cause != "" {
 		return x.reject(now, Misconfigured(cause))
 	}
-	// A request is kept for as long as its response is watched.
-	if x.needs.watches && !x.hold(&x.bodyShare, len(x.request.Body)) {
-		if x.needs.insists {
-			return x.reject(now, x.memoryFull(noRoomForRequest))
-		}
-		x.needs = needs{settles: x.needs.settles}
+	if f := x.keepRequest(); f != nil {
+		return x.reject(now, f)
 	}
 	if f := x.checkRecords(now); f != nil {
 		return x.reject(now, f)
@@ -194,6 +194,19 @@ func (x *Exchange) judge(now time.Time) Step {
 	}
 	x.capKeys(now)
 	return x.admit(now)
+}
+
+// keepRequest finds room for the body, which is kept for as long as the response
+// is watched. Without room, a response that would only be looked at is not.
+func (x *Exchange) keepRequest() *refusal.Facts {
+	if !x.needs.watches {
+		return nil
+	}
+	f := x.holdRequest(len(x.request.Body), x.needs.insists)
+	if f != nil && !x.needs.insists {
+		f, x.needs = nil, needs{settles: x.needs.settles}
+	}
+	return f
 }
 
 // refuseAtOnce acts on the refusals that needed no state.
@@ -230,6 +243,7 @@ func (x *Exchange) forward(now time.Time) Step {
 		step.Headers = Uncompressed
 	}
 	if step.Detach = !x.needs.watches; step.Detach {
+		x.bodyShare.free()
 		x.phase = done
 	}
 	return step

@@ -32,6 +32,7 @@ type reply struct {
 	headSent  bool
 	headDue   time.Time
 	chunkSeen bool
+	resumable bool // an event has had an id
 
 	units
 	out  buffer         // to be relayed next
@@ -186,6 +187,9 @@ func (x *Exchange) giveUp(f *refusal.Facts) {
 // finish settles a call whose response has ended. If a result was due and has
 // not settled it, the server may still be working.
 func (x *Exchange) finish(now time.Time) {
+	if x.park(now) {
+		return
+	}
 	s := store.Settlement{Outcome: store.Abandoned}
 	if x.request.Request.ID == "" {
 		s.Outcome, x.outcome.answered = store.Succeeded, true

@@ -24,6 +24,7 @@ func (x *Exchange) screen(now time.Time, message string, sole bool) (string, *re
 		return out, nil
 	}
 	if id == "" || !sole && m.ID != "" && !m.ID.Same(id) {
+		x.resumed(now, &m)
 		t := x.callTerms(&m).with(x.terms) // clients take "1" for the answer to 1
 		out, f := x.shape(now, &m, &t)
 		if f != nil {
@@ -33,7 +34,7 @@ func (x *Exchange) screen(now time.Time, message string, sole bool) (string, *re
 	}
 	if m.IsResponse() && !x.outcome.answered {
 		x.outcome.size = len(message)
-		x.answered(now, x.classify(&m))
+		x.answered(now, classify(&m, len(x.plan.Claims) > 0, x.needs.repeats))
 		x.outcome.span.Answered(&m)
 		x.keepList(now, &m)
 	}
@@ -60,18 +61,17 @@ func (x *Exchange) checkReading(m *mcp.Reply, t *terms) *refusal.Facts {
 	return unreadable(m.Ambiguous)
 }
 
-// classify says how a response ends its call, as the server sent it.
-func (x *Exchange) classify(m *mcp.Reply) (s store.Settlement) {
-	if x.needs.repeats && !m.NeedsInput() {
+// classify says how a response ends its call, as the server sent it, in as much detail as keys and repeats need.
+func classify(m *mcp.Reply, keyed, repeats bool) (s store.Settlement) {
+	if repeats && !m.NeedsInput() {
 		s.Result = identity.Sum(m.Substance()...)
 	}
 	switch {
-	case !x.needs.settles:
-	case len(x.plan.Claims) > 0 && rawjson.Check(m.Raw, mcp.ReplyDepth) != nil:
+	case keyed && rawjson.Check(m.Raw, mcp.ReplyDepth) != nil:
 		s.Outcome = store.Abandoned // it broke off, so it is neither a failure nor an answer to keep
 	case m.Failed():
 		s.Outcome = store.Failed
-	case len(x.plan.Claims) > 0 && m.NeedsInput():
+	case keyed && m.NeedsInput():
 		s.Outcome = store.Deferred
 	default:
 		s.Answer = m.Result.Raw

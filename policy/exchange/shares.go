@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"mcplimit/internal/rawjson"
+	"mcplimit/policy/refusal"
 	"mcplimit/policy/store"
 )
 
@@ -26,10 +27,22 @@ func (x *Exchange) owner() string {
 	return rawjson.String(x.callerKey[:])
 }
 
-// shares divides the memory for large bodies among callers. Beside the body at
+// pools are apart, so that running requests leave room for their results, and what
+// is only looked at, as in shadow, takes none from what is enforced. Each has MaxHeld.
+type pools struct{ results, requests, observed pool }
+
+// pick returns the pool for a body, given the one that it has if a rule is enforced on it.
+func (p *pools) pick(own *pool, enforced bool) *pool {
+	if enforced {
+		return own
+	}
+	return &p.observed
+}
+
+// pool divides the memory for large bodies among callers. Beside the body at
 // hand, none may hold more than is left for the rest: one caller gets about
 // half of it, and two a third each.
-type shares struct {
+type pool struct {
 	mu       sync.Mutex
 	total    int64
 	byCaller map[store.Digest]int64
@@ -37,47 +50,54 @@ type shares struct {
 
 // share is what one body takes.
 type share struct {
+	pool   *pool
 	caller store.Digest
 	bytes  int64
 }
 
-// hold makes s stand for a body of this size, and reports whether there is room for it.
-// Either way, s must be freed.
-func (x *Exchange) hold(s *share, size int) bool {
+// hold makes s stand for a body of this size until it is freed. If there is no
+// room, s stands for nothing, and the refusal that has this cause is returned.
+func (x *Exchange) hold(s *share, in *pool, size int, cause string) *refusal.Facts {
 	if size <= smallBody {
-		return true
+		return nil
 	}
-	if s.bytes == 0 {
-		s.caller = x.caller()
+	if s.pool != in {
+		s.free()
+		s.pool, s.caller = in, x.caller()
 	}
-	total, own := x.engine.held.resize(s, int64(size))
-	return own-s.bytes <= x.engine.Limits.MaxHeld-total
+	most := x.engine.Limits.MaxHeld
+	total, own := s.resize(int64(size))
+	if own-s.bytes <= most-total {
+		return nil
+	}
+	s.free()
+	return memoryFull(total > most, cause)
 }
 
-// over reports whether all callers together hold more than so many bytes.
-func (h *shares) over(most int64) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.total > most
+// holdRequest is hold for the request's body.
+func (x *Exchange) holdRequest(size int, enforced bool) *refusal.Facts {
+	held := &x.engine.held
+	return x.hold(&x.bodyShare, held.pick(&held.requests, enforced), size, noRoomForRequest)
 }
 
-func (h *shares) free(s *share) {
+func (s *share) free() {
 	if s.bytes > 0 {
-		h.resize(s, 0)
+		s.resize(0)
 	}
 }
 
 // resize returns what is now held by all callers, and by this one.
-func (h *shares) resize(s *share, bytes int64) (total, own int64) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.byCaller == nil {
-		h.byCaller = map[store.Digest]int64{}
+func (s *share) resize(bytes int64) (total, own int64) {
+	p := s.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.byCaller == nil {
+		p.byCaller = map[store.Digest]int64{}
 	}
 	change := bytes - s.bytes
-	s.bytes, h.total, own = bytes, h.total+change, h.byCaller[s.caller]+change
-	if h.byCaller[s.caller] = own; own == 0 {
-		delete(h.byCaller, s.caller)
+	s.bytes, p.total, own = bytes, p.total+change, p.byCaller[s.caller]+change
+	if p.byCaller[s.caller] = own; own == 0 {
+		delete(p.byCaller, s.caller)
 	}
-	return h.total, own
+	return p.total, own
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // ticket is an admission that is settled exactly once, by its own exchange or
-// by the one that carries its cancellation.
+// by the one that carries its cancellation or its resumed result.
 type ticket struct {
 	key     store.Digest // in the ledger, if entered
 	entered bool
@@ -27,6 +27,8 @@ type ticket struct {
 	admission *store.Admission // nil before admission and once settled
 	cancelled bool
 	over      bool
+	// parkedUntil is set once its result can come only on a resumed stream.
+	parkedUntil time.Time
 }
 
 // take records an admission, and reports whether the call may go on.

@@ -37,7 +37,7 @@ const (
 func (u *units) release(e *Engine) {
 	u.unit.reset()
 	u.count(e)
-	e.held.free(&u.share)
+	u.share.free()
 	u.inspect = 0
 }
 
@@ -115,6 +115,7 @@ func (x *Exchange) endUnit(now time.Time) {
 		return
 	}
 	event := r.message(unit)
+	r.resumable = r.resumable || event.ID != ""
 	if strings.Trim(event.Data, rawjson.Space) == "" {
 		r.pass(unit)
 		return

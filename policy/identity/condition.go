@@ -40,14 +40,16 @@ type Term struct {
 }
 
 // Holds reports whether the caller has one of the values.
-func (t Term) Holds(c *Caller) bool {
-	return slices.ContainsFunc(c.Values(t.Ref), func(value string) bool {
-		return slices.Contains(t.Values, value) || t.networks != nil && t.contains(value)
-	})
-}
+func (t Term) Holds(c *Caller) bool { return slices.ContainsFunc(c.Values(t.Ref), t.takes) }
 
-func (t Term) contains(address string) bool {
-	own, err := parseNetwork(address)
+// HasNetworks reports whether the term is on addresses.
+func (t Term) HasNetworks() bool { return t.networks != nil }
+
+func (t Term) takes(value string) bool {
+	if listed := slices.Contains(t.Values, value); listed || t.networks == nil {
+		return listed
+	}
+	own, err := parseNetwork(value)
 	return err == nil && slices.ContainsFunc(t.networks, func(n netip.Prefix) bool { return n.Bits() <= own.Bits() && n.Contains(own.Addr()) })
 }
 
@@ -125,7 +127,7 @@ func (condition Condition) Refs() []Ref {
 func (condition Condition) Implies(other Condition) bool {
 	return !slices.ContainsFunc(other, func(wide Term) bool {
 		return !slices.ContainsFunc(condition, func(narrow Term) bool {
-			return narrow.Ref == wide.Ref && !slices.ContainsFunc(narrow.Values, func(v string) bool { return !slices.Contains(wide.Values, v) })
+			return narrow.Ref == wide.Ref && !slices.ContainsFunc(narrow.Values, func(v string) bool { return !wide.takes(v) })
 		})
 	})
 }

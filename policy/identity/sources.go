@@ -136,7 +136,7 @@ func (s *source) refine(values []string) []string {
 		values = strings.Split(strings.Join(values, s.split), s.split)
 	}
 	for i, value := range values {
-		if s.split != "" {
+		if s.split != "" || s.kind == "body" { // servers trim what people type into forms
 			value = strings.TrimSpace(value)
 		}
 		if s.pattern != nil {

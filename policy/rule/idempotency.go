@@ -3,6 +3,7 @@ package rule
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -126,13 +127,11 @@ func (p *Plan) ExplainClaim(i int) *refusal.Facts {
 	return nil
 }
 
-// RanOtherwise refuses a retry that differs from the first call in whether it takes a task. task is the first one's, or "".
-func (l *Limit) RanOtherwise(task string) *refusal.Facts {
-	how := "without a task. Repeat it without one to get its answer"
-	if task != "" {
-		how = "as the task " + rawjson.Quote(rawjson.Clip(task)) + ". Ask for that task's result"
-	}
-	return l.refuse(http.StatusConflict, 0, "The call with this idempotency key has already been made, %s. It will not be run again under this key.", how)
+// ExplainTask refuses a retry whose stored answer is a task, which its client does not take.
+func (p *Plan) ExplainTask(task string) *refusal.Facts {
+	l := p.Claims[slices.IndexFunc(p.Admission.Claims, func(c store.Claim) bool { return c.State == store.Done })]
+	return l.refuse(http.StatusConflict, 0, "The call with this idempotency key has already been made, as the task %q. "+
+		"Ask for that task's result. It will not be run again under this key.", rawjson.Clip(task))
 }
 
 func (l *Limit) ownerless(n int64, missing string) *refusal.Facts {

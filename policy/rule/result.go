@@ -107,8 +107,7 @@ func readFragments(n conf.Node) *fit.Fragments {
 func readStep(n conf.Node, whole []rawjson.Path) fit.Step {
 	f := n.Fields(stepFields.Names()...)
 	action := f.OneOf(n, "drop", "shorten")
-	step := fit.Step{Shorten: action.Name == "shorten"}
-	var names []string
+	step := fit.Step{Shorten: action.Name == "shorten", Say: f.Get("say").Text()}
 	for _, item := range action.Value.List() {
 		switch path := item.Path(); {
 		case path == nil:
@@ -119,14 +118,9 @@ func readStep(n conf.Node, whole []rawjson.Path) fit.Step {
 		case slices.ContainsFunc(step.Paths, func(other rawjson.Path) bool { return leadsInto(other, path) || leadsInto(path, other) }):
 			item.Errorf("this path overlaps another of the same step; give each a step of its own")
 		default:
-			step.Paths, names = append(step.Paths, path), append(names, cmp.Or(path.String(), "the text"))
+			step.Paths = append(step.Paths, path)
 		}
 	}
-	verb := "Left out "
-	if step.Shorten {
-		verb = "Shortened "
-	}
-	step.Say = cmp.Or(f.Get("say").Text(), verb+strings.Join(names, ", ")+" to fit the size limit.")
 	return step
 }
 

@@ -27,6 +27,12 @@ type Store interface {
 	Close() error
 }
 
+// The defaults for how many counters one rule may have, and for the bytes of all records.
+const (
+	DefaultMaxKeys        = 1_000_000
+	DefaultMaxRecordBytes = 1 << 30
+)
+
 // ErrFull is returned by Admit when there is no room for another record.
 var ErrFull = errors.New("the store for idempotency records is full")
 

@@ -7,12 +7,13 @@ import (
 	"testing"
 	"time"
 
+	"mcplimit/policy/store"
 	"mcplimit/policy/store/storetest"
 )
 
 func million(b *testing.B, o Options) *Store {
 	s, err := Open(o)
-	for i := 0; err == nil && i < DefaultMaxKeys; i++ {
+	for i := 0; err == nil && i < store.DefaultMaxKeys; i++ {
 		err = s.Admit(storetest.Start, caller(i, 1))
 	}
 	if err != nil {
@@ -43,7 +44,7 @@ func BenchmarkCounterSize(b *testing.B) {
 	}
 	for b.Loop() {
 		before, s := heap(), million(b, Options{})
-		b.ReportMetric((heap()-before)/DefaultMaxKeys, "B/counter")
+		b.ReportMetric((heap()-before)/store.DefaultMaxKeys, "B/counter")
 		runtime.KeepAlive(s)
 	}
 }

@@ -23,12 +23,6 @@ const (
 	sweepEvery = 30 * time.Second
 )
 
-// The defaults of Options.
-const (
-	DefaultMaxKeys        = 1_000_000
-	DefaultMaxRecordBytes = 1 << 30
-)
-
 // Options configure a Store. Zero values take the defaults.
 type Options struct {
 	// Dir holds the files. Without it everything stays in memory.
@@ -51,10 +45,10 @@ type Store struct {
 func Open(o Options) (*Store, error) {
 	s := &Store{
 		counters: counters{
-			table: table{maxKeys: int64(cmp.Or(o.MaxKeys, DefaultMaxKeys)), durable: o.Dir != ""}, epoch: time.Now(),
+			table: table{maxKeys: int64(cmp.Or(o.MaxKeys, store.DefaultMaxKeys)), durable: o.Dir != ""}, epoch: time.Now(),
 		},
 		claims: claims{
-			maxBytes: cmp.Or(o.MaxRecordBytes, DefaultMaxRecordBytes), running: map[store.Key]store.Digest{},
+			maxBytes: cmp.Or(o.MaxRecordBytes, store.DefaultMaxRecordBytes), running: map[store.Key]store.Digest{},
 			records: &memoryRecords{records: map[store.Key][]byte{}},
 		},
 	}

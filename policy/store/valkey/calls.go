@@ -94,12 +94,12 @@ func (s *Store) callOp(v verb, a *store.Admission, wanted func(*store.Counter) b
 	if counters+len(claims) == 0 {
 		return op{}
 	}
-	const room, claimSize = 64, 24 // for the head, and for each counter or claim
+	const room = 64 // for the head, and for each counter or claim
 	o := op{verb: v, keys: make([]string, 0, counters+len(claims)+2), args: make(writer, 0, room*(counters+len(claims)+1)), claims: len(claims) > 0}
 	if v == admit {
 		o.args = o.args.flag(a.Dry).number(a.Arrival)
 	}
-	o.args = s.ticket(o.args, a.Ticket).size(counters).size(len(claims)).size(len(claims) * claimSize)
+	o.args = s.ticket(o.args, a.Ticket).size(counters).size(len(claims))
 	shard := s.shard(a.Shard)
 	for _, c := range claims {
 		keep := math.Inf(1)

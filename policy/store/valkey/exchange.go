@@ -30,18 +30,27 @@ func (b *batch) runs() (runs []run) {
 	return runs
 }
 
+// script returns one for all the runs, which so keep their order if the server has to be sent its text.
+func (b *batch) script() script {
+	var needed parts
+	for i := range b.ops {
+		needed |= b.ops[i].needs()
+	}
+	return scripts()[needed]
+}
+
 // exchange sends a batch in one round trip. Nothing is sent again unless the server says that it did not run.
 func (l *lane) exchange(ctx context.Context, b *batch) []result {
-	c, runs, sent := l.store.link.Load().client, b.runs(), time.Now()
+	c, runs, s, sent := l.store.link.Load().client, b.runs(), b.script(), time.Now()
 	commands := make([]client.Completed, len(runs))
 	for i, r := range runs {
-		s, keys, args := l.encode(b, r)
+		keys, args := l.encode(b, r)
 		commands[i] = c.B().Evalsha().Sha1(s.sha).Numkeys(int64(len(keys))).Key(keys...).Arg(args...).Build()
 	}
 	results := make([]result, len(b.ops))
 	for i, answer := range c.DoMulti(ctx, commands...) {
 		if refusal, ok := client.IsValkeyErr(answer.Error()); ok && refusal.IsNoScript() {
-			s, keys, args := l.encode(b, runs[i])
+			keys, args := l.encode(b, runs[i])
 			answer = c.Do(ctx, c.B().Eval().Script(s.text).Numkeys(int64(len(keys))).Key(keys...).Arg(args...).Build())
 		}
 		reply, err := l.decode(answer, sent)
@@ -55,7 +64,7 @@ func (l *lane) exchange(ctx context.Context, b *batch) []result {
 	return results
 }
 
-func (l *lane) encode(b *batch, r run) (_ script, keys, args []string) {
+func (l *lane) encode(b *batch, r run) (keys, args []string) {
 	var now, deadline int64
 	if l.store.options.Simulated && !b.now.IsZero() {
 		now = b.now.UnixMicro()
@@ -63,9 +72,9 @@ func (l *lane) encode(b *batch, r run) (_ script, keys, args []string) {
 		deadline = b.deadline.UnixMicro() + l.lead.Load()
 	}
 	const head = 1 + 4 + 4
-	keyCount, size, needed := 0, 0, parts(0)
+	keyCount, size := 0, 0
 	for _, i := range r {
-		keyCount, size, needed = keyCount+len(b.ops[i].keys), size+head+len(b.ops[i].args), needed|b.ops[i].needs()
+		keyCount, size = keyCount+len(b.ops[i].keys), size+head+len(b.ops[i].args)
 	}
 	keys = make([]string, 0, keyCount)
 	ops := make(writer, 0, size)
@@ -73,7 +82,7 @@ func (l *lane) encode(b *batch, r run) (_ script, keys, args []string) {
 		o := &b.ops[i]
 		keys, ops = append(keys, o.keys...), append(append(ops, byte(o.verb)).size(len(o.keys)).size(len(o.args)), o.args...)
 	}
-	return scripts()[needed], keys, []string{string(writer(nil).number(now).number(deadline)) + l.store.replica, client.BinaryString(ops)}
+	return keys, []string{string(writer(nil).number(now).number(deadline)) + l.store.replica, client.BinaryString(ops)}
 }
 
 // decode returns the ops' replies, and sets the clock by the time that comes before them.

@@ -67,16 +67,30 @@ func (s *Store) Recall(call store.Digest) (store.Note, error) {
 const (
 	nudgeMessage  = "n" // a counter's key
 	cancelMessage = "c" // the replica that runs the call; the sender's ticket, the call and its caller
-	doneMessage   = "d" // the ticket of a cancellation
+	answerMessage = "a" // the same, but in place of the caller the result's digest, the outcome and the answer
+	doneMessage   = "d" // the ticket of either
 	syncMessage   = "s" // a policy's name
 )
 
 // Cancel implements store.Fleet.
 func (s *Store) Cancel(call, who store.Digest) error {
+	return s.tell(cancelMessage, call, string(who[:]))
+}
+
+// Answer implements store.Fleet.
+func (s *Store) Answer(call store.Digest, end store.Settlement) error {
+	if len(end.Answer) > bulky { // every replica gets the message
+		end.Answer = ""
+	}
+	return s.tell(answerMessage, call, string(append(end.Result[:], byte(end.Outcome)))+end.Answer)
+}
+
+// tell sends a message to the replica that runs a call, if another does, and waits until that has acted.
+func (s *Store) tell(kind string, call store.Digest, rest string) error {
 	ticket, done, late := string(s.ticket(nil, s.tickets.Add(1))), make(chan struct{}), time.After(s.options.Timeout)
 	s.cancels.Store(ticket, func() { close(done) })
 	defer s.cancels.Delete(ticket)
-	reply, err := s.do(time.Time{}, op{verb: tellHolder, keys: []string{noteName(call)}, args: writer(nil).text(ticket + string(call[:]) + string(who[:]))})
+	reply, err := s.do(time.Time{}, op{verb: tellHolder, keys: []string{noteName(call)}, args: writer(kind).text(ticket + string(call[:]) + rest)})
 	if reply.flag() {
 		select {
 		case <-done:
@@ -125,10 +139,15 @@ func (s *Store) hear(m client.PubSubMessage) {
 		if waits {
 			s.options.Listener.Nudge(l.key)
 		}
-	case kind == cancelMessage && body.take(len(s.replica)) == s.replica && len(body) == 3*digest:
+	case (kind == cancelMessage || kind == answerMessage) && body.take(len(s.replica)) == s.replica && len(body) >= 3*digest:
 		go func() {
-			ticket := body.take(digest)
-			s.options.Listener.Cancelled(store.Digest([]byte(body.take(digest))), store.Digest([]byte(body)))
+			ticket, call, next := body.take(digest), store.Digest([]byte(body.take(digest))), store.Digest([]byte(body.take(digest)))
+			if kind == cancelMessage {
+				s.options.Listener.Cancelled(call, next)
+			} else {
+				outcome := store.Outcome(body.unsigned(1)) //nolint:gosec // one byte
+				s.options.Listener.Answered(call, store.Settlement{Outcome: outcome, Result: next, Answer: string(body)})
+			}
 			_ = s.publish(doneMessage, ticket) // the sender does not wait long
 		}()
 	case kind == doneMessage:

@@ -48,7 +48,7 @@ type Store struct {
 	moving  atomic.Pointer[movingSlot]
 	leases  leases
 	debts   debts
-	cancels sync.Map // by ticket, the func to call when a cancellation has been acted on
+	cancels sync.Map // by ticket, the func to call when a message about a call has been acted on
 
 	faults chan error
 	closed chan struct{}

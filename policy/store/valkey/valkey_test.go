@@ -41,6 +41,8 @@ func (*replica) Nudge(store.Key) {}
 
 func (*replica) Cancelled(_, _ store.Digest) {}
 
+func (*replica) Answered(store.Digest, store.Settlement) {}
+
 func (*replica) Synced(string) {}
 
 // patient is a time-out that a busy machine does not reach.

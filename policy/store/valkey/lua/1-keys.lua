@@ -17,6 +17,7 @@ if now == 0 then
 end
 
 local LEASE = 10e6
+local CHANNEL = "mcplimit:1"
 
 ---By the numbers of script.go. Each takes the index of its first key and the place of its arguments.
 ---@type (fun(key: integer, at: integer): string?)[]

@@ -1,9 +1,12 @@
-local SPEND, SLOT, REPEAT, PROMPT = 0, 1, 2, 3
+local SLOT, REPEAT, PROMPT = 1, 2, 3 -- and 0 for a rate or a quota
 
 -- A counter is its kind, shadow, window, limit, cost, what waits ahead or else its receipt, and
--- more: a slot's linger, a repeat's call, or a prompt's gap and calls. After its tally's key,
--- a slot has that of its leases, and a prompt that of the tally of its calls.
+-- more: a slot's linger, a repeat's call, or a prompt's gap and calls. After its tally's key, the
+-- odd kinds have a second: a slot that of its leases, and a prompt that of the tally of its calls.
 local COUNTER = "<BBddddBc0"
+
+-- A claim is its arguments, and how long to keep it, which may be infinite.
+local CLAIM, CLAIM_SIZE = "<c16d", 24
 
 -- A tally's lines are one segment for each replica that has waiters for it: the
 -- replica, the end of its lease, and its waiters' arrivals, costs and limits.

@@ -3,9 +3,6 @@
 -- ended, has an unknown outcome. It is a hash, so that its answer is read only when it is wanted.
 local RECORD = "<Bddc16c16"
 
--- A claim is its arguments, and how long to keep it, which may be infinite.
-local CLAIM, CLAIM_SIZE = "<c16d", 24
-
 local FRESH, DONE, RUNNING, UNKNOWN, CONFLICT = 0, 1, 2, 3, 4
 
 ---@param key string

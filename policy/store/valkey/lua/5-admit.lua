@@ -1,6 +1,6 @@
--- Every op on a call begins with its ticket, how many counters and claims it has, and what its claims take.
+-- Every op on a call begins with its ticket and how many counters and claims it has.
 -- The claims come next, among the keys too, and then the counters.
-local CALL = "<c16I4I4I4"
+local CALL = "<c16I4I4"
 local ADMIT = "<Bd" .. CALL -- before that, whether it is dry, and its arrival
 
 ---Room for one call's readings, and for the keys of the slots that it takes.
@@ -29,7 +29,7 @@ local function count_all(counters, key, at, ticket, take, replay, arrival)
 		elseif state == CHARGED and kind == SLOT then
 			taken, slots[taken + 1] = taken + 1, keys[key + 1]
 		end
-		readings[i + 1], key, at = pack(READING, state, used, reset, note), key + ((kind == SPEND or kind == REPEAT) and 1 or 2), after
+		readings[i + 1], key, at = pack(READING, state, used, reset, note), key + 1 + kind % 2, after
 	end
 	for i = 1, taken do
 		lease_slot(slots[i], ticket)
@@ -40,7 +40,7 @@ end
 ---Admit: checks all that a call needs, and takes all of it or nothing. The reply is
 ---empty for a replay that must ask again, because there is no room for its answer.
 verbs[2] = function(key, from)
-	local dry, arrival, ticket, counters, claims, size, at = unpack_from(ADMIT, ops, from)
+	local dry, arrival, ticket, counters, claims, at = unpack_from(ADMIT, ops, from)
 	local take, states, free, replay = dry == 0, nil, nil, nil
 	if claims > 0 then
 		states, free, replay = read_records(claims, key, at)
@@ -49,6 +49,7 @@ verbs[2] = function(key, from)
 			return ""
 		end
 	end
+	local size = claims * CLAIM_SIZE
 	logged = 0
 	if not count_all(counters, key + claims, at + size, ticket, take, replay, arrival) then
 		for n = logged, 3, -3 do

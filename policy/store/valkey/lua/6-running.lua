@@ -11,7 +11,7 @@ local function nudge(key, lines)
 	end
 	local owner, _, _, after = unpack_from(SEGMENT, lines)
 	if owner ~= replica or after <= #lines then
-		call("PUBLISH", "mcplimit:1", "n" .. replica .. key)
+		call("PUBLISH", CHANNEL, "n" .. replica .. key)
 	end
 end
 
@@ -39,13 +39,13 @@ end
 ---@param visit fun(key: integer, ticket: string, kind: integer, window: number, cost: number, receipt: number, more: string)
 ---@return string ticket, integer claims, integer at the place of the claims
 local function each_counter(key, from, visit)
-	local ticket, counters, claims, size, claims_at = unpack_from(CALL, ops, from)
-	local at = claims_at + size
+	local ticket, counters, claims, claims_at = unpack_from(CALL, ops, from)
+	local at = claims_at + claims * CLAIM_SIZE
 	key = key + claims
 	for _ = 1, counters do
 		local kind, _, window, _, cost, receipt, more, after = unpack_from(COUNTER, ops, at)
 		visit(key, ticket, kind, window, cost, receipt, more)
-		key, at = key + ((kind == SPEND or kind == REPEAT) and 1 or 2), after
+		key, at = key + 1 + kind % 2, after
 	end
 	return ticket, claims, claims_at
 end

@@ -69,7 +69,8 @@ end
 verbs[10] = function(key, at)
 	local n = read_note(key)
 	if n.lease > 0 and sub(n.holder, 1, #replica) ~= replica then
-		call("PUBLISH", "mcplimit:1", "c" .. replica .. sub(n.holder, 1, #replica) .. unpack_from("<I4c0", ops, at))
+		local kind, body = unpack_from("<c1I4c0", ops, at)
+		call("PUBLISH", CHANNEL, kind .. replica .. sub(n.holder, 1, #replica) .. body)
 		return "\1"
 	end
 end

@@ -1,0 +1,72 @@
+package exchange
+
+import (
+	"time"
+
+	"mcplimit/internal/mcp"
+	"mcplimit/policy/store"
+)
+
+// This file follows a call whose server has closed its stream in order to answer on a
+// resumed one. It keeps its slots and its keys until the result passes, at any replica.
+
+// parkedFor is how long such a call is taken to run on, if it has no time limit. The server may have gone.
+const parkedFor = time.Minute
+
+// park reports whether the call, whose response has ended without a result, goes on.
+func (x *Exchange) park(now time.Time) bool {
+	t := &x.ticket
+	if !x.reply.resumable || x.outcome.answered || !t.entered || !x.needs.slots && len(x.plan.Claims) == 0 {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.parkedUntil = now.Add(parkedFor); x.timeLimit() > 0 {
+		t.parkedUntil = x.admitted.Add(x.timeLimit())
+	}
+	return true
+}
+
+// Outlives reports whether the call is still running although its request is over, and
+// until when at most. Close should then wait for that time, or for Link.Wake, and ask again.
+func (x *Exchange) Outlives(now time.Time) (until time.Time, ok bool) {
+	t := &x.ticket
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.parkedUntil, !t.over && now.Before(t.parkedUntil)
+}
+
+// resumes reports whether the request may bring the result of such a call.
+func (x *Exchange) resumes() bool {
+	return x.request.Policy.FollowsCalls && x.request.Request.ID == "" && x.request.Headers.Get("last-event-id") != ""
+}
+
+// resumed settles the call that a result on a resumed stream answers.
+func (x *Exchange) resumed(now time.Time, m *mcp.Reply) {
+	key, ok := x.callKey(m.ID)
+	if !ok || !m.IsResponse() || !x.resumes() {
+		return
+	}
+	s := classify(m, true, true)
+	if !x.engine.unpark(now, key, s) && x.engine.Fleet != nil {
+		if err := x.engine.Fleet.Answer(key, s); err != nil {
+			x.engine.storeError(now, err)
+		}
+	}
+}
+
+// unpark settles a call of this replica if it is parked, and reports whether it has the call.
+func (e *Engine) unpark(now time.Time, call store.Digest, s store.Settlement) bool {
+	t := e.ledger.find(call)
+	if t == nil {
+		return false
+	}
+	t.mu.Lock()
+	parked := !t.parkedUntil.IsZero()
+	t.mu.Unlock()
+	if parked {
+		e.settle(now, t, s, false)
+		t.wake()
+	}
+	return true
+}
