@@ -79,7 +79,9 @@ func TestPasswordsUsersAndTLS(t *testing.T) {
 	server.Do("ACL", "SETUSER", "weak", "on", ">"+storePassword, "~*", "&*", "+@all", "-zadd")
 	server.Replica()
 	sentinel := server.Sentinel()
-	sentinel.Do("ACL", "SETUSER", "watcher", "on", ">hunter2", "&*", "+@all")
+	_, rights, _ := strings.Cut(readFile(t, "../docs/stores.md"), "ACL SETUSER watcher on >PASSWORD ")
+	rights, _, _ = strings.Cut(rights, "\n")
+	sentinel.Do(append([]string{"ACL", "SETUSER", "watcher", "on", ">hunter2"}, strings.Fields(rights)...)...)
 	escaped, files := "hunter2%2F%23%3F", "?ca="+pemFile+"&cert="+pemFile+"&key="+pemFile
 
 	for i, url := range []string{
@@ -105,6 +107,9 @@ func TestPasswordsUsersAndTLS(t *testing.T) {
 		"redis://mcplimit:hunter2@" + server.Addr:            "WRONGPASS",
 		"redis://weak:" + escaped + "@" + server.Addr:        "may not run ZADD",
 		"rediss://mcplimit:hunter2@127.0.0.1:" + secure:      "certificate",
+		"rediss://127.0.0.1:" + secure + "?ca=" + pemFile:    "certificate required",
+		"redis://127.0.0.1:" + secure:                        "begin the URL with rediss://",
+		"redis://" + sentinel.Addr:                           "add ?master_set=NAME",
 		"redis://:hunter2@" + server.Addr + "?ca=" + pemFile: "rediss://",
 		"redis://" + server.Addr + "?password=hunter2":       "none of",
 		"redis://user:1?hunter2@" + server.Addr:              "not a valid URL",

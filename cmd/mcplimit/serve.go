@@ -35,7 +35,7 @@ type serveCommand struct {
 
 	Store         string        `group:"Store" placeholder:"DIR_OR_URL" help:"Where counts and idempotency records are kept: a directory, \"memory\", or for several replicas a redis:// or rediss:// URL. Default: mcplimit in the user's state directory."`
 	StorePassword string        `group:"Store" help:"The password, if the URL has none. Prefer the variable, which other users cannot see."`
-	StoreTimeout  time.Duration `group:"Store" default:"${storeTimeout}" help:"The longest that a call waits for a shared store; then on_store_error applies."`
+	StoreTimeout  time.Duration `group:"Store" default:"${storeTimeout}" help:"The longest that a shared store may take to answer; then on_store_error applies."`
 
 	AdminToken string `help:"Lets other machines see the status page, and call sync, usage and reset."`
 

@@ -39,19 +39,8 @@ func (x *Exchange) assess() {
 	if message.Method == mcp.TasksResult && p.Ceiling != nil {
 		x.terms = x.terms.with(x.taskTerms(message.Name))
 	}
-	n.settles = len(x.plan.Claims) > 0
-	enforced := n.settles
-	reported := false
-	for i := range x.plan.Counters {
-		c := &x.plan.Admission.Counters[i]
-		settles := c.Kind != store.Spend || c.Refund
-		n.settles, enforced = n.settles || settles, enforced || settles && !c.Shadow
-		n.slots, n.repeats = n.slots || c.Kind == store.Slot && !c.Shadow, n.repeats || c.Kind == store.Repeat
-		reported = reported || x.plan.Counters[i].Spends()
-	}
-	for _, t := range x.plan.Timeouts {
-		enforced = enforced || !t.Shadow
-	}
+	enforced, reported := x.assessCounters()
+	enforced = enforced || x.timeLimit() > 0
 	isGet := message.Method == http.MethodGet && message.ID == ""
 	n.checks = x.terms.enforced() || p.Ceiling != nil && carriesOthers(message.Method) || p.EditsList && (message.Method == mcp.ToolsList || isGet)
 	n.captures = x.captured()
@@ -62,6 +51,22 @@ func (x *Exchange) assess() {
 	n.reads = n.holds || awaits && observes
 	n.insists = n.holds || enforced || reported && p.Report.Headers != ""
 	n.watches = n.insists || observes
+}
+
+// assessCounters works out what the store has to be told. It reports whether a rule
+// that is enforced depends on that, and whether there is a counter for a report to describe.
+func (x *Exchange) assessCounters() (enforced, reported bool) {
+	n := &x.needs
+	n.settles = len(x.plan.Claims) > 0
+	enforced = n.settles
+	for i := range x.plan.Counters {
+		c := &x.plan.Admission.Counters[i]
+		settles := c.Kind != store.Spend || c.Refund
+		n.settles, enforced = n.settles || settles, enforced || settles && !c.Shadow
+		n.slots, n.repeats = n.slots || c.Kind == store.Slot && !c.Shadow, n.repeats || c.Kind == store.Repeat
+		reported = reported || x.plan.Counters[i].Spends()
+	}
+	return enforced, reported
 }
 
 // unmet says what the proxy would have to do for the plan and does not, or "".

@@ -2,6 +2,9 @@ package valkey
 
 import (
 	"errors"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"strings"
 	"sync"
@@ -264,14 +267,73 @@ func TestASlotThatTakesLongToMoveHoldsUpOneCall(t *testing.T) {
 	var once sync.Once
 	for i, node := range nodes {
 		if node.Do("DBSIZE") == "2" {
-			node.Move(node.Do("CLUSTER", "KEYSLOT", "{@policy}"), nodes[(i+1)%3], func() { once.Do(func() { r.wantFailures(call()) }) })
+			node.Move(node.Do("CLUSTER", "KEYSLOT", "{@policy}"), nodes[(i+1)%3], func() {
+				once.Do(func() {
+					r.wantFailures(call())
+					valkeytest.Eventually(t, "the outage to be reported", func() bool { return r.Admit(r.Now, call()) != nil && !r.up.Load() })
+				})
+			})
 			break
 		}
 	}
 	valkeytest.Eventually(t, "the slot to be served", func() bool { return r.Admit(r.Now, call()) == nil })
+	r.await(true)
 	if used := r.used(storetest.Rate("b", 9)); used != 2 {
 		t.Errorf("%d calls are spent", used)
 	}
+}
+
+func TestALeaseThatAMoveHoldsUpIsTriedAgainSoon(t *testing.T) {
+	t.Parallel()
+	nodes := valkeytest.Cluster(t, valkeytest.Valkey)
+	r := open(t, nodes[0].URL(), Options{Timeout: patient})
+	r.Want(true, storetest.Call(storetest.Slot("slot", 1)))
+	for i, node := range nodes {
+		if node.Do("DBSIZE") == "0" {
+			continue
+		}
+		slot := node.Do("CLUSTER", "KEYSLOT", "{@policy}")
+		node.Do("CLUSTER", "SETSLOT", slot, "MIGRATING", nodes[(i+1)%3].Do("CLUSTER", "MYID"))
+		// At one try in each period, so many would take longer than is waited.
+		valkeytest.Eventually(t, "renewals", func() bool {
+			_, count, _ := strings.Cut(node.Do("INFO", "errorstats"), "TRYAGAIN:count=")
+			n, _ := strconv.Atoi(strings.Fields(count + " 0")[0])
+			return n > 30
+		})
+		node.Do("FLUSHALL") // as if the lease had run out
+		node.Do("CLUSTER", "SETSLOT", slot, "STABLE")
+		node.Await("1", "DBSIZE")
+		break
+	}
+	r.Want(false, storetest.Call(storetest.Slot("slot", 1)))
+}
+
+func TestOtherPrimariesAreUsedAgainWithoutWaitingForTheCheck(t *testing.T) {
+	t.Parallel()
+	r := open(t, valkeytest.Cluster(t, valkeytest.Valkey)[0].URL(), Options{Timeout: patient})
+	r.stop() // as if the check were held up
+	r.upkeep.Wait()
+	lanes := r.link.Load().primaries
+	for _, p := range lanes {
+		p.lane.down.Store(false)
+	}
+	lanes[0].lane.expire(&batch{done: make(chan struct{})})
+	valkeytest.Eventually(t, "the others", func() bool { return !lanes[1].lane.down.Load() && !lanes[2].lane.down.Load() })
+	if !lanes[0].lane.down.Load() {
+		t.Error("the primary at fault is in use")
+	}
+}
+
+func TestANodeMayHaveACertificateForItsOwnAddress(t *testing.T) {
+	node := httptest.NewTLSServer(nil) // for example.com and 127.0.0.1
+	defer node.Close()
+	config := node.Client().Transport.(*http.Transport).TLSClientConfig
+	config.ServerName = "sentinel.test"
+	conn, err := dialTLS(t.Context(), node.Listener.Addr().String(), &net.Dialer{}, config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = conn.Close()
 }
 
 func TestAFullServerTakesNothingAndIsWarnedOf(t *testing.T) {

@@ -97,7 +97,10 @@ func (l *lane) add(now time.Time, o routed) pending {
 func (l *lane) expire(b *batch) {
 	err := fmt.Errorf("%w within %v", store.ErrUnanswered, l.store.options.Timeout)
 	for _, p := range l.store.link.Load().primaries {
-		p.lane.fail(err)
+		if p.lane != l && !p.lane.down.Load() {
+			p.lane.fail(err)
+			go func() { _ = l.store.probe(context.Background(), p) }() // not after reconnecting, which the primary at fault may hold up
+		}
 	}
 	l.fail(err)
 	b.finish(nil, err)

@@ -2,6 +2,8 @@ package valkey
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -44,26 +46,48 @@ func (l *leases) release(ticket uint64) *holding {
 	return h
 }
 
-// renew extends every lease. It sends a little at a time, so that calls do not wait behind it.
-// Given a lane, it sends only that one's, although the lane is down.
-func (s *Store) renew(now time.Time, only *lane) (err error) {
+// keepLeases renews them all in each period. Those of a slot that is moving cannot be, and may
+// run out, so they are tried again and again, to be back before another call takes their place.
+func (s *Store) keepLeases(ctx context.Context) {
+	const again = 50 * time.Millisecond
+	var due time.Time
+	var moving map[uint16]bool
+	store.Every(ctx, again, func() { // any other fault shows in the lane
+		if now := time.Now(); now.After(due) {
+			due = now.Add(renewEvery)
+			moving, _ = s.renew(time.Time{}, inUse)
+		} else if len(moving) > 0 {
+			moving, _ = s.renew(time.Time{}, func(l *lane, slot uint16) bool { return moving[slot] && inUse(l, slot) })
+		}
+	})
+}
+
+func inUse(l *lane, _ uint16) bool { return !l.down.Load() }
+
+// renew extends the leases that it picks, and returns the slots for which the server would not.
+// It sends a little at a time, so that calls do not wait behind it.
+func (s *Store) renew(now time.Time, picks func(*lane, uint16) bool) (moving map[uint16]bool, err error) {
 	l := &s.leases
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var sent []pending
+	moving = map[uint16]bool{}
+	failed := map[*lane]bool{}
 	await := func() {
 		l.mu.Unlock()
 		defer l.mu.Lock()
 		for _, p := range sent {
-			_, failure := p.wait()
-			err = cmp.Or(err, failure)
+			if _, failure := p.wait(); errors.Is(failure, errNotRun) {
+				moving[p.batch.ops[p.index].slot] = true
+			} else if failure != nil {
+				to, _ := s.route(p.batch.ops[p.index].op)
+				failed[to], err = true, cmp.Or(err, failure)
+			}
 		}
 		sent = sent[:0]
 	}
 	send := func(o op) {
-		if only == nil {
-			sent = append(sent, s.send(now, o))
-		} else if to, r := s.route(o); to == only {
+		if to, r := s.route(o); to != nil && !failed[to] && picks(to, r.slot) {
 			sent = append(sent, to.add(now, r))
 		}
 		if len(sent) == maxOps {
@@ -71,7 +95,7 @@ func (s *Store) renew(now time.Time, only *lane) (err error) {
 		}
 	}
 	for _, h := range l.calls {
-		if len(h.renewal.keys) > 0 && (only == nil || err == nil) {
+		if len(h.renewal.keys) > 0 {
 			send(h.renewal)
 		}
 	}
@@ -79,5 +103,5 @@ func (s *Store) renew(now time.Time, only *lane) (err error) {
 		send(ln.renewal)
 	}
 	await()
-	return err
+	return moving, err
 }

@@ -61,11 +61,14 @@ func (k *link) healthy() bool {
 	return !slices.ContainsFunc(k.primaries, func(p primary) bool { return p.lane.down.Load() })
 }
 
-// check probes every primary. If one fails it connects anew, which finds a new
-// primary whether a Sentinel, a Cluster or only DNS knows of it.
-func (s *Store) check(ctx context.Context) error {
+// check probes every primary. If one fails it says so and connects anew, which
+// finds a new primary whether a Sentinel, a Cluster or only DNS knows of it.
+func (s *Store) check(ctx context.Context, failed func(error)) error {
 	old := s.link.Load()
 	c, fault := old.client, s.probeAll(ctx, old.primaries)
+	if fault != nil {
+		failed(fault)
+	}
 	if c == nil || fault != nil {
 		var err error
 		if c, err = s.server.connect(old); err != nil {
@@ -184,7 +187,8 @@ func (s *Store) probe(ctx context.Context, p primary) error {
 		r.err = fmt.Errorf("%w: its user may not run %s on the keys and channels mcplimit:*", errSetUp, r.reply)
 	}
 	if r.err == nil && wasDown && !s.options.Simulated {
-		r.err = s.renew(time.Time{}, p.lane) // running calls have their slots before any newcomer asks
+		// Running calls have their slots before any newcomer asks.
+		_, r.err = s.renew(time.Time{}, func(l *lane, _ uint16) bool { return l == p.lane })
 	}
 	if r.err != nil {
 		p.lane.fail(r.err)

@@ -7,11 +7,13 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/url"
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	client "github.com/valkey-io/valkey-go"
@@ -62,13 +64,42 @@ func ParseURL(text, password string) (*Server, error) {
 	return &Server{name: u.Scheme + "://" + u.Host + u.Path, options: o}, nil
 }
 
-// dialTLS wants a certificate for the name that is dialled. A node that is known only by its address must have the URL's.
+// dialTLS wants a certificate for the host that is dialled. A node that is known only by its address may have the URL's instead.
 func dialTLS(ctx context.Context, addr string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
-	if host, _, _ := net.SplitHostPort(addr); net.ParseIP(host) == nil {
-		config = config.Clone()
-		config.ServerName = host
+	host, _, _ := net.SplitHostPort(addr)
+	if net.ParseIP(host) != nil {
+		conn, err := (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext(ctx, "tcp", addr)
+		if _, misnamed := errors.AsType[x509.HostnameError](err); !misnamed {
+			return conn, err
+		}
 	}
+	config = config.Clone()
+	config.ServerName = host
 	return (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext(ctx, "tcp", addr)
+}
+
+// diagnose returns what lies behind a connection that was dropped or stayed silent. Under TLS 1.3
+// a server turns a client's certificate down after the handshake, and the first write hides that.
+func (s *Server) diagnose(err error) error {
+	o, dropped := &s.options, errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) || errors.Is(err, io.EOF)
+	switch {
+	case o.TLSConfig == nil && dropped:
+		return fmt.Errorf("%w; if it wants TLS, begin the URL with rediss://", err)
+	case o.TLSConfig != nil && errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("%w; if it has no TLS, begin the URL with redis://", err)
+	case !dropped:
+		return err
+	}
+	conn, alert := dialTLS(context.Background(), o.InitAddress[0], &o.Dialer, o.TLSConfig)
+	if alert == nil {
+		_ = conn.SetDeadline(time.Now().Add(connectWithin / 4)) // the read fails if this does
+		_, alert = conn.Read(make([]byte, 1))
+		_ = conn.Close() // nothing was sent
+	}
+	if alert != nil && strings.Contains(alert.Error(), "tls: ") {
+		return alert
+	}
+	return err
 }
 
 func loadTLS(config *tls.Config, query url.Values) error {
@@ -113,7 +144,7 @@ func (s *Server) connect(known *link) (client.Client, error) {
 	if err != nil && c != nil {
 		c.Close()
 	}
-	return c, s.discreet(err)
+	return c, s.discreet(s.diagnose(err))
 }
 
 // errSetUp marks a failure that waiting will not mend.
@@ -138,6 +169,8 @@ func (s *Server) discreet(err error) error {
 	switch {
 	case strings.Contains(text, "Error compiling script"):
 		return fmt.Errorf("%w: it must be Valkey, or Redis 7 or later", errSetUp)
+	case strings.Contains(text, "unknown command 'EVAL"):
+		return fmt.Errorf("%w: it runs no scripts; if it is a Sentinel, add ?master_set=NAME to the URL", errSetUp)
 	case code == "NOAUTH":
 		return fmt.Errorf("%w: it wants a password (NOAUTH); put that in MCPLIMIT_STORE_PASSWORD", errSetUp)
 	case strings.Contains(text, "unknown message type"):

@@ -101,7 +101,7 @@ func (w *twins) reset(t *rapid.T) {
 func (w *twins) advance(t *rapid.T) {
 	const ms = time.Millisecond
 	w.now = w.now.Add(rapid.SampledFrom([]time.Duration{time.Microsecond, 4 * ms, 400 * ms, time.Second, 9 * time.Second}).Draw(t, "step"))
-	_ = w.shared.renew(w.now, nil) // a failure shows in the next call
+	_, _ = w.shared.renew(w.now, inUse) // a failure shows in the next call
 }
 
 func TestTheScriptAndTheEmbeddedStoreFindTheSame(t *testing.T) {

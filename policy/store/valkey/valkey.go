@@ -72,14 +72,14 @@ func Open(ctx context.Context, server *Server, o Options) (*Store, error) {
 	}
 	s.link.Store(&link{})
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	err := s.check(ctx)
+	err := s.check(ctx, func(error) {})
 	if errors.Is(err, errSetUp) {
 		return nil, errors.Join(fmt.Errorf("%s: %w", server, err), s.Close())
 	}
 	s.report(ctx, err)
 	s.upkeep.Go(func() { s.watch(ctx, err == nil) })
 	if !o.Simulated {
-		s.upkeep.Go(func() { store.Every(ctx, renewEvery, func() { _ = s.renew(time.Time{}, nil) }) }) // a fault shows in the lane
+		s.upkeep.Go(func() { s.keepLeases(ctx) })
 	}
 	s.upkeep.Go(func() { store.Every(ctx, checkEvery, s.nudgeAll) })
 	return s, nil
@@ -95,6 +95,12 @@ func (s *Store) lost(cause error) {
 
 // watch checks the server until ctx ends, and at once after a fault.
 func (s *Store) watch(ctx context.Context, up bool) {
+	found := func(err error) {
+		if (err == nil) != up && ctx.Err() == nil {
+			up = !up
+			s.report(ctx, err)
+		}
+	}
 	for tick := time.Tick(checkEvery); ; {
 		select {
 		case <-ctx.Done():
@@ -103,16 +109,15 @@ func (s *Store) watch(ctx context.Context, up bool) {
 		case cause := <-s.faults:
 			if s.link.Load().healthy() {
 				continue
-			} else if up {
-				up = false
-				s.report(ctx, cause)
 			}
+			found(cause)
 		}
-		err := s.check(ctx)
-		if s.repay(); (err == nil) != up && ctx.Err() == nil {
-			up = !up
-			s.report(ctx, err)
+		err := s.check(ctx, found)
+		if m := s.moving.Load(); err == nil && m != nil && time.Since(m.until) < checkEvery { // by then a call has tried again
+			err = errNotRun
 		}
+		s.repay()
+		found(err)
 	}
 }
 

@@ -84,7 +84,7 @@ func (r *replica) end(a *store.Admission, s store.Settlement) { r.Timeline.Settl
 // leaser lets a timeline renew leases.
 type leaser struct{ *Store }
 
-func (l leaser) Renew(now time.Time) { _ = l.renew(now, nil) }
+func (l leaser) Renew(now time.Time) { _, _ = l.renew(now, inUse) }
 
 func servers(t *testing.T, kind string) []*valkeytest.Server {
 	if kind == "cluster" {
