@@ -175,7 +175,7 @@ func TestTheChartRefusesWhatWouldNotHold(t *testing.T) {
 	for _, c := range []struct{ values, want string }{
 		{"replicas: 2", "no shared store"},
 		{"replicas: 2\nstore: {url: memory}", "must begin with redis://"},
-		{`attachment: '{name: "limits", namespace: "default", port: 9002}'` + "\npolicies: {default: 'name: a', b: 'rules: []'}", "cannot name a policy"},
+		{`attachment: '{name: "limits", namespace: "mcp", port: 9002}'` + "\npolicies: {default: 'name: a', b: 'rules: []'}", "cannot name a policy"},
 		{"replicaCount: 2", "replicaCount"},
 		{"store: {url: 'redis://:hunter2/@valkey'}", "store.passwordSecret"},
 		{"store: {url: 'redis://valkey?sentinel_password=hunter2'}", "write $(NAME)"},

@@ -115,11 +115,15 @@ func TestPasswordsUsersAndTLS(t *testing.T) {
 		"redis://user:1?hunter2@" + server.Addr:              "not a valid URL",
 		"redis://" + server.Addr + "/hunter2":                "number of a database",
 	} {
-		cmd := exec.CommandContext(t.Context(), binary, "serve", "--store", url, "--listen", "nowhere")
-		cmd.Env = append(os.Environ(), quickExit)
-		if out, _ := cmd.CombinedOutput(); !strings.Contains(string(out), want) || strings.Contains(string(out), "hunter2") {
-			t.Errorf("%s: want %q, got %s", url, want, out)
-		}
+		valkeytest.Eventually(t, url+" to say "+want, func() bool { // connecting has a second, which a busy machine can exceed
+			cmd := exec.CommandContext(t.Context(), binary, "serve", "--store", url, "--listen", "nowhere")
+			cmd.Env = append(os.Environ(), quickExit)
+			out, _ := cmd.CombinedOutput()
+			if strings.Contains(string(out), "hunter2") {
+				t.Fatalf("%s gives %s", url, out)
+			}
+			return strings.Contains(string(out), want)
+		})
 	}
 }
 

@@ -34,7 +34,7 @@ func TestACallThatIsAnsweredOnAResumedStreamKeepsItsSlotAndItsKey(t *testing.T) 
 		a.post(keyed("5", "fails"), session, ann).is(200, "retry")
 		b.post(cancellation("5"), session, ann).is(202, "")
 
-		a.post(keyed("6", "never"), session, bob).is(200, "retry")
+		a.post(keyed("6", "never"), session, bob).is(200, "")
 		b.eventually("its time to be up", func() bool { return strings.Contains(b.post(keyed("7", "never"), session, bob).text(), "is unknown") })
 		b.call("other", `{}`, ann).ok()
 		a.awaitMetric(0, "slots_in_use")

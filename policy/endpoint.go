@@ -38,18 +38,14 @@ func readEndpoint(n conf.Node, identities *identity.Table) (e endpoint) {
 			e.captures = append(e.captures, identities.Capture(strings.Trim(part, "{}"), n))
 		}
 	}
-	if pattern, err := regexp.Compile("(?s)^" + e.expression(regexp.QuoteMeta) + "$"); err == nil && endpointParts.MatchString(text) {
+	if pattern, err := regexp.Compile("(?s)^" + expression(e.text, regexp.QuoteMeta) + "$"); err == nil && endpointParts.MatchString(text) {
 		e.pattern = pattern
 	}
 	return e
 }
 
-// expression returns a regular expression for the endpoint, given one for each literal part.
-func (e *endpoint) expression(literal func(string) string) string {
-	text, tail := e.text, ""
-	if folder, ok := strings.CutSuffix(text, "/*"); ok {
-		text, tail = folder, "(?:/.*)?" // the folder itself too
-	}
+// expression returns a regular expression for an endpoint's text, given one for each literal part.
+func expression(text string, literal func(string) string) string {
 	literals := endpointParts.Split(text, -1)
 	parts := []string{literal(literals[0])}
 	for i, part := range endpointParts.FindAllString(text, -1) {
@@ -59,7 +55,7 @@ func (e *endpoint) expression(literal func(string) string) string {
 		}
 		parts = append(parts, wildcard, literal(literals[i+1]))
 	}
-	return strings.Join(parts, "") + tail
+	return strings.Join(parts, "")
 }
 
 // asSent matches a part of a path with its slashes doubled, and with what clients encode encoded or not.
@@ -102,7 +98,11 @@ func (e *endpoint) match(p string, c *identity.Caller) bool {
 // clients send to each endpoint, but for letter case and trailing slashes. There are none if every path is one.
 func (p *Policy) EndpointExpressions() (expressions []string) {
 	for _, e := range p.endpoints {
-		expressions = append(expressions, e.expression(asSent))
+		text, tail := e.text, ""
+		if folder, ok := strings.CutSuffix(text, "/*"); ok {
+			text, tail = folder, "(?:/.*)?" // match takes the folder itself too
+		}
+		expressions = append(expressions, expression(text, asSent)+tail)
 	}
 	return expressions
 }

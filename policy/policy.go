@@ -125,7 +125,7 @@ func (p *Policy) summarize() {
 	for _, r := range p.Rules {
 		for _, l := range r.Limits() {
 			p.EditsList = p.EditsList || l.EditsList()
-			p.FollowsCalls = p.FollowsCalls || !l.Shadow && l.Kind.Counts && l.NeedsResult()
+			p.FollowsCalls = p.FollowsCalls || !l.Shadow && (l.Kind.Name == rule.ConcurrencyKind || l.Kind.Name == rule.IdempotencyKind)
 			p.PrivateList = p.PrivateList || l.Shows() && (l.Kind.Name == rule.RequireKind || r.inputs&identity.OnCaller != 0)
 			if b, ok := l.Ceiling(); ok && (p.Ceiling == nil || b.Bytes > p.Ceiling[0].Bytes) {
 				p.Ceiling = []rule.Budget{b}

@@ -18,7 +18,7 @@ type envoyCommand struct {
 	Filter      []string `default:"127.0.0.1:9002" help:"Where mcplimit serve listens. Repeat it for each replica, or give a name that resolves to all. In Kubernetes, SERVICE.NAMESPACE:PORT."`
 	MaxBody     size     `default:"${body}" help:"What mcplimit serve has as --max-body."`
 	TrustedHops uint     `placeholder:"N" help:"How many proxies in front add to X-Forwarded-For, from which the caller's address is then taken."`
-	AllowSSE    bool     `help:"Do not block /sse and /messages. Calls by that transport have no limits."`
+	AllowSSE    bool     `help:"Do not block /sse and /messages. Calls by that transport have no limits. Implies --allow-json."`
 	AllowJSON   bool     `help:"Let JSON reach paths that are not endpoints. Only for a server that does not answer MCP there."`
 	FailOpen    bool     `help:"Let calls pass without limits while mcplimit is down. By default they get 500."`
 

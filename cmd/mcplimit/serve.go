@@ -83,11 +83,6 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return wrongCall{err}
 	}
-	for _, path := range c.Policy {
-		if _, err := os.Stat(path); err != nil {
-			return wrongCall{err}
-		}
-	}
 	s, err := service.Open(ctx, config)
 	if err != nil {
 		return err

@@ -22,7 +22,9 @@ func (e *Engine) Nudge(key store.Key) { e.lines.nudge([]store.Counter{{Key: key}
 func (e *Engine) Cancelled(call, who store.Digest) { e.cancel(time.Now(), call, who) }
 
 // Answered implements store.Listener.
-func (e *Engine) Answered(call store.Digest, s store.Settlement) { e.unpark(time.Now(), call, s) }
+func (e *Engine) Answered(call, from store.Digest, s store.Settlement) {
+	e.unpark(time.Now(), call, from, s)
+}
 
 // Synced implements store.Listener.
 func (e *Engine) Synced(policy string) { e.lists.Drop(policy) }

@@ -73,22 +73,65 @@ func TestAReportIsNotWrittenIntoOneItemOfAList(t *testing.T) {
 	w.gets(aCall, `{"id":1,"result":{"content":[{"type":"text","text":"Found:"},{"type":"text","text":"{\"id\":22}"}]}}`, `22,\"left\"`)
 }
 
+// interrupt has the server end a call's stream after one event.
+func (w *world) interrupt(call, event string) *Exchange {
+	x := w.start(call, Forward)
+	x.ResponseHeaders(w.now, head(mcp.EventStream), false)
+	x.ResponseBody(w.now, event, true)
+	return x
+}
+
+const priming = "id: e1\ndata: \n\n"
+
 func TestACallThatIsToBeResumedRunsUntilItsTimeIsUp(t *testing.T) {
-	for rules, want := range map[string]time.Duration{"": parkedFor, ", {name: time, timeout: 1h}": time.Hour} {
-		w := newWorld(t, `rules: [{name: slots, concurrency: 1}`+rules+`]`).as(ann, inSession)
-		end := func(event string) *Exchange {
-			x := w.start(aCall, Forward)
-			x.ResponseHeaders(w.now, head(mcp.EventStream), false)
-			x.ResponseBody(w.now, event, true)
-			return x
-		}
-		if _, ok := end("data: \n\n").Outlives(w.now); ok {
+	for timeout, want := range map[string]time.Duration{"unlimited": parkedFor, "1h": parkedFor, "9s": 9 * time.Second} {
+		w := newWorld(t, `rules: [{name: slots, concurrency: 1}, {name: time, timeout: `+timeout+`}]`).as(ann, inSession)
+		if _, ok := w.interrupt(aCall, "data: \n\n").Outlives(w.now); ok {
 			t.Error("a stream that cannot be resumed is waited for")
 		}
-		x := end("id: 1\ndata: \n\n")
+		x := w.interrupt(aCall, priming)
 		until, ok := x.Outlives(w.now)
 		if _, later := x.Outlives(until); !ok || later || until.Sub(w.now) != want {
 			t.Errorf("it runs for %v: %v, and then %v", until.Sub(w.now), ok, later)
 		}
+	}
+}
+
+func TestOnlyAFailureOnTheCallsOwnStreamFreesItsKey(t *testing.T) {
+	for event, want := range map[string]string{"e1": "ran again", "earlier": "is unknown"} {
+		w := newWorld(t, bySubject+`rules: [{name: once, per: user, idempotency: {argument: key}}]`).as(ann, inSession)
+		x := w.interrupt(aCall, priming)
+		headers := mcp.Headers{{Name: ":method", Value: "GET"}, {Name: "mcp-session-id", Value: "s"}, {Name: "last-event-id", Value: event}}
+		get := w.engine.Begin(w.now, w.policy, headers, ann, Link{})
+		get.RequestHeaders(w.now, true)
+		get.ResponseHeaders(w.now, head(mcp.EventStream), false)
+		get.ResponseBody(w.now, `data: {"id":1,"result":{"isError":true}}`+"\n\n", true)
+		if _, ok := x.Outlives(w.now); ok {
+			t.Error("the call runs on")
+		}
+		x.Close(w.now)
+		w.gets(aCall, resultOf(1, "ran again"), want)
+	}
+}
+
+func TestOneCallerCannotLeaveCallsWithoutNumberToBeResumed(t *testing.T) {
+	w := newWorld(t, `rules: [{name: slots, concurrency: 100}]`).as(ann, inSession)
+	w.engine.Limits.MaxHeld = 20 * (smallBody + 1000)
+	waited := 0
+	for id := range 50 {
+		if _, ok := w.interrupt(callOf(id, "a", `{}`), priming).Outlives(w.now); ok {
+			waited++
+		}
+	}
+	if waited != 10 {
+		t.Errorf("%d calls are waited for", waited)
+	}
+}
+
+func TestABodyThatOnlyShadowReadsTakesNoShare(t *testing.T) {
+	w := newWorld(t, "endpoints: /mcp\nrules: [{name: slots, paths: /upload, concurrency: 9}, {name: trial, paths: /upload, body: 1MB, shadow: true}]")
+	w.engine.Limits.MaxHeld = 100_000
+	if x, step := w.send("/upload", strings.Repeat("x", 200_000)); step.Do != Forward || len(step.Body) != 200_000 || x.request.Body != "" {
+		t.Errorf("got action %d with %d bytes, and %d are kept", step.Do, len(step.Body), len(x.request.Body))
 	}
 }

@@ -196,10 +196,12 @@ func (x *Exchange) judge(now time.Time) Step {
 	return x.admit(now)
 }
 
-// keepRequest finds room for the body, which is kept for as long as the response
-// is watched. Without room, a response that would only be looked at is not.
+// keepsBody reports whether the request's body stays in memory until the exchange is over.
+func (x *Exchange) keepsBody() bool { return x.needs.watches && x.needsBody }
+
+// keepRequest finds room for a body that is kept. Without room, a response that would only be looked at is not.
 func (x *Exchange) keepRequest() *refusal.Facts {
-	if !x.needs.watches {
+	if !x.keepsBody() {
 		return nil
 	}
 	f := x.holdRequest(len(x.request.Body), x.needs.insists)
@@ -242,8 +244,13 @@ func (x *Exchange) forward(now time.Time) Step {
 	if x.needs.holds && x.request.Headers.Get("accept-encoding") != "identity" {
 		step.Headers = Uncompressed
 	}
-	if step.Detach = !x.needs.watches; step.Detach {
+	if !x.keepsBody() {
 		x.bodyShare.free()
+	}
+	if !x.needsBody { // only shadow has read it
+		x.request.Body = ""
+	}
+	if step.Detach = !x.needs.watches; step.Detach {
 		x.phase = done
 	}
 	return step

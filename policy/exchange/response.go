@@ -32,7 +32,7 @@ type reply struct {
 	headSent  bool
 	headDue   time.Time
 	chunkSeen bool
-	resumable bool // an event has had an id
+	lastEvent string // the latest id that an event has had
 
 	units
 	out  buffer         // to be relayed next

@@ -4,25 +4,31 @@ import (
 	"time"
 
 	"mcplimit/internal/mcp"
+	"mcplimit/policy/identity"
 	"mcplimit/policy/store"
 )
 
 // This file follows a call whose server has closed its stream in order to answer on a
 // resumed one. It keeps its slots and its keys until the result passes, at any replica.
 
-// parkedFor is how long such a call is taken to run on, if it has no time limit. The server may have gone.
+// parkedFor is the longest that such a call is taken to run on. The server may have gone, or the session ended.
 const parkedFor = time.Minute
 
 // park reports whether the call, whose response has ended without a result, goes on.
 func (x *Exchange) park(now time.Time) bool {
-	t := &x.ticket
-	if !x.reply.resumable || x.outcome.answered || !t.entered || !x.needs.slots && len(x.plan.Claims) == 0 {
+	t, event := &x.ticket, x.reply.lastEvent
+	if event == "" || x.outcome.answered || !t.entered || !x.needs.slots && len(x.plan.Claims) == 0 {
+		return false
+	}
+	// It has no connection that would bound how many there are, so it counts as a large request.
+	if x.holdRequest(len(x.request.Body)+smallBody, true) != nil {
 		return false
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.parkedUntil = now.Add(parkedFor); x.timeLimit() > 0 {
-		t.parkedUntil = x.admitted.Add(x.timeLimit())
+	t.parkedAt, t.parkedUntil = identity.Sum(event), now.Add(parkedFor)
+	if due := x.admitted.Add(x.timeLimit()); x.timeLimit() > 0 && due.Before(t.parkedUntil) {
+		t.parkedUntil = due
 	}
 	return true
 }
@@ -47,23 +53,28 @@ func (x *Exchange) resumed(now time.Time, m *mcp.Reply) {
 	if !ok || !m.IsResponse() || !x.resumes() {
 		return
 	}
-	s := classify(m, true, true)
-	if !x.engine.unpark(now, key, s) && x.engine.Fleet != nil {
-		if err := x.engine.Fleet.Answer(key, s); err != nil {
+	from, s := identity.Sum(x.request.Headers.Get("last-event-id")), classify(m, true, true)
+	if !x.engine.unpark(now, key, from, s) && x.engine.Fleet != nil {
+		if err := x.engine.Fleet.Answer(key, from, s); err != nil {
 			x.engine.storeError(now, err)
 		}
 	}
 }
 
 // unpark settles a call of this replica if it is parked, and reports whether it has the call.
-func (e *Engine) unpark(now time.Time, call store.Digest, s store.Settlement) bool {
+func (e *Engine) unpark(now time.Time, call, from store.Digest, s store.Settlement) bool {
 	t := e.ledger.find(call)
 	if t == nil {
 		return false
 	}
 	t.mu.Lock()
-	parked := !t.parkedUntil.IsZero()
+	parked, own := !t.parkedUntil.IsZero(), from == t.parkedAt
 	t.mu.Unlock()
+	// A stream that was resumed from another event may replay an earlier call
+	// that had this id, whose failure must bring no refund and free no key.
+	if !own && s.Outcome != store.Succeeded {
+		s = store.Settlement{Outcome: store.Abandoned}
+	}
 	if parked {
 		e.settle(now, t, s, false)
 		t.wake()

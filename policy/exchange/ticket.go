@@ -27,7 +27,8 @@ type ticket struct {
 	admission *store.Admission // nil before admission and once settled
 	cancelled bool
 	over      bool
-	// parkedUntil is set once its result can come only on a resumed stream.
+	// These are set once its result can come only on a resumed stream. parkedAt is of its last event's id.
+	parkedAt    store.Digest
 	parkedUntil time.Time
 }
 

@@ -115,7 +115,9 @@ func (x *Exchange) endUnit(now time.Time) {
 		return
 	}
 	event := r.message(unit)
-	r.resumable = r.resumable || event.ID != ""
+	if event.ID != "" {
+		r.lastEvent = strings.Clone(event.ID) // not to keep the event
+	}
 	if strings.Trim(event.Data, rawjson.Space) == "" {
 		r.pass(unit)
 		return

@@ -22,8 +22,8 @@ type Fleet interface {
 	Recall(call Digest) (Note, error)
 	// Cancel tells the replica that runs a call, if another does, and returns once that has acted.
 	Cancel(call, who Digest) error
-	// Answer is Cancel for a call whose result has come on a resumed stream. A large answer is left out.
-	Answer(call Digest, s Settlement) error
+	// Answer is Cancel for a call whose result has come on a stream that was resumed from an event. A large answer is left out.
+	Answer(call, from Digest, s Settlement) error
 
 	// Sync tells the other replicas to drop their kept tool lists.
 	Sync(policy string) error
@@ -52,7 +52,7 @@ type Listener interface {
 	// Cancelled says that a caller has cancelled a call.
 	Cancelled(call, who Digest)
 	// Answered says that a call's result has passed.
-	Answered(call Digest, s Settlement)
+	Answered(call, from Digest, s Settlement)
 	// Synced says that kept tool lists are to be dropped.
 	Synced(policy string)
 }

@@ -25,6 +25,15 @@ func (r *replica) used(c store.Counter) int64 {
 	return r.Want(false, &store.Admission{Counters: []store.Counter{c}, Dry: true}).Counters[0].Used
 }
 
+// withoutUpkeep stops the probes and the renewals, and leaves every lane in use.
+func (r *replica) withoutUpkeep() {
+	r.stop()
+	r.upkeep.Wait()
+	for _, p := range r.link.Load().primaries {
+		p.lane.down.Store(false)
+	}
+}
+
 // wantFailures wants a call to fail, and the one after it not to be sent at all.
 func (r *replica) wantFailures(first *store.Admission) {
 	r.Helper()
@@ -233,6 +242,7 @@ func TestAMovingSlotLosesNoRecordAndNoLease(t *testing.T) {
 	t.Parallel()
 	nodes := valkeytest.Cluster(t, valkeytest.Valkey)
 	r, slot := open(t, nodes[0].URL(), Options{Timeout: patient}), storetest.Slot("slot", 2)
+	r.withoutUpkeep() // whose renewal could overtake the batch below
 	slot.Linger = time.Hour
 	r.end(r.Want(true, storetest.Call(slot)), store.Settlement{Outcome: store.Abandoned}) // so that all its keys exist
 	first, second := r.Want(true, storetest.Keyed("key", 1, slot)), storetest.Keyed("key", 1, slot)
@@ -311,12 +321,8 @@ func TestALeaseThatAMoveHoldsUpIsTriedAgainSoon(t *testing.T) {
 func TestOtherPrimariesAreUsedAgainWithoutWaitingForTheCheck(t *testing.T) {
 	t.Parallel()
 	r := open(t, valkeytest.Cluster(t, valkeytest.Valkey)[0].URL(), Options{Timeout: patient})
-	r.stop() // as if the check were held up
-	r.upkeep.Wait()
+	r.withoutUpkeep() // as if the check were held up
 	lanes := r.link.Load().primaries
-	for _, p := range lanes {
-		p.lane.down.Store(false)
-	}
 	lanes[0].lane.expire(&batch{done: make(chan struct{})})
 	valkeytest.Eventually(t, "the others", func() bool { return !lanes[1].lane.down.Load() && !lanes[2].lane.down.Load() })
 	if !lanes[0].lane.down.Load() {
@@ -391,9 +397,7 @@ func TestOneSlowReplyDoesNotMoveTheClock(t *testing.T) {
 	t.Parallel()
 	server := valkeytest.Start(t, valkeytest.Valkey)
 	r := open(t, server.URL(), Options{Timeout: patient})
-	r.stop() // no probe is to correct it
-	r.upkeep.Wait()
-	r.link.Load().lane(0).down.Store(false)
+	r.withoutUpkeep() // no probe is to correct it
 	before := r.Time(storetest.Start)
 	time.AfterFunc(300*time.Millisecond, server.Freeze())
 	r.Want(true, storetest.Call(storetest.Rate("rate", 1)))

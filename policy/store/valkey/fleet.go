@@ -67,7 +67,7 @@ func (s *Store) Recall(call store.Digest) (store.Note, error) {
 const (
 	nudgeMessage  = "n" // a counter's key
 	cancelMessage = "c" // the replica that runs the call; the sender's ticket, the call and its caller
-	answerMessage = "a" // the same, but in place of the caller the result's digest, the outcome and the answer
+	answerMessage = "a" // the same, but in place of the caller the event, then the result's digest, the outcome and the answer
 	doneMessage   = "d" // the ticket of either
 	syncMessage   = "s" // a policy's name
 )
@@ -78,11 +78,11 @@ func (s *Store) Cancel(call, who store.Digest) error {
 }
 
 // Answer implements store.Fleet.
-func (s *Store) Answer(call store.Digest, end store.Settlement) error {
+func (s *Store) Answer(call, from store.Digest, end store.Settlement) error {
 	if len(end.Answer) > bulky { // every replica gets the message
 		end.Answer = ""
 	}
-	return s.tell(answerMessage, call, string(append(end.Result[:], byte(end.Outcome)))+end.Answer)
+	return s.tell(answerMessage, call, string(from[:])+string(append(end.Result[:], byte(end.Outcome)))+end.Answer)
 }
 
 // tell sends a message to the replica that runs a call, if another does, and waits until that has acted.
@@ -141,12 +141,12 @@ func (s *Store) hear(m client.PubSubMessage) {
 		}
 	case (kind == cancelMessage || kind == answerMessage) && body.take(len(s.replica)) == s.replica && len(body) >= 3*digest:
 		go func() {
-			ticket, call, next := body.take(digest), store.Digest([]byte(body.take(digest))), store.Digest([]byte(body.take(digest)))
+			ticket, call, next := body.take(digest), body.digest(), body.digest()
 			if kind == cancelMessage {
 				s.options.Listener.Cancelled(call, next)
 			} else {
-				outcome := store.Outcome(body.unsigned(1)) //nolint:gosec // one byte
-				s.options.Listener.Answered(call, store.Settlement{Outcome: outcome, Result: next, Answer: string(body)})
+				result, outcome := body.digest(), store.Outcome(body.unsigned(1)) //nolint:gosec // one byte
+				s.options.Listener.Answered(call, next, store.Settlement{Outcome: outcome, Result: result, Answer: string(body)})
 			}
 			_ = s.publish(doneMessage, ticket) // the sender does not wait long
 		}()

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"mcplimit/policy/store"
 )
 
 //go:embed lua/[0-9]-*.lua
@@ -125,6 +127,11 @@ func (r *reader) unsigned(size int) uint64 {
 	var bytes [8]byte
 	copy(bytes[:], r.take(size))
 	return binary.LittleEndian.Uint64(bytes[:])
+}
+
+func (r *reader) digest() (d store.Digest) {
+	copy(d[:], r.take(len(d)))
+	return d
 }
 
 func (r *reader) flag() bool { return r.unsigned(1) == 1 }

@@ -92,7 +92,7 @@ func (s *Server) diagnose(err error) error {
 	}
 	conn, alert := dialTLS(context.Background(), o.InitAddress[0], &o.Dialer, o.TLSConfig)
 	if alert == nil {
-		_ = conn.SetDeadline(time.Now().Add(connectWithin / 4)) // the read fails if this does
+		_ = conn.SetDeadline(time.Now().Add(connectWithin)) // the read fails if this does
 		_, alert = conn.Read(make([]byte, 1))
 		_ = conn.Close() // nothing was sent
 	}

@@ -113,7 +113,7 @@ func (s *Store) watch(ctx context.Context, up bool) {
 			found(cause)
 		}
 		err := s.check(ctx, found)
-		if m := s.moving.Load(); err == nil && m != nil && time.Since(m.until) < checkEvery { // by then a call has tried again
+		if m := s.moving.Load(); err == nil && m != nil && time.Since(m.until) < checkEvery+s.options.Timeout { // by then a call has tried again
 			err = errNotRun
 		}
 		s.repay()

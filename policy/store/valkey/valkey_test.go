@@ -41,7 +41,7 @@ func (*replica) Nudge(store.Key) {}
 
 func (*replica) Cancelled(_, _ store.Digest) {}
 
-func (*replica) Answered(store.Digest, store.Settlement) {}
+func (*replica) Answered(_, _ store.Digest, _ store.Settlement) {}
 
 func (*replica) Synced(string) {}
 
