@@ -167,14 +167,13 @@ func (q *Request) lasting(ref identity.Ref) bool {
 	return ref != identity.Session && q.Table().Inputs(ref) == identity.OnCaller
 }
 
-// Maker returns a digest of the caller that is the same for all the counters that they can
+// Maker returns a digest of the caller, given their CallerKey, that is the same for all the counters that they can
 // make under per, by what they call or by new sessions. ok is false if they can make only one.
-func (q *Request) Maker(per []identity.Ref) (_ identity.Digest, ok bool) {
+func (q *Request) Maker(caller identity.Digest, per []identity.Ref) (_ identity.Digest, ok bool) {
 	fixed := slices.DeleteFunc(slices.Clone(per), func(ref identity.Ref) bool { return !q.lasting(ref) })
 	if len(fixed) == len(per) {
 		return identity.Digest{}, false
 	}
-	caller, _ := q.CallerKey()
 	own, _ := q.Key(fixed) // one subject may act for many users
 	return identity.Sum("maker", string(caller[:]), string(own[:])), true
 }

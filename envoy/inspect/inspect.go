@@ -60,6 +60,7 @@ type Summary struct {
 func Check(roots []conf.Node, loaded []*policy.Policy) map[conf.Node]*Summary {
 	in := inspection{loaded: policy.NewSet(1), inline: map[node]*policy.Policy{}, summaries: map[conf.Node]*Summary{}}
 	in.loaded.Replace(slices.Clone(loaded))
+	in.reach.done = map[string]bool{}
 	for _, root := range roots {
 		in.summaries[root] = &Summary{}
 		in.gather(node{root}, node{})

@@ -5,6 +5,7 @@ package rawjson
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -146,22 +147,23 @@ func Plain(run string) string {
 	for i := nextEscape(run, 0); i < len(run); {
 		r, size := escapeAt(run[i:])
 		if size > 2 || r == '/' {
-			var room [6]byte
-			p.replace(i, i+size, String(appendRune(room[:0], r)))
+			p.replace(i, i+size, "")
+			writeRune(&p.out, r)
 		}
 		i = nextEscape(run, i+size)
 	}
 	return p.String()
 }
 
-func appendRune(out []byte, r rune) []byte {
+func writeRune(out *strings.Builder, r rune) {
 	switch {
 	case utf16.IsSurrogate(r):
-		return fmt.Appendf(out, `\u%04x`, r)
-	case 0 <= r && r < utf8.RuneSelf && escapes[r] != "":
-		return append(out, escapes[r]...)
+		out.WriteString(`\u` + strconv.FormatInt(int64(r), 16))
+	case 0 <= r && r < utf8.RuneSelf && needsEscape[r]:
+		out.WriteString(escapes[r])
+	default:
+		out.WriteRune(r)
 	}
-	return utf8.AppendRune(out, r)
 }
 
 // escapeAt returns the character and the length of the escape sequence that s

@@ -86,7 +86,7 @@ func (ks *keyShares) sweepLocked(now time.Time, most int) {
 
 // maker names who made the key of the plan's counter i. ok is false if a caller has only one such key.
 func (x *Exchange) maker(i int) (_ store.Key, ok bool) {
-	id, ok := x.request.Maker(x.plan.Counters[i].Per)
+	id, ok := x.request.Maker(x.caller(), x.plan.Counters[i].Per)
 	return store.Key{Scope: x.plan.Admission.Counters[i].Key.Scope, ID: id}, ok
 }
 
