@@ -37,7 +37,7 @@ linters:
           deny:
             - {pkg: github.com/envoyproxy, desc: only extproc speaks Envoy's protocol}
         sdk:
-          files: ["!**/internal/demo/**", "!**/internal/starter/**", "!**/e2e/**", "!$test"]
+          files: ["!**/cmd/internal/demo/**", "!**/cmd/internal/starter/**", "!**/e2e/**", "!$test"]
           deny:
             - {pkg: github.com/modelcontextprotocol, desc: "the SDK is for demo, init and the tests"}
         exchange:
@@ -47,22 +47,22 @@ linters:
             - {pkg: mcplimit/envoy, desc: limits know nothing of the proxy}
             - {pkg: google.golang.org/grpc, desc: limits know nothing of the transport}
         policy:
-          files: ["**/policy/**", "!**/policy/exchange/**"]
+          files: ["**/policy/**", "!**/engine/exchange/**"]
           deny:
-            - {pkg: mcplimit/policy/exchange, desc: a policy does not know how it is enforced}
+            - {pkg: mcplimit/engine/exchange, desc: a policy does not know how it is enforced}
         contract:
-          files: ["**/policy/**", "**/extproc/**", "!**/policy/store/**", "!$test"]
+          files: ["**/policy/**", "**/extproc/**", "!**/store/**", "!$test"]
           deny:
-            - {pkg: mcplimit/policy/store/embedded, desc: use the store's contract}
-            - {pkg: mcplimit/policy/store/valkey, desc: use the store's contract}
+            - {pkg: mcplimit/store/embedded, desc: use the store's contract}
+            - {pkg: mcplimit/store/valkey, desc: use the store's contract}
         rule:
           files: ["**/policy/rule/**", "**/policy/refusal/**", "**/policy/identity/**", "**/policy/conf/**"]
           deny:
             - {pkg: mcplimit/policy$, desc: the parts of a policy do not import the whole}
         store:
-          files: ["**/policy/store/**"]
+          files: ["**/store/**"]
           list-mode: lax
-          allow: [mcplimit/policy/store, mcplimit/internal/seeded, mcplimit/e2e/launch]
+          allow: [mcplimit/store, mcplimit/internal/seeded, mcplimit/e2e/launch]
           deny:
             - {pkg: mcplimit/, desc: a store knows nothing of policies or MCP}
         protocol:

@@ -41,7 +41,7 @@ lint: $(GOLANGCI) $(RUFF) $(CLIENTS) lint-lua ## Run go vet, golangci-lint, ruff
 	cd e2e/clients && $(NODE) node_modules/.bin/biome check --error-on-warnings .
 
 # The parts of the script share their locals, so it is checked joined, as the server gets it.
-LUA := policy/store/valkey/lua
+LUA := store/valkey/lua
 conda_lua-language-server := lua-language-server=3.17
 lint-lua: $(BIN)/lua-language-server
 	mkdir -p bin/lua && cp $(LUA)/server.lua $(LUA)/.luarc.json bin/lua && cat $(LUA)/[0-9]-*.lua > bin/lua/script.lua

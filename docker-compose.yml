@@ -17,7 +17,7 @@ x-replica: &replica
   command: [serve, --policy, /etc/mcplimit/policy.yaml, --listen, "0.0.0.0:9002", --admin, "0.0.0.0:9003", --store, "redis://valkey:6379"]
   environment: [MCPLIMIT_ADMIN_TOKEN] # if you set it, it is the status page's password
   expose: [9002, 9003]
-  volumes: ["./internal/demo:/etc/mcplimit:ro"] # the directory, since a mounted file misses an editor's changes
+  volumes: ["./cmd/internal/demo:/etc/mcplimit:ro"] # the directory, since a mounted file misses an editor's changes
   stop_grace_period: 80s # beyond --drain
   depends_on:
     valkey: {condition: service_healthy}

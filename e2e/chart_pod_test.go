@@ -10,7 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"mcplimit/e2e/launch"
-	"mcplimit/policy/store/valkey/valkeytest"
+	"mcplimit/store/valkey/valkeytest"
 )
 
 // kubelet runs the chart's containers as processes, with directories for their volumes.

@@ -11,7 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"mcplimit/e2e/launch"
-	"mcplimit/policy/store/valkey/valkeytest"
+	"mcplimit/store/valkey/valkeytest"
 )
 
 // inspectsEverything gives every kind of rule a part in every message, at numbers that are never reached.

@@ -13,7 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"mcplimit/e2e/launch"
-	"mcplimit/policy/store/valkey/valkeytest"
+	"mcplimit/store/valkey/valkeytest"
 )
 
 // startPrometheus has a real Prometheus scrape the filter and another, with the alert rules loaded, and returns its API.

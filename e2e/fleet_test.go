@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"mcplimit/policy/store/valkey/valkeytest"
+	"mcplimit/store/valkey/valkeytest"
 )
 
 // pair starts two replicas on one store and one server. Each has its own Envoy, so that a test can choose between them.

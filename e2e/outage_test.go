@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"mcplimit/policy/store/valkey/valkeytest"
+	"mcplimit/store/valkey/valkeytest"
 )
 
 func TestOnStoreError(t *testing.T) {

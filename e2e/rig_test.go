@@ -10,6 +10,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -18,8 +20,14 @@ import (
 
 	"mcplimit/e2e/launch"
 	"mcplimit/envoy"
-	"mcplimit/policy/store/valkey/valkeytest"
+	"mcplimit/store/valkey/valkeytest"
 )
+
+// raceDetector is set if the tests have the race detector. The programs that they build then have it too.
+var raceDetector = func() bool {
+	info, _ := debug.ReadBuildInfo()
+	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}()
 
 // Set by TestMain.
 var binary, envoyBinary, toolsDir string
@@ -46,8 +54,11 @@ func withPrograms(m *testing.M) (int, error) {
 	if envoyBinary, err = exec.LookPath(cmp.Or(os.Getenv("ENVOY"), fetched[len(fetched)-1])); err != nil {
 		return 1, fmt.Errorf("these tests need Envoy; run make tools: %w", err)
 	}
+	if binary = os.Getenv("MCPLIMIT"); binary != "" { // another build, such as an earlier release
+		return m.Run(), nil
+	}
 	binary = filepath.Join(dir, "mcplimit")
-	if out, err := exec.CommandContext(context.Background(), "go", "build", "-race", "-o", binary, "../cmd/mcplimit").CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(context.Background(), "go", "build", "-race="+strconv.FormatBool(raceDetector), "-o", binary, "../cmd/mcplimit").CombinedOutput(); err != nil {
 		return 1, fmt.Errorf("building: %w\n%s", err, out)
 	}
 	return m.Run(), nil

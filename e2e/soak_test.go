@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"mcplimit/policy/store/valkey/valkeytest"
+	"mcplimit/store/valkey/valkeytest"
 )
 
 var soakFor = flag.Duration("soak", 0, "how long TestSoak runs")

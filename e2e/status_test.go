@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"mcplimit/internal/rawjson"
-	"mcplimit/policy/store/valkey/valkeytest"
+	"mcplimit/store/valkey/valkeytest"
 )
 
 // browse loads a URL in headless Chromium, and returns the document as it built it and the file of its screenshot.

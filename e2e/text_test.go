@@ -10,7 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"mcplimit/internal/rawjson"
-	"mcplimit/policy/store/valkey/valkeytest"
+	"mcplimit/store/valkey/valkeytest"
 )
 
 func TestNamesAndIdentitiesStayTextEverywhere(t *testing.T) {

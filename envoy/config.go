@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"mcplimit/engine/exchange"
 	"mcplimit/policy"
-	"mcplimit/policy/exchange"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/rule"
 )

@@ -8,7 +8,7 @@ import (
 	procv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"mcplimit/policy/exchange"
+	"mcplimit/engine/exchange"
 )
 
 // This file holds what each body mode expects in reply:

@@ -11,9 +11,9 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"mcplimit/engine/exchange"
 	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
-	"mcplimit/policy/exchange"
 	"mcplimit/policy/refusal"
 )
 

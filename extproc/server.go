@@ -17,8 +17,8 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/mem"
 
+	"mcplimit/engine/exchange"
 	"mcplimit/policy"
-	"mcplimit/policy/exchange"
 )
 
 // ServiceName is the gRPC service that Envoy calls, as health checks name it.

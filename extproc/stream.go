@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"mcplimit/policy/exchange"
+	"mcplimit/engine/exchange"
 	"mcplimit/policy/refusal"
 )
 

@@ -17,12 +17,12 @@ import (
 	"google.golang.org/grpc"
 	"pgregory.net/rapid"
 
-	"mcplimit/internal/metrics"
+	"mcplimit/engine/exchange"
 	"mcplimit/internal/seeded"
 	"mcplimit/policy"
-	"mcplimit/policy/exchange"
-	"mcplimit/policy/store"
-	"mcplimit/policy/store/embedded"
+	"mcplimit/service/metrics"
+	"mcplimit/store"
+	"mcplimit/store/embedded"
 )
 
 // The rules that a script's policy is drawn from.

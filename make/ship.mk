@@ -9,7 +9,7 @@ tools: $(BIN)/helm $(BIN)/docker-compose
 
 .PHONY: dist clean-dist compose-config check-compose-config
 
-COMPOSE_ENVOY := go run ./cmd/mcplimit envoy internal/demo/policy.yaml \
+COMPOSE_ENVOY := go run ./cmd/mcplimit envoy cmd/internal/demo/policy.yaml \
 	--listen 0.0.0.0:8080 --upstream server:3000 --filter mcplimit-1:9002 --filter mcplimit-2:9002
 
 generate: compose-config

@@ -3,7 +3,7 @@ package policy
 import (
 	"mcplimit/policy/identity"
 	"mcplimit/policy/rule"
-	"mcplimit/policy/store"
+	"mcplimit/store"
 )
 
 // Counter is a caller's counter under one rule.

@@ -211,7 +211,7 @@ func TestEveryPolicyInTheDocsAndExamplesLoadsAndFitsTheSchema(t *testing.T) {
 	blocks, found, validator := regexp.MustCompile("(?s)```yaml\n(.*?)```"), 0, compiledSchema(t)
 	other := regexp.MustCompile(`^# (Envoy|Kubernetes|Helm|Prometheus|Test)`) // loaded by the tests of what reads them
 	root := os.DirFS("..")
-	for _, pattern := range []string{"*.md", "docs/*.md", "examples/*/*.md", "examples/*/policy.yaml", "internal/demo/policy.yaml"} {
+	for _, pattern := range []string{"*.md", "docs/*.md", "examples/*/*.md", "examples/*/policy.yaml", "cmd/internal/demo/policy.yaml"} {
 		files, _ := fs.Glob(root, pattern)
 		for _, file := range files {
 			text, err := fs.ReadFile(root, file)

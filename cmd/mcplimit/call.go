@@ -6,7 +6,7 @@ import (
 	"os"
 	"strings"
 
-	"mcplimit/internal/simulate"
+	"mcplimit/engine/simulate"
 )
 
 // callFlags describe a caller and a call. Where another command has a flag

@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"mcplimit/internal/demo"
+	"mcplimit/cmd/internal/demo"
 )
 
 type demoCommand struct {

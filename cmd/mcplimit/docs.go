@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"os"
 
-	"mcplimit/internal/publish"
+	"mcplimit/cmd/internal/publish"
 )
 
 type docsCommand struct {

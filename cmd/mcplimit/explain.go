@@ -5,8 +5,8 @@ import (
 	"os"
 	"time"
 
-	"mcplimit/internal/explain"
-	"mcplimit/internal/simulate"
+	"mcplimit/cmd/internal/explain"
+	"mcplimit/engine/simulate"
 )
 
 type explainCommand struct {

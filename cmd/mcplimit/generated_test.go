@@ -10,8 +10,8 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"mcplimit/cmd/internal/publish"
 	"mcplimit/internal/markdown"
-	"mcplimit/internal/publish"
 	"mcplimit/policy"
 )
 

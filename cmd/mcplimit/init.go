@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"mcplimit/internal/starter"
+	"mcplimit/cmd/internal/starter"
 )
 
 type initCommand struct {

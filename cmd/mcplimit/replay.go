@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/term"
 
-	"mcplimit/internal/replay"
+	"mcplimit/cmd/internal/replay"
 )
 
 type replayCommand struct {

@@ -18,10 +18,10 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"mcplimit/internal/service"
-	"mcplimit/policy/exchange"
-	"mcplimit/policy/store/embedded"
-	"mcplimit/policy/store/valkey"
+	"mcplimit/engine/exchange"
+	"mcplimit/service"
+	"mcplimit/store/embedded"
+	"mcplimit/store/valkey"
 )
 
 type serveCommand struct {

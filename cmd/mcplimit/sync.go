@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"mcplimit/internal/admin"
+	"mcplimit/service/admin"
 )
 
 type syncCommand struct {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"mcplimit/internal/timeline"
+	"mcplimit/cmd/internal/timeline"
 	"mcplimit/policy"
 )
 

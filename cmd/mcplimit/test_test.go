@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"testing"
 
-	"mcplimit/internal/timeline"
+	"mcplimit/cmd/internal/timeline"
 	"mcplimit/policy"
 )
 

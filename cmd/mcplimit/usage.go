@@ -5,8 +5,8 @@ import (
 	"errors"
 	"os"
 
-	"mcplimit/internal/admin"
-	"mcplimit/internal/usage"
+	"mcplimit/service/admin"
+	"mcplimit/service/usage"
 )
 
 // counterFlags pick a caller's counters in a running filter.

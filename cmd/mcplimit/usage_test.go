@@ -12,10 +12,10 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"mcplimit/internal/admin"
-	"mcplimit/internal/simulate"
-	"mcplimit/internal/usage"
+	"mcplimit/engine/simulate"
 	"mcplimit/policy"
+	"mcplimit/service/admin"
+	"mcplimit/service/usage"
 )
 
 type success struct{}

@@ -16,7 +16,7 @@ import (
 	"mcplimit/policy"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/rule"
-	"mcplimit/policy/store/embedded"
+	"mcplimit/store/embedded"
 )
 
 // prepareStore returns what the filter's --store is to be.

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"mcplimit/engine/exchange"
 	"mcplimit/policy"
-	"mcplimit/policy/exchange"
 	"mcplimit/policy/rule"
 )
 

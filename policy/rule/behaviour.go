@@ -5,7 +5,7 @@ import (
 	"mcplimit/internal/fit"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
-	"mcplimit/policy/store"
+	"mcplimit/store"
 )
 
 // behaviour is a kind's own part of a limit. It may also have any of the

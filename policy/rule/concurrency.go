@@ -8,7 +8,7 @@ import (
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
 	"mcplimit/policy/schema"
-	"mcplimit/policy/store"
+	"mcplimit/store"
 )
 
 // ConcurrencyKind is the name of the kind that limits running calls.

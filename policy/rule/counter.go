@@ -8,7 +8,7 @@ import (
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
 	"mcplimit/policy/schema"
-	"mcplimit/policy/store"
+	"mcplimit/store"
 )
 
 // MaxWait is the longest that Envoy lets a filter hold a request.

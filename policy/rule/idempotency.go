@@ -14,7 +14,7 @@ import (
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
 	"mcplimit/policy/schema"
-	"mcplimit/policy/store"
+	"mcplimit/store"
 )
 
 // IdempotencyKind is the name of the kind that runs a change once.

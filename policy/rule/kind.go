@@ -12,7 +12,7 @@ import (
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
 	"mcplimit/policy/schema"
-	"mcplimit/policy/store"
+	"mcplimit/store"
 )
 
 // Kinds returns every kind of limit.

@@ -9,7 +9,7 @@ import (
 	"mcplimit/internal/catalog"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
-	"mcplimit/policy/store"
+	"mcplimit/store"
 )
 
 // Limit is a rule, or one of its overrides, without its selector. It does not

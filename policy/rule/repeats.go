@@ -7,7 +7,7 @@ import (
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
 	"mcplimit/policy/schema"
-	"mcplimit/policy/store"
+	"mcplimit/store"
 )
 
 func repeatsKind() *Kind {

@@ -6,7 +6,7 @@ import (
 
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
-	"mcplimit/policy/store"
+	"mcplimit/store"
 )
 
 // Sample is one way in which a limit refuses. Its facts are made by the code that makes them for a call.

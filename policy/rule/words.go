@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"mcplimit/policy/conf"
-	"mcplimit/policy/store"
+	"mcplimit/store"
 )
 
 // How numbers are spelt: exactly in a refusal, and for a reader on the public page.

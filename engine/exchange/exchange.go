@@ -1,0 +1,224 @@
+// Package exchange follows one HTTP exchange under a policy. It is a state
+// machine: each method takes what has happened and the time, and returns what
+// the proxy should do. It knows nothing of Envoy.
+package exchange
+
+import (
+	"time"
+
+	"mcplimit/internal/mcp"
+	"mcplimit/policy"
+	"mcplimit/policy/identity"
+	"mcplimit/policy/refusal"
+	"mcplimit/policy/rule"
+	"mcplimit/store"
+)
+
+// Action is what a Step asks of the proxy.
+type Action uint8
+
+// The actions.
+const (
+	// Wait means that there is nothing to send yet.
+	Wait Action = iota
+	// ReadBody asks for the request's body before anything is forwarded.
+	ReadBody
+	// Forward sends the request on, with Headers set and Body as its body.
+	Forward
+	// Answer replies with Status, Headers and Body in the server's place, and
+	// resets the request if it was forwarded. If the response has begun, that is reset too.
+	Answer
+	// Relay sends part of the response: its head if Head is set, with Headers set
+	// and with Status if that is not 0; then Body; then, if End is set, its end.
+	Relay
+)
+
+// Step is an exchange's reaction to an event.
+type Step struct {
+	Do     Action
+	Status int
+	// Headers replace those of the same name. An empty value removes one.
+	Headers mcp.Headers
+	Body    string
+	// Changed is set if a forwarded Body is not the one that came.
+	Changed bool
+	// Detach is set if a forwarded request's response need not be shown to the exchange.
+	Detach    bool
+	Head, End bool
+	// Refusal is for the proxy's access log.
+	Refusal *refusal.Facts
+}
+
+// Delivery says how the proxy shows a response's body.
+type Delivery uint8
+
+// The deliveries.
+const (
+	// Duplex shows chunks as they come. Anything can be held, and sent at any time.
+	Duplex Delivery = iota
+	// Lockstep shows chunks after the head has gone, and sends only in answer to one.
+	Lockstep
+	// Whole shows the body at once, and holds the head until then.
+	Whole
+	// Unseen shows only the head.
+	Unseen
+)
+
+// Link describes the proxy that carries an exchange.
+type Link struct {
+	Delivery Delivery
+	// NoBody, if not "", says which setting keeps request bodies from the exchange.
+	NoBody string
+	// FixDelivery says which setting to change when a rule needs more than Delivery.
+	FixDelivery string
+	// Wake asks for a call of Exchange.Wake soon. It is called from any
+	// goroutine, with locks held, so it must not wait for that.
+	Wake func()
+}
+
+type phase uint8
+
+const (
+	reading phase = iota // the request
+	waiting              // for a turn
+	running              // at the server
+	done                 // nothing more is decided
+)
+
+// Exchange is one request and its response. It is not safe for concurrent use.
+type Exchange struct {
+	engine  *Engine
+	link    Link
+	request policy.Request
+	phase   phase
+	began   time.Time
+	counted bool // among the engine's calls
+	// callerKey and named are what Request.CallerKey returns, once that is needed.
+	callerKey store.Digest
+	named     bool
+
+	body      buffer
+	bodyShare share
+	needsBody bool        // to enforce a rule
+	ceiling   *rule.Limit // the body limit that the headers settle, if any
+	maxBody   int64
+	plan      rule.Plan
+	needs     needs
+	ticket    ticket
+	waiter    *waiter
+	until     time.Time // when a waiter looks again
+	admitted  time.Time
+	terms     terms
+	listed    uint64 // the ticket for keeping a copy of the list
+	reply     *reply
+	outcome   outcome
+}
+
+// Begin starts an exchange. Close must be called when it is over.
+func (e *Engine) Begin(now time.Time, p *policy.Policy, headers mcp.Headers, proxy identity.Proxy, link Link) *Exchange {
+	e.calls.Add(1)
+	return &Exchange{counted: true, engine: e, link: link, request: p.Begin(headers, proxy), began: now}
+}
+
+// Deadline returns when Wake is next due, or the zero time.
+func (x *Exchange) Deadline() (deadline time.Time) {
+	switch x.phase {
+	case waiting:
+		return x.until
+	case running:
+		if x.reply != nil && !x.reply.headSent {
+			deadline = x.reply.headDue
+		}
+		if len(x.plan.Timeouts) > 0 {
+			if due := x.admitted.Add(x.plan.Timeouts[0].After); deadline.IsZero() || due.Before(deadline) {
+				return due
+			}
+		}
+	default:
+	}
+	return deadline
+}
+
+// Wake acts on a deadline that has passed, a turn that has come, or a
+// cancellation. It is harmless at any other time.
+func (x *Exchange) Wake(now time.Time) Step {
+	if x.phase != waiting && x.phase != running {
+		return Step{}
+	}
+	if x.ticket.wasCancelled() {
+		return x.cancelled(now)
+	}
+	if x.phase == waiting {
+		return x.admit(now)
+	}
+	for len(x.plan.Timeouts) > 0 && !now.Before(x.admitted.Add(x.plan.Timeouts[0].After)) {
+		f := x.plan.Timeouts[0].Expired()
+		if x.plan.Timeouts = x.plan.Timeouts[1:]; !f.Shadow {
+			x.settle(now, store.Settlement{Outcome: store.Abandoned, Result: identity.Sum(f.Kind)})
+			return x.cut(now, f)
+		}
+		x.note(now, f)
+	}
+	if r := x.reply; r != nil && !r.headSent && !r.headDue.IsZero() && !now.Before(r.headDue) {
+		return x.relay(x.sendHead(now), false)
+	}
+	return Step{}
+}
+
+// Close ends the exchange, however far it got, and gives back all that it holds.
+func (x *Exchange) Close(now time.Time) {
+	x.leaveLine(now)
+	x.settle(now, store.Settlement{Outcome: store.Abandoned})
+	if x.reply != nil {
+		x.reply.close(x.engine)
+	}
+	x.bodyShare.free()
+	x.phase = done
+	x.record(now)
+	x.uncount()
+}
+
+func (x *Exchange) uncount() {
+	if x.counted {
+		x.counted = false
+		x.engine.calls.Add(-1)
+	}
+}
+
+// target describes the request to a refusal.
+func (x *Exchange) target(begun bool) refusal.Target {
+	message := &x.request.Request
+	return refusal.Target{
+		Endpoint: x.request.Endpoint != "", ID: message.ID, Begun: begun,
+		Tool: (message.Method == mcp.ToolsCall || x.terms.toolResult) && !message.NeedsTask(x.request.Headers), Modern: message.Modern(x.request.Headers),
+	}
+}
+
+// render notes a refusal of this request and returns it as a reply.
+func (x *Exchange) render(now time.Time, f *refusal.Facts, begun bool) refusal.Reply {
+	x.note(now, f)
+	reply := f.Render(x.target(begun))
+	if reply.Result && x.reports() {
+		reply.Body = x.report(now, mcp.ParseReply(reply.Body), x.terms.gauge, true)
+	}
+	if reply.Result && x.request.Request.Method == mcp.TasksResult {
+		reply.Body = mcp.OfTask(reply.Body, x.request.Request.Name)
+	}
+	for _, h := range x.reportHeaders(now) {
+		if reply.Headers.Get(h.Name) == "" {
+			reply.Headers = append(reply.Headers, h)
+		}
+	}
+	x.deliver(now, reply.Body)
+	return reply
+}
+
+// refuse ends the exchange with a reply of our own.
+func (x *Exchange) refuse(now time.Time, f *refusal.Facts) Step {
+	x.leaveLine(now)
+	x.settle(now, store.Settlement{Outcome: store.Abandoned})
+	x.bodyShare.free()
+	x.phase = done
+	reply := x.render(now, f, false)
+	return Step{Do: Answer, Status: reply.Status, Headers: reply.Headers, Body: reply.Body, Refusal: x.takeNote()}
+}

@@ -1,0 +1,57 @@
+package exchange
+
+import (
+	"slices"
+	"time"
+
+	"mcplimit/internal/mcp"
+	"mcplimit/policy"
+	"mcplimit/policy/refusal"
+	"mcplimit/policy/rule"
+	"mcplimit/store"
+)
+
+// Sample returns the reply with which an exchange refuses a message, or a plain
+// HTTP request if that is nil, for the cause that a sample describes.
+func (e *Engine) Sample(p *policy.Policy, s rule.Sample, message *mcp.Request) refusal.Reply {
+	now, facts := rule.SampleTime(), *s.Facts
+	x := e.Begin(now, p, nil, silentProxy{}, Link{})
+	if x.plan, x.request.Endpoint = s.Plan, ""; message != nil {
+		x.request.Endpoint, x.request.Request = "/", *message
+	}
+	x.terms.gauge = x.readGauge(now)
+	return x.render(now, &facts, false)
+}
+
+// Preview returns what the client would get if a limit refused the call of a
+// closed exchange, which must be its engine's only one. ok is false if the limit has no refusal to show.
+func (x *Exchange) Preview(now time.Time, l *rule.Limit) (reply refusal.Reply, ok bool) {
+	counters, gauge := x.plan.Admission.Counters, x.terms.gauge
+	defer func() { x.plan.Admission.Counters, x.terms.gauge = counters, gauge }()
+	x.plan.Admission.Counters = slices.Clone(counters)
+	// The counters were empty before this call, and a call that is refused before it runs leaves them so.
+	ran := l.Kind.Name == rule.TimeoutKind || slices.ContainsFunc(x.plan.Budgets, func(b rule.Budget) bool { return b.Limit == l })
+	for i := range counters {
+		if !ran && !counters[i].Refused {
+			x.plan.Admission.Counters[i].Reading = store.Reading{}
+		}
+	}
+	f := x.plan.SampleRefusal(l, x.request.Caller, now)
+	if f == nil {
+		return reply, false
+	}
+	if x.terms.gauge = x.readGauge(now); l.Kind.Name == rule.BodyKind { // it is refused before any counter is read
+		x.terms.gauge.rule = ""
+	}
+	outcome := x.outcome
+	reply = x.render(now, f, false)
+	x.outcome = outcome
+	return reply, true
+}
+
+// silentProxy knows nothing of the caller.
+type silentProxy struct{}
+
+func (silentProxy) Attribute(string) []string          { return nil }
+func (silentProxy) Metadata(string, []string) []string { return nil }
+func (silentProxy) Claim(string) []string              { return nil }

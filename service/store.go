@@ -1,0 +1,50 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"mcplimit/store/embedded"
+	"mcplimit/store/valkey"
+)
+
+// Shared says how to reach a store that replicas share.
+type Shared struct {
+	// Server is nil if the embedded store is used.
+	Server  *valkey.Server
+	Timeout time.Duration
+}
+
+// StoreName says where the counts are kept, without any password.
+func (c *Config) StoreName() string {
+	if c.Shared.Server != nil {
+		return c.Shared.Server.String()
+	}
+	return cmp.Or(c.Store.Dir, "memory")
+}
+
+// openStore gives the engine its store. Beside a shared one, the embedded store keeps this replica's own counts.
+func (s *Service) openStore(ctx context.Context) (err error) {
+	c, e := &s.config, s.engine
+	if s.local, err = embedded.Open(c.Store); err != nil {
+		return err
+	}
+	if e.Store = s.local; c.Shared.Server == nil {
+		return nil
+	}
+	shared, err := valkey.Open(ctx, c.Shared.Server, valkey.Options{
+		Timeout: c.Shared.Timeout, Standby: s.local, Listener: e, Log: c.Log, Failed: e.StoreFailed, Timed: e.Metrics.StoreCall,
+		Reachable: func(up bool) {
+			if up {
+				e.Metrics.StoreUp.Set(1)
+			} else {
+				e.Metrics.StoreUp.Set(0)
+			}
+		},
+	})
+	if err == nil {
+		e.Store, e.Fleet = shared, shared
+	}
+	return err
+}

@@ -1,0 +1,196 @@
+// Package usage reads what one caller has used, and gives it back, for the admin port.
+package usage
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"mcplimit/engine/simulate"
+	"mcplimit/policy"
+	"mcplimit/policy/identity"
+	"mcplimit/policy/rule"
+	"mcplimit/store"
+)
+
+// Query names a caller.
+type Query struct {
+	// Policy may be "" if the filter has only one.
+	Policy string `json:"policy,omitempty"`
+	// Rules are the only ones to look at, if there are any.
+	Rules []string `json:"rules,omitempty"`
+	simulate.Call
+}
+
+// Report lists a caller's counters.
+type Report struct {
+	Policy   string    `json:"policy"`
+	Time     time.Time `json:"time"`
+	Counters []Counter `json:"counters"`
+	Skipped  []Skipped `json:"skipped,omitempty"`
+}
+
+// Counter is one counter, as it was before any reset.
+type Counter struct {
+	Rule string `json:"rule"`
+	Kind string `json:"kind"`
+	Of   string `json:"of"`
+	Used int64  `json:"used"`
+	// Limit and Remaining are absent if the limit is lifted.
+	Limit     *int64 `json:"limit,omitempty"`
+	Remaining *int64 `json:"remaining,omitempty"`
+	Allowance string `json:"allowance"`
+	// ResetsAt is when the oldest of what is used comes back.
+	ResetsAt time.Time `json:"resets_at,omitzero"`
+	// Assumes names the identities that were not given, and that could change the limit.
+	Assumes []string `json:"assumes,omitempty"`
+	Shadow  bool     `json:"shadow,omitempty"`
+	// Overflow is set if the rule has no room for this caller, and the counter is that of all its newcomers.
+	Overflow bool `json:"overflow,omitempty"`
+}
+
+// Skipped is a rule whose counter was left alone.
+type Skipped struct {
+	Rule string `json:"rule"`
+	Why  string `json:"why"`
+}
+
+// selection holds the counters that a query means under one policy.
+type selection struct {
+	request  policy.Request
+	counters []policy.Counter
+	shard    store.Digest
+	skipped  []Skipped
+}
+
+// place returns the request of a described caller, who need not call anything.
+func place(p *policy.Policy, call simulate.Call) (policy.Request, error) {
+	request, err := call.Under(p)
+	if err != nil && !errors.Is(err, simulate.ErrNoTool) {
+		return policy.Request{}, err
+	}
+	return request.Place()
+}
+
+func (q *Query) choose(p *policy.Policy, reset bool) (s selection, err error) {
+	for _, name := range q.Rules {
+		if err := p.HasRule(name); err != nil {
+			return s, err
+		}
+	}
+	if s.request, err = place(p, q.Call); err != nil {
+		return s, err
+	}
+	// A counter that anybody would have for the same call is not this caller's own.
+	nobody, err := place(p, simulate.Call{Tool: q.Tool, Method: q.Method, Arguments: q.Arguments, Path: q.Path})
+	if err != nil {
+		return s, err
+	}
+	var all []policy.Counter
+	all, s.shard = s.request.Counters()
+	for _, c := range all {
+		named := slices.Contains(q.Rules, c.Limit.Rule)
+		common, _ := nobody.Key(c.Limit.Per)
+		switch lacking := s.lacking(c.Limit); {
+		case len(q.Rules) > 0 && !named:
+		case lacking != nil:
+			s.skip(c.Limit, "it counts per "+strings.Join(lacking, " and ")+", which was not given")
+		case reset && !named && common == c.Key.ID:
+			s.skip(c.Limit, "other callers share its counter; name it with --rule to reset it for all of them")
+		default:
+			s.counters = append(s.counters, c)
+		}
+	}
+	return s, nil
+}
+
+func (s *selection) skip(l *rule.Limit, why string) {
+	s.skipped = append(s.skipped, Skipped{l.Rule, why})
+}
+
+// lacking returns the identities without which a limit's counter cannot be found.
+// An address stands in for those of the caller, as it does in traffic.
+func (s *selection) lacking(l *rule.Limit) (names []string) {
+	q := &s.request
+	for _, ref := range l.Per {
+		standsIn := q.Told(identity.Address) && q.Table().Inputs(ref) == identity.OnCaller
+		if len(q.Values(ref)) == 0 && !standsIn {
+			names = append(names, q.Table().Name(ref))
+		}
+	}
+	return names
+}
+
+func (s *selection) admission() *store.Admission {
+	a := &store.Admission{Shard: s.shard, Dry: true}
+	for _, c := range s.counters {
+		a.Counters = append(a.Counters, c.Counter)
+	}
+	return a
+}
+
+// read asks the store, and adds what it finds to the report.
+func (s *selection) read(now time.Time, from store.Store, reset bool, report *Report) error {
+	a := s.admission()
+	if len(a.Counters) > 0 {
+		if err := from.Admit(now, a); err != nil {
+			return fmt.Errorf("reading the store: %w", err)
+		}
+	}
+	for i, c := range s.counters {
+		c.Reading = a.Counters[i].Reading
+		// A loop is counted for one call with its arguments, so it reads as 0 for any other.
+		if c.Used > 0 || c.Applies && (reset || c.Kind != store.Repeat) {
+			report.add(s.describe(now, &c))
+		}
+	}
+	for _, skipped := range s.skipped {
+		if !slices.Contains(report.Skipped, skipped) {
+			report.Skipped = append(report.Skipped, skipped)
+		}
+	}
+	return nil
+}
+
+// add leaves out a counter that another form of the policy has given already.
+func (r *Report) add(c Counter) {
+	if !slices.ContainsFunc(r.Counters, func(o Counter) bool { return o.Rule == c.Rule && o.Of == c.Of && o.Allowance == c.Allowance }) {
+		r.Counters = append(r.Counters, c)
+	}
+}
+
+func (s *selection) describe(now time.Time, c *policy.Counter) Counter {
+	q, l := &s.request, c.Limit
+	n := l.Number(q.Caller)
+	out := Counter{Rule: l.Rule, Kind: l.Kind.Name, Of: q.KeyLabel(l.Per), Used: c.Used, Allowance: l.Spell(n), Shadow: l.Shadow, Overflow: c.Overflow}
+	if n != rule.Unlimited {
+		out.Limit, out.Remaining = &n, new(max(n-c.Used, 0))
+	}
+	if c.Reset > 0 {
+		out.ResetsAt = now.Add(c.Reset + time.Second - 1).UTC().Truncate(time.Second)
+	}
+	for _, ref := range c.Choosers {
+		if label := q.Label(ref); !q.Told(ref) && !slices.Contains(out.Assumes, label) {
+			out.Assumes = append(out.Assumes, label)
+		}
+	}
+	return out
+}
+
+// selections returns what a query means under each form of its policy that it fits.
+func (q *Query) selections(policies *policy.Set, reset bool) (all []selection, err error) {
+	forms, err := policies.Named(q.Policy)
+	for _, p := range forms {
+		s, failed := q.choose(p, reset)
+		if err = cmp.Or(err, failed); failed == nil {
+			all = append(all, s)
+		}
+	}
+	if all == nil {
+		return nil, err
+	}
+	return all, nil
+}

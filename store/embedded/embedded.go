@@ -1,0 +1,160 @@
+// Package embedded is the store that needs no server: counters in memory,
+// written behind to a bbolt file, and idempotency records in a second one.
+package embedded
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"mcplimit/store"
+)
+
+const (
+	// flushEvery leaves time for the write itself within the second of counts that a kill may lose.
+	flushEvery = 750 * time.Millisecond
+	sweepEvery = 30 * time.Second
+)
+
+// Options configure a Store. Zero values take the defaults.
+type Options struct {
+	// Dir holds the files. Without it everything stays in memory.
+	Dir string
+	// MaxKeys is the most counters of one rule.
+	MaxKeys int
+	// MaxRecordBytes is the size at which new idempotency keys are refused.
+	MaxRecordBytes int64
+}
+
+// Store implements store.Store for one process.
+type Store struct {
+	counters counters
+	claims   claims
+	journal  *journal // nil in memory
+	lock     *os.File
+}
+
+// Open loads what Dir holds. Call Maintain to keep it up to date.
+func Open(o Options) (*Store, error) {
+	s := &Store{
+		counters: counters{
+			table: table{maxKeys: int64(cmp.Or(o.MaxKeys, store.DefaultMaxKeys)), durable: o.Dir != ""}, epoch: time.Now(),
+		},
+		claims: claims{
+			maxBytes: cmp.Or(o.MaxRecordBytes, store.DefaultMaxRecordBytes), running: map[store.Key]store.Digest{},
+			records: &memoryRecords{records: map[store.Key][]byte{}},
+		},
+	}
+	if o.Dir == "" {
+		return s, nil
+	}
+	if err := s.openFiles(o.Dir); errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
+		return nil, fmt.Errorf("the store's directory cannot be written: %w", err)
+	} else if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG) {
+		return nil, fmt.Errorf("the store's disk is full: %w", err)
+	} else if err != nil {
+		return nil, fmt.Errorf("opening the store: %w", err)
+	}
+	return s, nil
+}
+
+// openFiles changes nothing until it has read both files.
+func (s *Store) openFiles(dir string) (err error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	if s.lock, err = lockDir(dir); err != nil {
+		return err
+	}
+	counters, records := filepath.Join(dir, "counters.db"), filepath.Join(dir, "records.db")
+	s.journal = &journal{table: &s.counters.table}
+	if err = errors.Join(inspect(counters, s.journal.load, countersFormat, journalFormat), inspect(records, nil, recordsFormat)); err == nil {
+		if s.claims.records, err = openDiskRecords(records); err == nil {
+			if err = s.journal.open(counters); err == nil {
+				return nil
+			}
+			err = errors.Join(err, s.claims.records.close())
+		}
+	}
+	return errors.Join(err, s.lock.Close())
+}
+
+// Admit implements store.Store.
+func (s *Store) Admit(now time.Time, a *store.Admission) (err error) {
+	if a.Admitted = false; len(a.Claims) == 0 {
+		a.Admitted = s.counters.admit(now, a, !a.Dry)
+		return nil
+	}
+	if err = s.claims.reserve(now, a, &s.counters); !a.Admitted || !makesChange(a) {
+		return err
+	}
+	if err = s.claims.save(now, a, &record{}); err != nil {
+		s.claims.release(a, func() { s.counters.settle(now, a, store.Settlement{Outcome: store.Failed}, true) })
+		a.Admitted = false
+	}
+	return err
+}
+
+// Settle implements store.Store.
+func (s *Store) Settle(now time.Time, a *store.Admission, end store.Settlement) error {
+	if !makesChange(a) {
+		s.counters.settle(now, a, end, false)
+		return nil
+	}
+	defer s.claims.release(a, func() { s.counters.settle(now, a, end, false) })
+	return s.claims.settle(now, a, end)
+}
+
+// Reset implements store.Store.
+func (s *Store) Reset(now time.Time, a *store.Admission) error {
+	s.counters.reset(now, a)
+	return nil
+}
+
+// Flush writes the counters that have changed.
+func (s *Store) Flush() error {
+	if s.journal == nil {
+		return nil
+	}
+	return s.journal.flush()
+}
+
+// Sweep forgets what has expired.
+func (s *Store) Sweep(now time.Time) error {
+	s.counters.sweep(min(s.counters.steady(now), now.UnixNano()))
+	return s.claims.records.sweep(now.UnixNano())
+}
+
+// Maintain flushes and sweeps until ctx ends, and tells failed of every error.
+// It must have returned before Close is called.
+func (s *Store) Maintain(ctx context.Context, failed func(error)) {
+	report := func(err error) {
+		if err != nil {
+			failed(err)
+		}
+	}
+	var sweeps sync.WaitGroup
+	sweeps.Go(func() {
+		sweep := func() { report(s.Sweep(time.Now())) }
+		sweep() // of what expired while no process ran
+		store.Every(ctx, sweepEvery, sweep)
+	})
+	store.Every(ctx, flushEvery, func() { report(s.Flush()) })
+	sweeps.Wait()
+}
+
+// Close implements store.Store.
+func (s *Store) Close() error {
+	err := errors.Join(s.Flush(), s.claims.records.close())
+	if s.journal != nil {
+		err = errors.Join(err, s.journal.db.Close(), s.lock.Close())
+	}
+	return err
+}

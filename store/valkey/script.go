@@ -1,0 +1,143 @@
+package valkey
+
+import (
+	"crypto/sha1" //nolint:gosec // how the server names a script
+	"embed"
+	"encoding/binary"
+	"encoding/hex"
+	"math"
+	"strings"
+	"sync"
+	"time"
+
+	"mcplimit/store"
+)
+
+//go:embed lua/[0-9]-*.lua
+var files embed.FS
+
+// script runs any number of ops, one after the other, as one atomic step.
+type script struct{ text, sha string }
+
+// parts is a set of the files that not every script needs. The server makes each
+// function of a script anew for every call, which would cost a lone op a fifth more.
+type parts uint8
+
+const (
+	recordsPart parts = 1 << iota
+	runningPart
+	notesPart
+	probePart
+	allParts = probePart<<1 - 1
+)
+
+// scripts holds the script for each set of parts.
+var scripts = sync.OnceValue(func() (all [allParts + 1]script) {
+	optional := map[string]parts{"4-records.lua": recordsPart, "6-running.lua": runningPart, "7-notes.lua": notesPart, "8-probe.lua": probePart}
+	entries, _ := files.ReadDir("lua") // embedded, so there is no error
+	for wanted := range allParts + 1 {
+		joined := []string{"#!lua"} // with this first line the server refuses the script whole if it cannot write
+		for _, entry := range entries {
+			if optional[entry.Name()]&^wanted == 0 {
+				file, _ := files.ReadFile("lua/" + entry.Name())
+				joined = append(joined, string(file))
+			}
+		}
+		text := strings.Join(joined, "\n")
+		sum := sha1.Sum([]byte(text)) //nolint:gosec // as above
+		all[wanted] = script{text, hex.EncodeToString(sum[:])}
+	}
+	return all
+})
+
+// verb is what an op does, and its index in the script's verbs.
+type verb byte
+
+const (
+	probe verb = iota + 1
+	admit
+	settle
+	renew
+	reset
+	setLine
+	enter
+	leave
+	remember
+	tellHolder
+)
+
+// op is one request to the script. Its keys share a hash tag.
+type op struct {
+	verb verb
+	keys []string
+	args writer
+	// claims is set if it is on a call that has any.
+	claims bool
+}
+
+func (o *op) needs() (needed parts) {
+	switch o.verb {
+	case admit:
+	case probe:
+		needed = probePart
+	case settle, renew, reset, setLine:
+		needed = runningPart
+	case enter, leave, remember, tellHolder:
+		needed = notesPart
+	}
+	if o.claims {
+		needed |= recordsPart
+	}
+	return needed
+}
+
+// writer appends values as Lua's struct library reads them: little-endian, and numbers as doubles.
+type writer []byte
+
+func (w writer) number(n int64) writer { return w.float(float64(n)) }
+
+func (w writer) float(f float64) writer {
+	return binary.LittleEndian.AppendUint64(w, math.Float64bits(f))
+}
+
+func (w writer) duration(d time.Duration) writer { return w.number(d.Microseconds()) }
+
+func (w writer) size(n int) writer { return binary.LittleEndian.AppendUint32(w, uint32(n)) } //nolint:gosec // far below 4 GiB
+
+func (w writer) text(s string) writer { return append(w.size(len(s)), s...) }
+
+func (w writer) flag(set bool) writer {
+	if set {
+		return append(w, 1)
+	}
+	return append(w, 0)
+}
+
+// reader takes values from the script's reply. Past its end they are zero.
+type reader string
+
+func (r *reader) take(n int) string {
+	n = min(n, len(*r))
+	taken := string((*r)[:n])
+	*r = (*r)[n:]
+	return taken
+}
+
+func (r *reader) unsigned(size int) uint64 {
+	var bytes [8]byte
+	copy(bytes[:], r.take(size))
+	return binary.LittleEndian.Uint64(bytes[:])
+}
+
+func (r *reader) digest() (d store.Digest) {
+	copy(d[:], r.take(len(d)))
+	return d
+}
+
+func (r *reader) flag() bool { return r.unsigned(1) == 1 }
+
+func (r *reader) number() int64 { return int64(math.Float64frombits(r.unsigned(8))) }
+
+func (r *reader) duration() time.Duration { return time.Duration(r.number()) * time.Microsecond }
+
+func (r *reader) text() string { return r.take(int(r.unsigned(4))) } //nolint:gosec // four bytes
