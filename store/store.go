@@ -16,10 +16,13 @@ type Store interface {
 	// returns. After an error nothing has been taken, but see ErrUnanswered.
 	Admit(now time.Time, a *Admission) error
 	// Settle ends an admitted call, and must be called at most once for it. A
-	// call with only Spend counters and no refund need not be settled. An
-	// answer is durable when Settle returns; after an error, counters and slots
-	// are settled and the claims' outcome is unknown. Settle does not change a.
+	// call with only Spend counters and no refund need not be settled, but may be,
+	// as NotRun. An answer is durable when Settle returns; after an error, counters
+	// and slots are settled and the claims' outcome is unknown. Settle does not change a.
 	Settle(now time.Time, a *Admission, s Settlement) error
+	// MayBlock reports whether Admit or Settle of a can wait for a disk or the
+	// network. If it is false, they take only locks that nobody holds across I/O.
+	MayBlock(a *Admission) bool
 	// Reset gives back what the counters of a have spent, ends their prompts and
 	// frees their lingering slots. Running calls keep theirs, and records stay.
 	Reset(now time.Time, a *Admission) error
@@ -104,7 +107,7 @@ type Counter struct {
 	// Shadow makes the counter unable to refuse. It is charged when the call is
 	// admitted and it would not have refused.
 	Shadow bool
-	// Refund returns the cost if the call is settled as Failed.
+	// Refund returns the cost if the call is settled as Failed, Broken or NotRun.
 	Refund bool
 	// Linger keeps a Slot this long after the call is settled as Abandoned.
 	Linger time.Duration
@@ -115,6 +118,14 @@ type Counter struct {
 	Call Digest
 
 	Reading
+}
+
+// GivesBack reports whether a Spend counter returns the cost of a call that ends with this outcome.
+func (c *Counter) GivesBack(o Outcome) bool {
+	if o == NotRun {
+		return c.Refund || c.Window.Period != ""
+	}
+	return c.Refund && (o == Failed || o == Broken)
 }
 
 // Prompt groups up to Calls admitted calls, each at most Gap after the last.
@@ -137,7 +148,8 @@ type Reading struct {
 	// Overflow is set if the rule has too many keys, and the counter that its
 	// newcomers share stood in.
 	Overflow bool
-	// Charged is set if the cost was taken. Receipt is then the store's note of it.
+	// Charged is set if the cost was taken. Receipt is the store's note of
+	// where the cost went, or where that of the call's prompt is.
 	Charged bool
 	Receipt int64
 }
@@ -178,7 +190,14 @@ const (
 	Broken                   // the server failed, perhaps halfway: refund, but the key is Unknown
 	Deferred                 // the caller is to send it again: free the key
 	Abandoned                // no answer was seen: slots linger, and the key is Unknown
+	// NotRun is for a call that certainly never reached the server. Its key and slots
+	// are free at once, and it is no repeat. Every quota gives it back, and a rate does
+	// under Refund. It leaves its prompt, and a prompt with no call left is given back.
+	NotRun
 )
+
+// FreesKey reports whether the call's idempotency keys may be used again.
+func (o Outcome) FreesKey() bool { return o == Failed || o == Deferred || o == NotRun }
 
 // Settlement ends a call.
 type Settlement struct {

@@ -132,10 +132,10 @@ func (cl *claims) save(now time.Time, a *store.Admission, r *record) error {
 }
 
 func (cl *claims) settle(now time.Time, a *store.Admission, s store.Settlement) error {
-	switch s.Outcome {
-	case store.Succeeded:
+	switch {
+	case s.Outcome == store.Succeeded:
 		return cl.save(now, a, &record{done: true, answer: s.Answer})
-	case store.Failed, store.Deferred:
+	case s.Outcome.FreesKey():
 		return cl.save(now, a, nil)
 	default:
 		return cl.save(now, a, &record{}) // it says Unknown already, but the call may have outlasted its keep

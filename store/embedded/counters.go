@@ -132,6 +132,7 @@ func (cs *counters) inPromptLocked(now time.Time, c *cursor) int64 {
 
 func (cs *counters) chargeLocked(now time.Time, c *cursor) {
 	if c.Prompt.Calls > 0 && cs.countInPromptLocked(now, c) {
+		c.Receipt = c.expiry / int64(c.Window.Grain())
 		return
 	}
 	t := cs.writeLocked(c.place, c.tally, c.Kind != store.Slot)
@@ -167,41 +168,76 @@ func (cs *counters) countInPromptLocked(now time.Time, c *cursor) bool {
 	return before > 0
 }
 
-// settle ends a call. undo takes back every charge, for a call that could not go on after all.
+// settle ends a call. undo gives back every charge, for a call that could not go on after all.
 func (cs *counters) settle(now time.Time, a *store.Admission, s store.Settlement, undo bool) {
-	failed := s.Outcome == store.Failed || s.Outcome == store.Broken
 	cursors, set := cs.open(now, a, make([]cursor, 0, usual))
 	defer cs.unlock(set)
 	for i := range cursors {
 		c := &cursors[i]
-		if !c.Charged || c.Kind == store.Spend && !undo && (!failed || !c.Refund) {
-			continue
-		}
 		if c.Overflow {
 			c.id = overflowID
 		}
-		t := cs.writeLocked(c.place, c.findLocked(), c.Kind != store.Slot)
-		t.expire(c.at)
-		switch c.Kind {
-		case store.Spend:
-			if t.refund(c.Receipt, c.Cost, c.Window.Grain()); undo && c.Prompt.Calls > 0 {
-				cs.clearLocked(cs.prompt(c))
-			}
-		case store.Slot:
-			if t.running--; s.Outcome == store.Abandoned && c.Linger > 0 {
-				t.add(c.at+int64(c.Linger), 1, 1)
-			}
-		case store.Repeat:
-			if t.running--; s.Result == (store.Digest{}) || t.repeat.call != c.Call {
-				continue
-			}
-			if t.repeat.result != s.Result {
-				t.clear()
-				t.repeat.result = s.Result
-			}
-			t.add(c.expiry, 1, c.Window.Grain())
+		switch {
+		case c.Kind == store.Spend && !c.Refused && (undo || c.GivesBack(s.Outcome)):
+			cs.giveBackLocked(now, c, s.Outcome)
+		case c.Kind == store.Slot && c.Charged:
+			cs.freeSlotLocked(c, s.Outcome)
+		case c.Kind == store.Repeat && c.Charged:
+			cs.countRepeatLocked(c, s)
 		}
 	}
+}
+
+func (cs *counters) giveBackLocked(now time.Time, c *cursor, outcome store.Outcome) {
+	due := c.Charged
+	if outcome == store.NotRun && c.Prompt.Calls > 0 {
+		due = cs.leavePromptLocked(now, c)
+	}
+	t := c.findLocked()
+	if !due || t == nil {
+		return
+	}
+	cs.writeLocked(c.place, t, true)
+	t.expire(c.at)
+	t.refund(c.Receipt, c.Cost, c.Window.Grain())
+}
+
+// leavePromptLocked takes a call out of its prompt, and reports whether the prompt is to be given back.
+func (cs *counters) leavePromptLocked(now time.Time, c *cursor) bool {
+	p := cs.prompt(c)
+	t := p.findLocked()
+	if t != nil {
+		t.expire(cs.steady(now))
+	}
+	if t == nil || t.total == 0 {
+		return c.Charged // the prompt has ended, so the call that paid for it decides
+	}
+	cs.writeLocked(p, t, true)
+	t.refund(t.entries[0].expiry, 1, 1)
+	return t.total == 0
+}
+
+func (cs *counters) freeSlotLocked(c *cursor, outcome store.Outcome) {
+	t := cs.writeLocked(c.place, c.findLocked(), false)
+	t.expire(c.at)
+	t.running--
+	if outcome == store.Abandoned && c.Linger > 0 {
+		t.add(c.at+int64(c.Linger), 1, 1)
+	}
+}
+
+func (cs *counters) countRepeatLocked(c *cursor, s store.Settlement) {
+	t := cs.writeLocked(c.place, c.findLocked(), true)
+	t.expire(c.at)
+	t.running--
+	if s.Outcome == store.NotRun || s.Result == (store.Digest{}) || t.repeat.call != c.Call {
+		return
+	}
+	if t.repeat.result != s.Result {
+		t.clear()
+		t.repeat.result = s.Result
+	}
+	t.add(c.expiry, 1, c.Window.Grain())
 }
 
 func (cs *counters) reset(now time.Time, a *store.Admission) {

@@ -96,7 +96,7 @@ func (s *Store) Admit(now time.Time, a *store.Admission) (err error) {
 		return err
 	}
 	if err = s.claims.save(now, a, &record{}); err != nil {
-		s.claims.release(a, func() { s.counters.settle(now, a, store.Settlement{Outcome: store.Failed}, true) })
+		s.claims.release(a, func() { s.counters.settle(now, a, store.Settlement{Outcome: store.NotRun}, true) })
 		a.Admitted = false
 	}
 	return err
@@ -111,6 +111,9 @@ func (s *Store) Settle(now time.Time, a *store.Admission, end store.Settlement) 
 	defer s.claims.release(a, func() { s.counters.settle(now, a, end, false) })
 	return s.claims.settle(now, a, end)
 }
+
+// MayBlock implements store.Store. Only a claim waits for the disk.
+func (s *Store) MayBlock(a *store.Admission) bool { return len(a.Claims) > 0 && s.journal != nil }
 
 // Reset implements store.Store.
 func (s *Store) Reset(now time.Time, a *store.Admission) error {

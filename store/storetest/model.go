@@ -33,6 +33,9 @@ type running struct {
 	charges []*charge // by counter; nil for one that was not charged
 }
 
+// Outcomes lists every way in which a call can end.
+var Outcomes = []store.Outcome{store.Succeeded, store.Failed, store.Broken, store.Deferred, store.Abandoned, store.NotRun}
+
 var never = Start.AddDate(100, 0, 0)
 
 // used returns the least and the most that a counter may hold at a time.
@@ -117,7 +120,7 @@ func (m *model) settle(t *rapid.T) {
 		return
 	}
 	i := rapid.IntRange(0, len(m.running)-1).Draw(t, "call")
-	call, outcome := m.running[i], rapid.SampledFrom([]store.Outcome{store.Succeeded, store.Failed, store.Broken, store.Deferred, store.Abandoned}).Draw(t, "outcome")
+	call, outcome := m.running[i], rapid.SampledFrom(Outcomes).Draw(t, "outcome")
 	m.running = slices.Delete(m.running, i, i+1)
 	if err := m.store.Settle(m.now, call.Admission, store.Settlement{Outcome: outcome}); err != nil {
 		t.Fatal(err)
@@ -128,6 +131,8 @@ func (m *model) settle(t *rapid.T) {
 		case c.Kind == store.Slot && outcome == store.Abandoned:
 			made.due, made.late = m.now.Add(c.Linger), m.now.Add(c.Linger)
 		case c.Kind == store.Slot || c.Refund && (outcome == store.Failed || outcome == store.Broken):
+			made.cost = 0
+		case outcome == store.NotRun && (c.Refund || c.Window.Period != ""):
 			made.cost = 0
 		}
 	}

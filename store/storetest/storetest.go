@@ -18,7 +18,7 @@ func Run(t *testing.T, open func(*testing.T) store.Store) {
 	for name, test := range map[string]func(*testing.T, store.Store){
 		"model": testModel, "race": testRace, "claims": testClaims, "racing claims": testRacingClaims,
 		"prompts": testPrompts, "repeats": testRepeats, "waiters ahead": testAhead, "calendar": testCalendar, "reset": testReset,
-		"clock steps": testClockSteps, "histories": func(t *testing.T, s store.Store) { Linearizable(t, s) },
+		"not run": testNotRun, "clock steps": testClockSteps, "histories": func(t *testing.T, s store.Store) { Linearizable(t, s) },
 	} {
 		t.Run(name, func(t *testing.T) { test(t, open(t)) })
 	}
@@ -46,6 +46,11 @@ func Slot(name string, limit int64) store.Counter {
 // Rate returns a counter of limit calls a minute.
 func Rate(name string, limit int64) store.Counter {
 	return store.Counter{Key: key(name), Window: store.Window{Span: time.Minute}, Limit: limit, Cost: 1}
+}
+
+// Quota returns a counter of limit calls a month.
+func Quota(name string, limit int64) store.Counter {
+	return store.Counter{Key: key(name), Window: store.Window{Period: store.Month}, Limit: limit, Cost: 1}
 }
 
 // Call returns an admission with these counters.
@@ -189,6 +194,31 @@ func testPrompts(t *testing.T, s store.Store) {
 	l.Want(false, Call(prompt(2)))
 	l.Want(true, Call(prompt(1)))
 	l.Want(false, Call(prompt(1)))
+}
+
+func testNotRun(t *testing.T, s store.Store) {
+	l := Timeline{t, s, Start}
+	notRun := store.Settlement{Outcome: store.NotRun, Result: store.Digest{1}}
+	slot, repeats := Slot("slot", 1), Rate("repeats", 1)
+	slot.Linger, repeats.Kind = time.Hour, store.Repeat
+	for range 3 {
+		l.Settle(l.WantState(store.Fresh, Keyed("key", 1, Quota("quota", 1), Rate("rate", 3), slot, repeats)), notRun)
+	}
+	l.Want(false, Call(Rate("rate", 3)))
+
+	prompts := Quota("prompts", 1)
+	prompts.Prompt = store.Prompt{Calls: 5, Gap: time.Minute}
+	first, second := l.Want(true, Call(prompts)), l.Want(true, Call(prompts))
+	l.Settle(first, notRun)
+	l.Settle(second, notRun)
+	first = l.Want(true, Call(prompts))
+	if c := first.Counters[0]; !c.Charged || c.Used != 1 {
+		t.Errorf("after a prompt of which no call ran, the counter is %+v", c)
+	}
+	l.Want(true, Call(prompts)) // this one runs, so the prompt stays paid
+	l.Settle(first, notRun)
+	l.Now = l.Now.Add(time.Hour)
+	l.Want(false, Call(prompts))
 }
 
 func testRepeats(t *testing.T, s store.Store) {

@@ -44,6 +44,10 @@ func (r *reader) reading() store.Reading {
 
 func needsSettling(c *store.Counter) bool { return c.Charged && (c.Kind != store.Spend || c.Refund) }
 
+func undoneIfNotRun(c *store.Counter) bool {
+	return c.Charged && isSlot(c) || c.Kind == store.Spend && !c.Refused && c.GivesBack(store.NotRun)
+}
+
 func isSlot(c *store.Counter) bool { return c.Kind == store.Slot }
 
 // keep holds on to what Settle needs of an admitted call, and renews its leases until then.
@@ -57,11 +61,14 @@ func (s *Store) keep(a, own *store.Admission, settles func(*store.Counter) bool,
 // Settle implements store.Store. If the server cannot be told now, it is told when it is back.
 func (s *Store) Settle(now time.Time, a *store.Admission, end store.Settlement) error {
 	h := s.leases.release(a.Ticket)
-	if h == nil {
+	if h == nil && end.Outcome != store.NotRun {
 		return nil
 	}
-	if h.own != nil {
+	if h != nil && h.own != nil {
 		_ = s.options.Standby.Settle(now, h.own, end) // only claims can fail, and it has none
+	}
+	if end.Outcome == store.NotRun {
+		h = &holding{renewal: s.callOp(renew, a, undoneIfNotRun, a.Replay() == nil)}
 	}
 	if len(h.renewal.keys) == 0 {
 		return nil
@@ -71,6 +78,9 @@ func (s *Store) Settle(now time.Time, a *store.Admission, end store.Settlement) 
 	}
 	return s.pay(now, debt{op: h.renewal, end: &end})()
 }
+
+// MayBlock implements store.Store.
+func (*Store) MayBlock(*store.Admission) bool { return true }
 
 // Reset implements store.Store. The other replicas' standby counts stay as they are.
 func (s *Store) Reset(now time.Time, a *store.Admission) error {
@@ -131,10 +141,11 @@ func (o *op) addCounter(shard store.Digest, c *store.Counter) {
 		kind = promptKind
 		o.keys, more = append(o.keys, keyName(shard, c.Key.Scope, promptsEnding, c.Prompt.ID)), more.duration(c.Prompt.Gap).number(c.Prompt.Calls)
 	}
+	flag := c.Shadow
 	if o.verb != admit {
-		ahead = c.Receipt
+		ahead, flag = c.Receipt, c.Charged
 	}
-	o.args = append(o.args, byte(kind)).flag(c.Shadow).number(window(c.Window)).number(c.Limit).number(c.Cost).number(ahead)
+	o.args = append(o.args, byte(kind)).flag(flag).number(window(c.Window)).number(c.Limit).number(c.Cost).number(ahead)
 	o.args = append(append(o.args, byte(len(more))), more...) //nolint:gosec // at most a digest
 }
 

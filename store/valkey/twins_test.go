@@ -87,7 +87,7 @@ func (w *twins) settle(t *rapid.T) {
 	}
 	i := rapid.IntRange(0, len(w.running)-1).Draw(t, "call")
 	end := store.Settlement{
-		Outcome: rapid.SampledFrom([]store.Outcome{store.Succeeded, store.Failed, store.Broken, store.Deferred, store.Abandoned}).Draw(t, "outcome"),
+		Outcome: rapid.SampledFrom(storetest.Outcomes).Draw(t, "outcome"),
 		Answer:  "done", Result: store.Digest{rapid.SampledFrom([]byte{1, 1, 2, 0}).Draw(t, "result")},
 	}
 	w.each(t, w.running[i], func(s store.Store, a *store.Admission) error { return s.Settle(w.now, a, end) })

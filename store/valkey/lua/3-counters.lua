@@ -112,7 +112,7 @@ local function count(key, second, take, arrival, kind, window, limit, cost, ahea
 			save(second, calls + 1, ends, pack("<dd", ends, calls + 1), "", "", "")
 		end
 		if calls > 0 then
-			return PASSED, used, first - now, 0
+			return PASSED, used, first - now, expiry - expiry % grain_of(window)
 		end
 	end
 	if over then

@@ -1,6 +1,6 @@
 -- What happens to counters after a call is admitted, and to their lines.
 
-local SUCCEEDED, FAILED, BROKEN, DEFERRED, ABANDONED = 0, 1, 2, 3, 4
+local SUCCEEDED, FAILED, BROKEN, DEFERRED, ABANDONED, NOT_RUN = 0, 1, 2, 3, 4, 5
 
 ---Lets the other replicas' waiters look again.
 ---@param key string
@@ -33,18 +33,31 @@ local function refund(key, receipt, amount, grain)
 	end
 end
 
+---Takes a call out of its prompt, and returns whether the prompt is to be given back.
+---@param key string
+---@param charged boolean whether this call paid for the prompt, which decides once the prompt has ended
+---@return boolean
+local function leave_prompt(key, charged)
+	local calls, _, _, _, ends = open(values[key])
+	if calls == 0 then
+		return charged
+	end
+	refund(key, ends, 1, 1)
+	return calls == 1
+end
+
 ---Visits the counters of an op on a call, with the first of their keys.
 ---@param key integer
 ---@param from integer
----@param visit fun(key: integer, ticket: string, kind: integer, window: number, cost: number, receipt: number, more: string)
+---@param visit fun(key: integer, ticket: string, kind: integer, window: number, cost: number, receipt: number, more: string, charged: boolean)
 ---@return string ticket, integer claims, integer at the place of the claims
 local function each_counter(key, from, visit)
 	local ticket, counters, claims, claims_at = unpack_from(CALL, ops, from)
 	local at = claims_at + claims * CLAIM_SIZE
 	key = key + claims
 	for _ = 1, counters do
-		local kind, _, window, _, cost, receipt, more, after = unpack_from(COUNTER, ops, at)
-		visit(key, ticket, kind, window, cost, receipt, more)
+		local kind, charged, window, _, cost, receipt, more, after = unpack_from(COUNTER, ops, at)
+		visit(key, ticket, kind, window, cost, receipt, more, charged == 1)
 		key, at = key + 1 + kind % 2, after
 	end
 	return ticket, claims, claims_at
@@ -53,7 +66,7 @@ end
 ---Settle: ends a call. Sent again, it leaves out what would count twice.
 verbs[3] = function(first_key, from)
 	local outcome, result, answer, again, call_at = unpack_from("<BI4c0I4c0B", ops, from)
-	local owner, claims, at = each_counter(first_key, call_at, function(index, ticket, kind, window, cost, receipt, more)
+	local owner, claims, at = each_counter(first_key, call_at, function(index, ticket, kind, window, cost, receipt, more, charged)
 		local key = keys[index]
 		local _, _, _, _, _, extra = open(values[key])
 		if kind == SLOT then
@@ -64,7 +77,9 @@ verbs[3] = function(first_key, from)
 			nudge(key, extra)
 		elseif again == 1 then
 			return
-		elseif kind ~= REPEAT and (outcome == FAILED or outcome == BROKEN) then
+		elseif kind == PROMPT and outcome == NOT_RUN and not leave_prompt(keys[index + 1], charged) then
+			return
+		elseif kind ~= REPEAT and (outcome == FAILED or outcome == BROKEN or outcome == NOT_RUN) then
 			refund(key, receipt, cost, grain_of(window))
 			nudge(key, extra)
 		elseif kind == REPEAT and result ~= "" and (extra == "" or sub(extra, 1, #more) == more) then
@@ -75,7 +90,7 @@ verbs[3] = function(first_key, from)
 		end
 	end)
 	if claims > 0 then
-		save_records(claims, first_key, at, owner, outcome ~= FAILED and outcome ~= DEFERRED and 0 or nil, outcome == SUCCEEDED and answer or nil)
+		save_records(claims, first_key, at, owner, outcome ~= FAILED and outcome ~= DEFERRED and outcome ~= NOT_RUN and 0 or nil, outcome == SUCCEEDED and answer or nil)
 	end
 end
 
