@@ -29,46 +29,79 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
-    # Imports point one way: cmd -> extproc -> exchange -> policy -> rule -> store, mcp.
+    # Each top-level folder imports only those after it in this list:
+    # cmd, extproc, envoy, service, engine, policy, store, internal. Tests may import any.
     depguard:
       rules:
-        protobufs:
-          files: ["!**/extproc/**", "!**/e2e/**"]
+        floor-extproc:
+          files: ["${base-path}/extproc/**", "!$test"]
+          list-mode: lax
+          allow: [mcplimit/extproc, mcplimit/envoy, mcplimit/service, mcplimit/engine, mcplimit/policy, mcplimit/store, mcplimit/internal]
           deny:
-            - {pkg: github.com/envoyproxy, desc: only extproc speaks Envoy's protocol}
+            - {pkg: mcplimit/, desc: extproc imports only the floors below it}
+        floor-envoy:
+          files: ["${base-path}/envoy/**", "!$test"]
+          list-mode: lax
+          allow: [mcplimit/envoy, mcplimit/service, mcplimit/engine, mcplimit/policy, mcplimit/store, mcplimit/internal]
+          deny:
+            - {pkg: mcplimit/, desc: envoy imports only the floors below it}
+        floor-service:
+          files: ["${base-path}/service/**", "!$test"]
+          list-mode: lax
+          allow: [mcplimit/service, mcplimit/engine, mcplimit/policy, mcplimit/store, mcplimit/internal]
+          deny:
+            - {pkg: mcplimit/, desc: service imports only the floors below it}
+        floor-engine:
+          files: ["${base-path}/engine/**", "!$test"]
+          list-mode: lax
+          allow: [mcplimit/engine, mcplimit/policy, mcplimit/store, mcplimit/internal]
+          deny:
+            - {pkg: mcplimit/, desc: engine imports only the floors below it}
+        floor-policy:
+          files: ["${base-path}/policy/**", "!$test"]
+          list-mode: lax
+          allow: [mcplimit/policy, mcplimit/store, mcplimit/internal]
+          deny:
+            - {pkg: mcplimit/, desc: policy imports only the floors below it}
+        floor-store:
+          files: ["${base-path}/store/**", "!$test", "!${base-path}/store/valkey/valkeytest/**"]
+          list-mode: lax
+          allow: [mcplimit/store, mcplimit/internal]
+          deny:
+            - {pkg: mcplimit/, desc: store imports only the floors below it}
+        floor-internal:
+          files: ["${base-path}/internal/**", "!$test"]
+          list-mode: lax
+          allow: [mcplimit/internal]
+          deny:
+            - {pkg: mcplimit/, desc: internal imports only the floors below it}
+        transport:
+          files: ["!${base-path}/extproc/**", "!${base-path}/e2e/**"]
+          deny:
+            - {pkg: github.com/envoyproxy/go-control-plane, desc: only extproc speaks Envoy's protocol}
+            - {pkg: google.golang.org/grpc, desc: only extproc speaks gRPC}
+        signals:
+          files: ["!${base-path}/cmd/**", "!${base-path}/e2e/**", "!$test"]
+          deny:
+            - {pkg: os/signal, desc: a service may run inside a process that is not ours}
+        telemetry:
+          files: ["!${base-path}/service/**", "!${base-path}/e2e/**", "!$test"]
+          deny:
+            - {pkg: github.com/prometheus, desc: report to the engine's observer}
+            - {pkg: go.opentelemetry.io, desc: report to the engine's observer}
         sdk:
           files: ["!**/cmd/internal/demo/**", "!**/cmd/internal/starter/**", "!**/e2e/**", "!$test"]
           deny:
             - {pkg: github.com/modelcontextprotocol, desc: "the SDK is for demo, init and the tests"}
-        exchange:
-          files: ["**/policy/**"]
-          deny:
-            - {pkg: mcplimit/extproc, desc: limits know nothing of the transport}
-            - {pkg: mcplimit/envoy, desc: limits know nothing of the proxy}
-            - {pkg: google.golang.org/grpc, desc: limits know nothing of the transport}
-        policy:
-          files: ["**/policy/**", "!**/engine/exchange/**"]
-          deny:
-            - {pkg: mcplimit/engine/exchange, desc: a policy does not know how it is enforced}
-        contract:
-          files: ["**/policy/**", "**/extproc/**", "!**/store/**", "!$test"]
+        store-contract:
+          files: ["${base-path}/policy/**", "${base-path}/engine/**", "${base-path}/extproc/**", "!${base-path}/engine/simulate/**", "!$test"]
           deny:
             - {pkg: mcplimit/store/embedded, desc: use the store's contract}
             - {pkg: mcplimit/store/valkey, desc: use the store's contract}
-        rule:
-          files: ["**/policy/rule/**", "**/policy/refusal/**", "**/policy/identity/**", "**/policy/conf/**"]
+        parts-of-a-policy:
+          files: ["${base-path}/policy/*/**", "!$test"]
           deny:
             - {pkg: mcplimit/policy$, desc: the parts of a policy do not import the whole}
-        store:
-          files: ["**/store/**"]
-          list-mode: lax
-          allow: [mcplimit/store, mcplimit/internal/seeded, mcplimit/e2e/launch]
-          deny:
-            - {pkg: mcplimit/, desc: a store knows nothing of policies or MCP}
-        protocol:
-          files: ["**/internal/mcp/**", "**/internal/rawjson/**", "**/internal/fit/**", "**/internal/catalog/**"]
-          deny:
-            - {pkg: mcplimit/policy, desc: these packages know the protocol and no policy}
   exclusions:
     presets: [std-error-handling]
 formatters:

@@ -25,7 +25,7 @@ import (
 const ServiceName = "envoy.service.ext_proc.v3.ExternalProcessor"
 
 // PolicyKey is the gRPC metadata entry that picks a request's policy.
-const PolicyKey = "mcplimit-policy"
+const PolicyKey = policy.MetadataKey
 
 // NewServer returns a gRPC server that has the filter registered.
 func NewServer(engine *exchange.Engine, policies *policy.Set, options ...grpc.ServerOption) *grpc.Server {

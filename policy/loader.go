@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"os"
 	"slices"
 	"time"
 )
@@ -100,7 +99,7 @@ func (l *Loader) apply(s snapshot) error {
 
 // Watch loads the files again when they change, and at each value from now,
 // until ctx ends.
-func (l *Loader) Watch(ctx context.Context, now <-chan os.Signal) {
+func (l *Loader) Watch(ctx context.Context, now <-chan struct{}) {
 	var seen snapshot
 	for tick := time.Tick(pollEvery); ; {
 		var err error

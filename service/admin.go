@@ -10,25 +10,22 @@ import (
 	"mcplimit/service/usage"
 )
 
-// serveAdmin serves the admin port until ctx ends, and then exports the last spans.
+// serveAdmin serves the admin port until ctx ends.
 func (s *Service) serveAdmin(ctx context.Context) error {
-	m := s.engine.Metrics
-	counters := usage.Server{Policies: s.loader.Set, Store: s.engine.Store, Log: s.config.Log}
+	m := s.metrics
+	counters := usage.Server{Policies: s.Policies, Store: s.Engine.Store, Log: s.Log}
 	routes := admin.Server{
-		Metrics: m.Registry, Ready: func() bool { return !s.stopping.Load() },
-		Status: &status.Page{Metrics: m, Policies: s.loader.Set, Store: s.config.StoreName(), Started: time.Now()},
-		Sync:   s.engine.Sync, Guarded: counters.Routes(), Token: s.config.AdminToken,
+		Metrics: m.Registry, Ready: s.ready.Load,
+		Status: &status.Page{Metrics: m, Policies: s.Policies, Store: s.config.StoreName(), Started: time.Now()},
+		Sync:   s.Engine.Sync, Guarded: counters.Routes(), Token: s.config.AdminToken,
 	}
 	web := &http.Server{Handler: routes.Handler(), ReadHeaderTimeout: 10 * time.Second}
-	if s.engine.Tracer != nil {
-		defer s.engine.Tracer.Close()
-	}
 	served := make(chan error, 1)
-	go func() { served <- web.Serve(s.AdminListener) }()
+	go func() { served <- web.Serve(s.admin) }()
 	for minutes := time.Tick(time.Minute); ; {
 		select {
 		case <-minutes:
-			m.EndMinute(s.loader.Set.Loaded())
+			m.EndMinute(s.Policies.Loaded())
 		case <-ctx.Done():
 			return web.Close()
 		case err := <-served:

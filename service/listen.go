@@ -11,8 +11,8 @@ import (
 	"syscall"
 )
 
-// listen opens HOST:PORT or unix:PATH.
-func listen(ctx context.Context, flag, addr string) (net.Listener, error) {
+// Listen opens HOST:PORT or unix:PATH. An error names the flag that gave the address.
+func Listen(ctx context.Context, flag, addr string) (net.Listener, error) {
 	network := "tcp"
 	if path, ok := strings.CutPrefix(addr, "unix:"); ok {
 		network, addr = "unix", path

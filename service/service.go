@@ -1,4 +1,11 @@
-// Package service wires the filter together and runs it, for serve and demo.
+// Package service is one running mcplimit: the engine, its policies and stores, the admin port, and the work that goes
+// on in the background. It has no transport and handles no signals. A front end, such as package extproc, opens a
+// Service, gives Envoy's requests to its Engine, and closes it:
+//
+//	running, err := service.Open(ctx, config)
+//	running.Ready(address) // once requests can arrive
+//	running.Stopping()     // when a shutdown begins
+//	running.Close()        // once no request uses the engine
 package service
 
 import (
@@ -7,17 +14,10 @@ import (
 	"log/slog"
 	"net"
 	"net/url"
-	"os"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/health"
-	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"mcplimit/engine/exchange"
-	"mcplimit/extproc"
 	"mcplimit/policy"
 	"mcplimit/service/capture"
 	"mcplimit/service/metrics"
@@ -31,12 +31,11 @@ const (
 	DefaultMaxToolLabels = 500
 )
 
-// Config is everything that serve's flags set.
+// Config is everything that Flags set.
 type Config struct {
 	Policies                 []string
-	Listen, Admin            string
+	Admin                    string
 	AdminToken               string
-	TLS                      TLS
 	Store                    embedded.Options
 	Shared                   Shared
 	CaptureDir               string
@@ -45,118 +44,126 @@ type Config struct {
 	// Trace exports spans: to Collector or, if that is nil, where the OTEL_* variables say.
 	Trace     bool
 	Collector *url.URL
-	// At shutdown new streams are still taken for DrainDelay, and then running calls get Drain to finish.
-	DrainDelay, Drain time.Duration
-	Log               *slog.Logger
+	Log       *slog.Logger
 }
 
-// Service is a filter that has loaded its policies and opened its ports.
+// Service is a running mcplimit. Its methods may be called from any goroutine.
 type Service struct {
-	// Listener takes Envoy's streams, and AdminListener the admin calls.
-	Listener, AdminListener net.Listener
+	Engine   *exchange.Engine
+	Policies *policy.Set
+	Log      *slog.Logger
 
 	config   Config
-	engine   *exchange.Engine
+	metrics  *metrics.Metrics
+	captures *capture.Writer
+	tracer   *tracing.Tracer // nil unless spans are exported
 	local    *embedded.Store
 	loader   *policy.Loader
-	grpc     *grpc.Server
-	stopping atomic.Bool
+	admin    net.Listener
+
+	ready  atomic.Bool
+	reload chan struct{}
+	failed chan error
+
+	background     sync.WaitGroup
+	stopBackground context.CancelFunc
 }
 
-// Open does all that can fail at start-up. Run must follow.
-func Open(ctx context.Context, c Config) (*Service, error) {
-	m := metrics.New(c.MaxToolLabels)
+// Open loads the policies, opens the stores and the admin port, and starts the background work. ctx bounds only the
+// start: the service runs until Close.
+func Open(ctx context.Context, config Config) (*Service, error) {
 	s := &Service{
-		config: c, engine: &exchange.Engine{Limits: c.Limits, Metrics: m, Log: c.Log},
-		loader: &policy.Loader{Paths: c.Policies, Set: policy.NewSet(c.MaxInline), Log: c.Log, Loaded: m.Reloaded},
+		Policies: policy.NewSet(config.MaxInline),
+		Log:      config.Log,
+		config:   config,
+		metrics:  metrics.New(config.MaxToolLabels),
+		reload:   make(chan struct{}, 1),
+		failed:   make(chan error, 1),
+	}
+	s.loader = &policy.Loader{Paths: config.Policies, Set: s.Policies, Log: s.Log, Loaded: s.metrics.Reloaded}
+	if err := s.loader.Load(); err != nil {
+		return nil, err
 	}
 	if err := s.openTracer(ctx); err != nil {
 		return nil, err
 	}
-	options, err := c.TLS.serverOptions(c.Log)
-	if err = errors.Join(err, s.loader.Load()); err != nil {
+	s.buildEngine()
+	if err := s.openStore(ctx); err != nil {
 		return nil, err
 	}
-	s.engine.Captures = capture.NewWriter(c.CaptureDir, s.engine.CaptureLost)
-	if err = s.openStore(ctx); err != nil {
-		return nil, err
+	admin, err := Listen(ctx, "--admin", config.Admin)
+	if err != nil {
+		return nil, errors.Join(err, s.Engine.Store.Close())
 	}
-	if s.Listener, err = listen(ctx, "--listen", c.Listen); err != nil {
-		return nil, errors.Join(err, s.engine.Store.Close())
-	}
-	if s.AdminListener, err = listen(ctx, "--admin", c.Admin); err != nil {
-		return nil, errors.Join(err, s.Listener.Close(), s.engine.Store.Close())
-	}
-	s.grpc = extproc.NewServer(s.engine, s.loader.Set, options...)
+	s.admin = admin
+	s.startBackground(context.WithoutCancel(ctx))
 	return s, nil
 }
 
+// buildEngine makes the engine, which is complete but for its store.
+func (s *Service) buildEngine() {
+	s.Engine = &exchange.Engine{Limits: s.config.Limits, Metrics: s.metrics, Log: s.Log, Tracer: s.tracer}
+	s.captures = capture.NewWriter(s.config.CaptureDir, s.Engine.CaptureLost)
+	s.Engine.Captures = s.captures
+}
+
 func (s *Service) openTracer(ctx context.Context) (err error) {
-	if e := s.engine; s.config.Trace {
-		e.Tracer, err = tracing.Open(ctx, s.config.Collector, func(err error) {
-			e.Metrics.TraceErrors.Inc()
-			e.Log.Warn("spans were not exported", "error", err.Error())
-		})
+	if !s.config.Trace {
+		return nil
 	}
+	s.tracer, err = tracing.Open(ctx, s.config.Collector, func(err error) {
+		s.metrics.TraceErrors.Inc()
+		s.Log.Warn("spans were not exported", "error", err.Error())
+	})
 	return err
 }
 
-// Run serves until ctx ends, and reloads the policies at each value from reload.
-func (s *Service) Run(ctx context.Context, reload <-chan os.Signal) error {
-	checks := health.NewServer()
-	checks.SetServingStatus(extproc.ServiceName, grpc_health_v1.HealthCheckResponse_SERVING)
-	grpc_health_v1.RegisterHealthServer(s.grpc, checks)
-
-	// The background work outlives ctx: draining calls still count and capture.
-	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
-	var work sync.WaitGroup
-	work.Go(func() { s.local.Maintain(background, s.engine.StoreFailed) })
-	work.Go(func() { s.engine.Captures.Run(background) })
-	work.Go(func() { s.loader.Watch(background, reload) })
-	failed := make(chan error, 2)
-	work.Go(func() { failed <- s.grpc.Serve(s.Listener) })
-	work.Go(func() { failed <- s.serveAdmin(background) })
-	s.config.Log.Info("serving", "listen", s.Listener.Addr().String(), "admin", s.AdminListener.Addr().String(), "store", s.config.StoreName())
-
-	var err error
-	select {
-	case <-ctx.Done():
-	case err = <-failed:
-	}
-	s.config.Log.Info("shutting down")
-	s.stopping.Store(true)
-	checks.Shutdown()
-	time.Sleep(s.config.DrainDelay)
-	s.drain()
-	stopBackground()
-	work.Wait()
-	return errors.Join(err, s.engine.Store.Close())
+func (s *Service) startBackground(ctx context.Context) {
+	ctx, s.stopBackground = context.WithCancel(ctx)
+	s.background.Go(func() { s.local.Maintain(ctx, s.Engine.StoreFailed) })
+	s.background.Go(func() { s.captures.Run(ctx) })
+	s.background.Go(func() { s.loader.Watch(ctx, s.reload) })
+	s.background.Go(func() {
+		if err := s.serveAdmin(ctx); err != nil {
+			s.failed <- err
+		}
+	})
 }
 
-// drain takes no new stream, and resets what is left when the calls have ended or their time is up.
-func (s *Service) drain() {
-	const lull = 500 * time.Millisecond // for the last replies to reach Envoy, and its last streams us
-	drained := make(chan struct{})
-	go func() {
-		s.grpc.GracefulStop()
-		close(drained)
-	}()
-	limit, tick := time.After(s.config.Drain), time.Tick(lull)
-	for quiet := 0; quiet < 2; {
-		select {
-		case <-drained:
-			return
-		case <-tick:
-			if quiet++; s.engine.Calls() > 0 {
-				quiet = 0
-			}
-		case <-limit:
-			if calls := s.engine.Calls(); calls > 0 {
-				s.config.Log.Warn("calls outlasted --drain, and are reset", "calls", calls)
-			}
-			quiet = 2
-		}
+// AdminAddr is where the admin port listens.
+func (s *Service) AdminAddr() net.Addr { return s.admin.Addr() }
+
+// Ready makes /readyz pass, and logs that requests are now taken at listen.
+func (s *Service) Ready(listen string) {
+	s.ready.Store(true)
+	s.Log.Info("serving", "listen", listen, "admin", s.AdminAddr().String(), "store", s.config.StoreName())
+}
+
+// Stopping makes /readyz fail. Everything else goes on until Close, so that calls can finish.
+func (s *Service) Stopping() {
+	s.ready.Store(false)
+	s.Log.Info("shutting down")
+}
+
+// Reload has the policy files read again soon, whether or not they have changed.
+func (s *Service) Reload() {
+	select {
+	case s.reload <- struct{}{}:
+	default: // a reload is already due
 	}
-	s.grpc.Stop()
-	<-drained
+}
+
+// Failed delivers an error if the admin port stops serving. The front end should then shut down.
+func (s *Service) Failed() <-chan error { return s.failed }
+
+// Close ends the background work, writes the last counts, captures and spans, and closes the stores and the admin
+// port. No request may use the engine during or after it.
+func (s *Service) Close() error {
+	s.stopBackground()
+	s.background.Wait()
+	err := s.Engine.Store.Close()
+	if s.tracer != nil {
+		s.tracer.Close()
+	}
+	return err
 }

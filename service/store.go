@@ -26,7 +26,7 @@ func (c *Config) StoreName() string {
 
 // openStore gives the engine its store. Beside a shared one, the embedded store keeps this replica's own counts.
 func (s *Service) openStore(ctx context.Context) (err error) {
-	c, e := &s.config, s.engine
+	c, e := &s.config, s.Engine
 	if s.local, err = embedded.Open(c.Store); err != nil {
 		return err
 	}
@@ -34,12 +34,12 @@ func (s *Service) openStore(ctx context.Context) (err error) {
 		return nil
 	}
 	shared, err := valkey.Open(ctx, c.Shared.Server, valkey.Options{
-		Timeout: c.Shared.Timeout, Standby: s.local, Listener: e, Log: c.Log, Failed: e.StoreFailed, Timed: e.Metrics.StoreCall,
+		Timeout: c.Shared.Timeout, Standby: s.local, Listener: e, Log: s.Log, Failed: e.StoreFailed, Timed: s.metrics.StoreCall,
 		Reachable: func(up bool) {
 			if up {
-				e.Metrics.StoreUp.Set(1)
+				s.metrics.StoreUp.Set(1)
 			} else {
-				e.Metrics.StoreUp.Set(0)
+				s.metrics.StoreUp.Set(0)
 			}
 		},
 	})

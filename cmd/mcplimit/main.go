@@ -14,6 +14,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"mcplimit/policy/conf"
+	"mcplimit/service"
 )
 
 // Exit statuses.
@@ -53,7 +54,7 @@ func main() { os.Exit(run()) }
 
 func newParser(ctx context.Context) *kong.Kong {
 	return kong.Must(&commands{}, kong.Name("mcplimit"), kong.Description("Limits on MCP traffic, as an Envoy ext_proc filter."),
-		kong.DefaultEnvars("MCPLIMIT"), kong.BindTo(ctx, (*context.Context)(nil)), builtInDefaults())
+		kong.DefaultEnvars("MCPLIMIT"), kong.BindTo(ctx, (*context.Context)(nil)), kong.Vars(service.FlagDefaults()))
 }
 
 func run() int {

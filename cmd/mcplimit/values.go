@@ -1,46 +1,9 @@
 package main
 
-import (
-	"errors"
-	"net/url"
-	"strings"
+import "mcplimit/service"
 
-	"mcplimit/policy/conf"
-)
-
-// size and count are flags that are written as in a policy, and are above zero.
+// All commands write sizes and counts as serve does.
 type (
-	size  int64
-	count int64
+	size  = service.Size
+	count = service.Count
 )
-
-func (s *size) UnmarshalText(text []byte) error { return positive((*int64)(s), conf.ParseSize, text) }
-
-func (c *count) UnmarshalText(text []byte) error { return positive((*int64)(c), conf.ParseCount, text) }
-
-func positive(value *int64, parse func(string) (int64, error), text []byte) (err error) {
-	if *value, err = parse(string(text)); err == nil && *value == 0 {
-		return errors.New("it must be more than 0")
-	}
-	return err
-}
-
-// collector is a flag that names where spans go. A URL without a path gets the usual one.
-type collector struct{ url *url.URL }
-
-func (c *collector) UnmarshalText(text []byte) error {
-	if len(text) == 0 {
-		return nil
-	}
-	u, err := url.Parse(string(text))
-	switch {
-	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
-		return errors.New("write the URL of an OTLP/HTTP collector, such as http://localhost:4318")
-	case u.User != nil || u.RawQuery != "":
-		return errors.New("a user or a query would not be sent; put credentials in OTEL_EXPORTER_OTLP_HEADERS")
-	case strings.Trim(u.Path, "/") == "":
-		u.Path = "/v1/traces"
-	}
-	c.url = u
-	return nil
-}

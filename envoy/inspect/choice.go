@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"mcplimit/extproc"
 	"mcplimit/policy"
 	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
@@ -49,11 +48,11 @@ func (in *inspection) choose(r *route) {
 			metadata = metadata.key(key)
 		}
 		if len(path) > 1 && policy.OnlyName(written.Node) == "" && metadata.Scalar() != "" && written.has("rules") {
-			written.Errorf("the filter sends only a part of this policy; make its %s %%METADATA(ROUTE:%s)%%", extproc.PolicyKey, namespace)
+			written.Errorf("the filter sends only a part of this policy; make its %s %%METADATA(ROUTE:%s)%%", policy.MetadataKey, namespace)
 		}
 		in.chooseWritten(r, metadata)
 	case written.Present() && (value == "" || policy.OnlyName(written.Node) != value):
-		written.Errorf(`this policy is not sent to mcplimit; give the filter initial_metadata: [{key: %s, value: "%%METADATA(ROUTE:%s)%%"}]`, extproc.PolicyKey, namespace)
+		written.Errorf(`this policy is not sent to mcplimit; give the filter initial_metadata: [{key: %s, value: "%%METADATA(ROUTE:%s)%%"}]`, policy.MetadataKey, namespace)
 	case strings.Contains(formatter.ReplaceAllString(value, ""), "%"):
 		entry.Errorf("with a lone %%, Envoy before 1.40 skips the filter and lets calls pass; write %%%%")
 	case strings.Contains(value, "%REQ("):

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"mcplimit/extproc"
 	"mcplimit/policy"
 	"mcplimit/policy/conf"
 )
@@ -162,7 +161,7 @@ func mentionsUs(filter node) bool {
 // policyEntry returns the value of the last entry of gRPC metadata that picks a policy.
 func policyEntry(entries []node) (value node) {
 	for _, entry := range entries {
-		if entry.get("key").Is(extproc.PolicyKey) {
+		if entry.get("key").Is(policy.MetadataKey) {
 			value = entry.get("value")
 		}
 	}

@@ -15,6 +15,7 @@ import (
 
 	"mcplimit/engine/exchange"
 	"mcplimit/envoy"
+	"mcplimit/extproc"
 	"mcplimit/policy"
 	"mcplimit/service"
 )
@@ -42,11 +43,11 @@ func Run(ctx context.Context, out io.Writer, stay bool) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	policyFile := filepath.Join(dir, "demo.yaml")
-	filter, stopFilter, err := startFilter(ctx, policyFile)
+	filter, err := startFilter(ctx, policyFile)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, stopFilter()) }()
+	defer func() { err = errors.Join(err, filter.stop()) }()
 	server, err := startServer(ctx, freePort)
 	if err != nil {
 		return err
@@ -54,7 +55,7 @@ func Run(ctx context.Context, out io.Writer, stay bool) (err error) {
 	defer func() { err = errors.Join(err, server.Close()) }()
 
 	p, _ := policy.Parse(policyFile, policyText) // the filter has just accepted it
-	config, err := envoy.Standalone(p, envoy.Options{Listen: freePort, Upstream: server.Addr, Filter: filter.Listener.Addr().String()})
+	config, err := envoy.Standalone(p, envoy.Options{Listen: freePort, Upstream: server.Addr, Filter: filter.server.Addr().String()})
 	if err != nil {
 		return err
 	}
@@ -73,28 +74,45 @@ func Run(ctx context.Context, out io.Writer, stay bool) (err error) {
 		return err
 	}
 	_, err = fmt.Fprintf(out, "\nConnect a client to %s (Streamable HTTP; send X-User to have a name).\nEdit the policy while it runs: %s\nStatus page: http://%s/\nPress Ctrl-C to stop.\n",
-		url, policyFile, filter.AdminListener.Addr())
+		url, policyFile, filter.service.AdminAddr())
 	<-ctx.Done()
 	return err
 }
 
-func startFilter(ctx context.Context, policyFile string) (_ *service.Service, stop func() error, err error) {
+// runningFilter is mcplimit inside the demo's own process.
+type runningFilter struct {
+	service *service.Service
+	server  *extproc.Server
+	stop    func() error
+}
+
+func startFilter(ctx context.Context, policyFile string) (*runningFilter, error) {
 	if err := os.WriteFile(policyFile, policyText, 0o600); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	filter, err := service.Open(ctx, service.Config{
-		Policies: []string{policyFile}, Listen: freePort, Admin: freePort, CaptureDir: filepath.Join(filepath.Dir(policyFile), "captures"),
-		Limits: exchange.DefaultLimits(), MaxToolLabels: service.DefaultMaxToolLabels, MaxInline: service.DefaultMaxInline,
-		Log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
+	running, err := service.Open(ctx, service.Config{
+		Policies:      []string{policyFile},
+		Admin:         freePort,
+		CaptureDir:    filepath.Join(filepath.Dir(policyFile), "captures"),
+		Limits:        exchange.DefaultLimits(),
+		MaxToolLabels: service.DefaultMaxToolLabels,
+		MaxInline:     service.DefaultMaxInline,
+		Log:           slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
 	})
 	if err != nil {
-		return nil, nil, err
+		return nil, err
+	}
+	server, err := extproc.Listen(ctx, running, extproc.Options{Listen: freePort})
+	if err != nil {
+		return nil, errors.Join(err, running.Close())
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	ended := make(chan error)
-	go func() { ended <- filter.Run(ctx, nil) }()
-	return filter, func() error {
+	go func() { ended <- server.Serve(ctx) }()
+	stop := func() error {
 		cancel()
-		return <-ended
-	}, nil
+		err := <-ended
+		return errors.Join(err, running.Close())
+	}
+	return &runningFilter{service: running, server: server, stop: stop}, nil
 }

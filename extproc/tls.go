@@ -1,4 +1,4 @@
-package service
+package extproc
 
 import (
 	"crypto/tls"
