@@ -23,13 +23,14 @@ type Counter struct {
 func (q *Request) Counters() (counters []Counter, shard store.Digest) {
 	_ = q.Plan(&rule.Plan{}) // fills in the arguments' defaults; a fault changes no key
 	for _, r := range q.Policy.Rules {
-		if !r.limit.Kind.Counts || !r.limit.Kind.Numeric() {
+		if !r.limit.Has(rule.Counts) || !r.limit.Kind.Numeric() {
 			continue
 		}
 		c := Counter{Limit: r.limit, Applies: r.selector.when.Holds(q.Caller, 0) == identity.Yes}
 		for i := range r.overrides {
 			o := &r.overrides[i]
-			if c.Choosers = append(c.Choosers, o.selector.reads()...); o.selector.match(q.Caller, q.paths[0], 0) == identity.Yes {
+			c.Choosers = append(c.Choosers, o.selector.reads()...)
+			if o.selector.match(q.Caller, q.paths[0], 0) == identity.Yes {
 				c.Limit = o.limit
 				break
 			}
@@ -40,7 +41,8 @@ func (q *Request) Counters() (counters []Counter, shard store.Digest) {
 		// A limit that is lifted has no counter, but the caller may have spent under another of the rule's.
 		var plan rule.Plan
 		for _, l := range append([]*rule.Limit{c.Limit}, r.Limits()...) {
-			if l.Apply(q.Caller, &plan); plan.Counters != nil {
+			l.Apply(q.Caller, &plan)
+			if plan.Counters != nil {
 				c.Counter = plan.Admission.Counters[0]
 				counters = append(counters, c)
 				break

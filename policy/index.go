@@ -28,7 +28,8 @@ const maxIndexBytes = 4 << 20
 func newIndex(rules []*Rule) *index {
 	ix := &index{byName: make(map[string]*Rule, len(rules))}
 	for _, r := range rules {
-		if ix.byName[r.limit.Rule] = r; r.limit.Kind.Name == rule.BodyKind {
+		ix.byName[r.limit.Rule] = r
+		if r.limit.Has(rule.LimitsBody) {
 			ix.bodies = append(ix.bodies, r)
 		}
 		if r.selector.paths != nil {

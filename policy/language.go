@@ -80,8 +80,9 @@ func ruleSchema(definitions map[string]schema.Value) schema.Value {
 		names := slices.Concat(selectorNames, language.options[k])
 		override := schema.Only(names, schema.Ref("selector"), schema.Ref(options))
 		frame := schema.Fields{schema.Optional("overrides", schema.List(override), "Selectors with another value or other options. The first that matches wins.")}
-		if per := schema.Optional; k.Counts {
-			if k.NeedsPer() {
+		if k.Has(rule.Counts) {
+			per := schema.Optional
+			if k.Has(rule.NeedsPer) {
 				per = schema.Required
 			}
 			frame = append(frame, per("per", schema.Texts, "One counter for each combination of these identities. Without it everybody shares one."))

@@ -14,6 +14,7 @@ import (
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
 	"mcplimit/policy/rule"
+	"mcplimit/store"
 )
 
 // Policy is a compiled policy. It never changes, so a request can keep the one
@@ -100,7 +101,7 @@ func (p *Policy) readRules(f conf.Fields) {
 			Refusals: refusal.ReadShapes(f.Get("refusals")), Prompts: rule.ReadPrompts(f.Get("prompts"), p.Identities),
 		},
 		endpoints: p.endpoints, shard: p.shard,
-		lines: map[string]int{}, warned: map[*refusal.Shape]bool{}, spellings: map[clue]conf.Node{},
+		lines: map[string]int{}, warned: map[*refusal.Shape]bool{}, spellings: map[foldedValue]conf.Node{},
 	}
 	var places []conf.Node
 	for _, n := range f.Get("rules").List() {
@@ -118,19 +119,28 @@ func (p Policy) WithRules(rules []*Rule) *Policy {
 }
 
 func (p *Policy) summarize() {
-	if p.index = newIndex(p.Rules); p.Shadow {
+	p.index = newIndex(p.Rules)
+	if p.Shadow {
 		p.Report, p.Catalog = Report{}, Catalog{AnonymousSeeAll: p.Catalog.AnonymousSeeAll}
 	}
 	p.EditsList = p.Catalog.MaxName > 0 || p.Catalog.TTL > 0 || p.Catalog.Every > 0 || len(p.Report.Data) > 0
 	for _, r := range p.Rules {
 		for _, l := range r.Limits() {
 			p.EditsList = p.EditsList || l.EditsList()
-			p.FollowsCalls = p.FollowsCalls || !l.Shadow && (l.Kind.Name == rule.ConcurrencyKind || l.Kind.Name == rule.IdempotencyKind)
-			p.PrivateList = p.PrivateList || l.Shows() && (l.Kind.Name == rule.RequireKind || r.inputs&identity.OnCaller != 0)
+			p.FollowsCalls = p.FollowsCalls || !l.Shadow && l.Has(rule.HoldsSlot|rule.KeepsAnswer)
+			p.PrivateList = p.PrivateList || l.Shows() && (l.Has(rule.GuardsAccess) || r.inputs&identity.OnCaller != 0)
 			if b, ok := l.Ceiling(); ok && (p.Ceiling == nil || b.Bytes > p.Ceiling[0].Bytes) {
 				p.Ceiling = []rule.Budget{b}
 			}
 		}
+	}
+}
+
+// Settle is rule.Plan.Settle for a call whose plan is not at hand, because
+// another request or another replica admitted it. Every rule sees the result.
+func (p *Policy) Settle(r *rule.Result, s *store.Settlement) {
+	for _, each := range p.Rules {
+		each.limit.Settle(r, s)
 	}
 }
 
@@ -148,11 +158,13 @@ func (p *Policy) Extremes() Extremes {
 	for _, r := range p.Rules {
 		var most int64
 		for _, l := range r.Limits() {
-			if most = max(most, l.Most()); l.Shadow {
+			most = max(most, l.Most())
+			if l.Shadow {
 				most = rule.Unlimited
 				continue
 			}
-			if e.Wait = max(e.Wait, l.Wait); l.Kind.Name == rule.TimeoutKind && l.Largest() != rule.Unlimited {
+			e.Wait = max(e.Wait, l.Wait)
+			if l.Has(rule.LimitsTime) && l.Largest() != rule.Unlimited {
 				e.Timeout = max(e.Timeout, time.Duration(l.Largest()))
 			}
 		}

@@ -43,7 +43,7 @@ func (q *Request) Plan(plan *rule.Plan) (err error) {
 	}
 	rules := q.rules()
 	for _, r := range rules {
-		if r.limit.Kind.Name == rule.BoundsKind {
+		if r.limit.Has(rule.FillsArguments) {
 			r.visit(q, 0, func(l *rule.Limit, _ bool) { l.Prepare(q.Caller, plan) })
 		}
 	}
@@ -98,7 +98,7 @@ func (q *Request) NeedsBody() (wanted, needed bool) {
 		return true, true
 	}
 	for _, r := range q.rules() {
-		if r.limit.Kind.Name == rule.BodyKind || r.inputs&identity.OnBody != 0 {
+		if r.limit.Has(rule.LimitsBody) || r.inputs&identity.OnBody != 0 {
 			r.visit(q, identity.OnBody, func(l *rule.Limit, _ bool) { wanted, needed = true, needed || !l.Shadow })
 		}
 	}
@@ -153,7 +153,8 @@ func (q *Request) CallerKey() (key identity.Digest, named bool) {
 			}
 		}
 	}
-	if named = len(refs) > 0; !named {
+	named = len(refs) > 0
+	if !named {
 		refs = append(refs, identity.None) // for which the address stands in
 	}
 	slices.Sort(refs) // the order of the rules may change

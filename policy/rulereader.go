@@ -33,7 +33,13 @@ type ruleReader struct {
 	shard     identity.Ref
 	lines     map[string]int // of the names so far
 	warned    map[*refusal.Shape]bool
-	spellings map[clue]conf.Node // the first of each identity's values, by its folded form
+	spellings map[foldedValue]conf.Node // the first of each identity's values, by its folded form
+}
+
+// foldedValue is a value of an identity, in lower case.
+type foldedValue struct {
+	ref  identity.Ref
+	text string
 }
 
 // read returns nil for a rule whose kind is not known.
@@ -55,17 +61,18 @@ func (rr *ruleReader) read(n conf.Node) *Rule {
 		return nil
 	}
 	kind := language.kinds[i]
-	if r.everywhere = r.selector.open() && kind.Name == rule.BodyKind; r.selector.open() && !r.everywhere {
+	r.everywhere = r.selector.open() && kind.Has(rule.LimitsBody)
+	if r.selector.open() && !r.everywhere {
 		r.selector.methods = glob.List{glob.New(mcp.ToolsCall)}
 	}
-	if kind.Counts {
+	if kind.Has(rule.Counts) {
 		frame = append(frame, "per")
 	}
 	f = rr.keep(f, kind, frame, language.kindNames)
 	rr.checkPaths(f, kind, &r.selector)
 	rr.readLimits(r, kind, name, f)
 	rr.checkPer(r.limit, f.Get("per"))
-	if kind.Counts && rr.shard != identity.None && !slices.Contains(r.limit.Per, rr.shard) {
+	if kind.Has(rule.Counts) && rr.shard != identity.None && !slices.Contains(r.limit.Per, rr.shard) {
 		f.Key(kind.Name).Errorf("the policy's shard is %[1]q, so every counting rule needs it in per; add %[1]s", rr.env.Identities.Name(rr.shard))
 	}
 	return r
@@ -80,7 +87,7 @@ func (rr *ruleReader) keep(f conf.Fields, kind *rule.Kind, frame, reported []str
 		}
 		switch {
 		case slices.Contains(reported, e.Name):
-		case e.Name == "per" && kind.Counts:
+		case e.Name == "per" && kind.Has(rule.Counts):
 			e.Key.Errorf("an override cannot change per, because the counter stays the rule's; make it a rule of its own")
 		default:
 			e.Key.Errorf("%q is not an option of %s; remove it, or use one of: %s", e.Name, kind.Name, strings.Join(language.options[kind][1:], ", "))
@@ -92,7 +99,7 @@ func (rr *ruleReader) keep(f conf.Fields, kind *rule.Kind, frame, reported []str
 func (rr *ruleReader) checkPaths(f conf.Fields, kind *rule.Kind, s *selector) {
 	switch at := f.Key("paths"); {
 	case s.paths == nil:
-	case !kind.Plain:
+	case !kind.Has(rule.Plain):
 		at.Errorf("%s reads MCP messages, which a plain HTTP request does not have; select by tools or methods", kind.Name)
 	case rr.endpoints == nil:
 		at.Errorf("paths needs endpoints, to tell plain requests from MCP; add it at the top level, as in endpoints: [/mcp]")
@@ -109,14 +116,14 @@ func (rr *ruleReader) readLimits(r *Rule, kind *rule.Kind, name string, f conf.F
 	}
 	limits := kind.Read(&rr.env, name, f, layers)
 	r.limit = limits[0]
-	reads, earlier := r.selector.reads(), coverers{}
+	reads := r.selector.reads()
 	for i, layer := range layers {
 		o := override{readSelector(layer, rr.env.Identities), limits[i+1]}
 		if len(layer) > 0 && len(layer) == len(nodes[i].Entries()) { // else the cause has been reported
-			r.checkOverride(nodes[i], layer, &o, earlier, rr.env.Identities)
+			r.checkOverride(nodes[i], layer, &o, rr.env.Identities)
 		}
-		earlier.add(&o.selector)
-		r.overrides, reads = append(r.overrides, o), append(reads, o.selector.reads()...)
+		r.overrides = append(r.overrides, o)
+		reads = append(reads, o.selector.reads()...)
 	}
 	for i, layer := range append([]conf.Fields{nil}, layers...) {
 		l, own := limits[i], f.Overlay(layer)
@@ -137,7 +144,7 @@ func (rr *ruleReader) readLimits(r *Rule, kind *rule.Kind, name string, f conf.F
 	rr.checkForgery(reads, f.Key(kind.Name))
 }
 
-func (r *Rule) checkOverride(at conf.Node, f conf.Fields, o *override, earlier coverers, identities *identity.Table) {
+func (r *Rule) checkOverride(at conf.Node, f conf.Fields, o *override, identities *identity.Table) {
 	kind := r.limit.Kind
 	if o.selector.open() && o.selector.when == nil && o.selector.except == nil {
 		at.Errorf("an override needs a selector, or it replaces its rule; add tools, methods, paths or when")
@@ -149,10 +156,10 @@ func (r *Rule) checkOverride(at conf.Node, f conf.Fields, o *override, earlier c
 	if o.limit.Shadow && !r.limit.Shadow && f.Has(kind.Name) {
 		f.Key("shadow").Warnf("the rule then refuses nothing that this override picks, not even past its own %s; to try a value beside it, add a rule of its own with shadow: true", kind.Name)
 	}
-	r.checkReach(at, &o.selector, earlier, identities)
+	r.checkReach(at, &o.selector, identities)
 	n := o.limit.Written()
 	renumbers := n != 0 && n != rule.Unlimited && (n != r.limit.Written() || o.limit.From() != r.limit.From())
-	if kind.Counts && kind.Numeric() && renumbers && o.selector.byTool() && !slices.Contains(r.limit.Per, identity.Tool) {
+	if kind.Has(rule.Counts) && kind.Numeric() && renumbers && o.selector.byTool() && !slices.Contains(r.limit.Per, identity.Tool) {
 		at.Errorf("the rule's tools share one counter, so its number cannot differ by tool; add tool to per, or make this a rule of its own")
 	}
 }

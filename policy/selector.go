@@ -118,8 +118,8 @@ func (s *selector) spell(identities *identity.Table) string {
 	list("tools", s.tools.Strings())
 	list("methods", s.methods.Strings())
 	list("paths", s.selection().Paths)
-	for _, term := range s.when {
-		parts = append(parts, identities.Spell(term))
+	for _, clause := range s.when {
+		parts = append(parts, identities.Spell(clause))
 	}
 	if s.except != nil {
 		parts = append(parts, "except ("+s.except.spell(identities)+")")

@@ -45,9 +45,9 @@ func (s *selector) mismatch(c *identity.Caller, path string) string {
 	if s.matchTarget(c, path, 0) == identity.No {
 		return "it is for " + (&selector{tools: s.tools, methods: s.methods, paths: s.paths}).spell(c.Table())
 	}
-	for _, term := range s.when {
-		if !term.Holds(c) {
-			return "it needs " + c.Table().Spell(term) + ", and the call has " + c.Label(term.Ref)
+	for _, clause := range s.when {
+		if !clause.Holds(c) {
+			return "it needs " + c.Table().Spell(clause) + ", and the call has " + c.Label(clause.Ref)
 		}
 	}
 	return "it leaves out " + s.except.spell(c.Table())

@@ -27,7 +27,7 @@ func (rr *ruleReader) checkPer(l *rule.Limit, at conf.Node) {
 			at.Warnf("each new token starts the count per %s afresh, and OAuth clients get one at will; unless tokens are API keys that a filter checks, count per a verified claim such as sub", name)
 		}
 	}
-	if l.Kind.Name == rule.IdempotencyKind && !named && !slices.Contains(l.Per, identity.None) {
+	if l.Has(rule.KeepsAnswer) && !named && !slices.Contains(l.Per, identity.None) {
 		at.Warnf("this does not tell callers apart, not even those behind one address, so one could be given another's answer; add an identity such as a verified claim")
 	}
 }
@@ -41,11 +41,11 @@ func (rr *ruleReader) checkFrom(l *rule.Limit, at conf.Node) {
 
 // checkNumber warns of a size that a built-in limit stops short of, and of a time limit that Envoy would read otherwise.
 func checkNumber(l *rule.Limit, at conf.Node) {
-	if l.Kind.Name == rule.TimeoutKind && l.Written() == 0 {
+	if l.Has(rule.LimitsTime) && l.Written() == 0 {
 		at.Warnf("unlike in Envoy, a time limit of 0 refuses every call; for none, write unlimited")
 	}
 	flag := "--max-body"
-	if l.Kind.Name == rule.ResultKind {
+	if l.Has(rule.LimitsResult) {
 		flag = "--max-result"
 	}
 	if l.Kind.InBytes() && l.Written() > rule.BuiltInSize && l.Written() != rule.Unlimited {
@@ -69,7 +69,7 @@ func (rr *ruleReader) checkSpelling(condition conf.Node) {
 		ref := rr.env.Identities.Lookup(e.Key)
 		for _, n := range e.Value.List() {
 			value := n.Text()
-			key := clue{ref, strings.ToLower(value)}
+			key := foldedValue{ref, strings.ToLower(value)}
 			first, seen := rr.spellings[key]
 			if !seen {
 				rr.spellings[key] = n
@@ -96,7 +96,8 @@ func (rr *ruleReader) checkRefusal(l *rule.Limit, at conf.Node) {
 	if rr.warned[l.Refusal] || l.Most() == rule.Unlimited && l.From() == identity.None {
 		return
 	}
-	switch rr.warned[l.Refusal] = true; {
+	rr.warned[l.Refusal] = true
+	switch {
 	case l.Refusal.EndsSessions():
 		at.Warnf("an HTTP error status in answer to a tool call ends the whole session in some clients; refusal: tool_error is safe in all")
 	case l.Refusal.Unreadable():
@@ -109,15 +110,15 @@ func (rr *ruleReader) checkRefusal(l *rule.Limit, at conf.Node) {
 func (p *Policy) checkPlans(places []conf.Node) {
 	var spends []*Rule
 	for _, r := range p.Rules {
-		if r.limit.Allowance() {
+		if r.limit.Has(rule.Allowance) {
 			spends = append(spends, r)
 		}
 	}
 	warned := map[identity.Ref]bool{}
 	for i, r := range p.Rules {
-		for _, term := range r.selector.when {
-			ref := term.Ref
-			if !r.limit.Allowance() || warned[ref] || p.Identities.Inputs(ref) != identity.OnCaller || p.Identities.Traits(ref).Several {
+		for _, clause := range r.selector.when {
+			ref := clause.Ref
+			if !r.limit.Has(rule.Allowance) || warned[ref] || p.Identities.Inputs(ref) != identity.OnCaller || p.Identities.Traits(ref).Several {
 				continue
 			}
 			if covered, all := coveredValues(spends, r, ref); !all {
@@ -132,7 +133,7 @@ func (p *Policy) checkPlans(places []conf.Node) {
 
 // values returns those that a condition accepts for an identity. ok is false if it takes any.
 func values(condition identity.Condition, ref identity.Ref) (_ []string, ok bool) {
-	if i := slices.IndexFunc(condition, func(t identity.Term) bool { return t.Ref == ref }); i >= 0 {
+	if i := slices.IndexFunc(condition, func(t identity.Clause) bool { return t.Ref == ref }); i >= 0 {
 		return condition[i].Values, true
 	}
 	return nil, false

@@ -114,7 +114,7 @@ func (r *route) checkModes() {
 		at.Warnf("Envoy holds whole streams in this mode, so clients get no progress and no GET; %s", fix)
 	case r.policy == nil:
 		at.Warnf("in mode %s some rules cannot be enforced, and their calls get 500; %s", mode, fix)
-	case mode == streamed && enforces(r.policy, func(l *rule.Limit) bool { return l.Kind.Name == rule.TimeoutKind }),
+	case mode == streamed && enforces(r.policy, func(l *rule.Limit) bool { return l.Has(rule.LimitsTime) }),
 		mode != streamed && needsResults(r.policy):
 		at.Errorf("in mode %s the policy %q cannot be enforced, and calls get 500; %s", mode, r.policy.Name, fix)
 	}
@@ -128,7 +128,7 @@ func enforces(p *policy.Policy, sort func(*rule.Limit) bool) bool {
 }
 
 func needsResults(p *policy.Policy) bool {
-	return p.EditsList || p.Report.InResults() || p.Capture.Max > 0 || enforces(p, (*rule.Limit).NeedsResult)
+	return p.EditsList || p.Report.InResults() || p.Capture.Max > 0 || enforces(p, func(l *rule.Limit) bool { return l.Has(rule.NeedsResult) })
 }
 
 // checkOrder finds the filters that come after mcplimit and belong before it.

@@ -31,8 +31,8 @@ func If(fact bool) Truth {
 	return No
 }
 
-// Term asks that an identity has one of some values, compared as written, or that the address is in one of some networks.
-type Term struct {
+// Clause asks that an identity has one of some values, compared as written, or that the address is in one of some networks.
+type Clause struct {
 	Ref    Ref
 	Values []string
 
@@ -40,12 +40,9 @@ type Term struct {
 }
 
 // Holds reports whether the caller has one of the values.
-func (t Term) Holds(c *Caller) bool { return slices.ContainsFunc(c.Values(t.Ref), t.takes) }
+func (t Clause) Holds(c *Caller) bool { return slices.ContainsFunc(c.Values(t.Ref), t.takes) }
 
-// HasNetworks reports whether the term is on addresses.
-func (t Term) HasNetworks() bool { return t.networks != nil }
-
-func (t Term) takes(value string) bool {
+func (t Clause) takes(value string) bool {
 	if listed := slices.Contains(t.Values, value); listed || t.networks == nil {
 		return listed
 	}
@@ -61,7 +58,7 @@ func parseNetwork(text string) (netip.Prefix, error) {
 	return netip.ParsePrefix(text)
 }
 
-func (t *Term) addNetwork(value conf.Node) {
+func (t *Clause) addNetwork(value conf.Node) {
 	switch n, err := parseNetwork(value.Text()); {
 	case err != nil:
 		value.Warnf("no caller has this address; write one such as 192.0.2.7, or a network such as 10.0.0.0/8")
@@ -72,24 +69,24 @@ func (t *Term) addNetwork(value conf.Node) {
 	}
 }
 
-// Condition holds when all its terms do. The empty one always holds.
-type Condition []Term
+// Condition holds when all its clauses do. The empty one always holds.
+type Condition []Clause
 
 // Condition reads a map such as {plan: [free, trial]}.
 func (t *Table) Condition(n conf.Node) (condition Condition) {
 	for _, e := range n.Entries() {
-		term := Term{Ref: t.Lookup(e.Key)}
+		clause := Clause{Ref: t.Lookup(e.Key)}
 		for _, value := range e.Value.List() {
 			text := value.Text()
-			if term.Ref != None && t.isAddress(term.Ref) {
-				term.addNetwork(value)
+			if clause.Ref != None && t.isAddress(clause.Ref) {
+				clause.addNetwork(value)
 			} else if strings.Contains(text, "*") || strings.Contains(text, ", ") {
 				value.Warnf("%q is one value and compares as written; write several as [a, b], and match part of one with an identity's pattern", text)
 			}
-			term.Values = append(term.Values, text)
+			clause.Values = append(clause.Values, text)
 		}
-		if condition = append(condition, term); term.Ref != None {
-			t.defs[term.Ref].compared = append(t.defs[term.Ref].compared, term.Values...)
+		if condition = append(condition, clause); clause.Ref != None {
+			t.defs[clause.Ref].compared = append(t.defs[clause.Ref].compared, clause.Values...)
 		}
 	}
 	return condition
@@ -101,13 +98,13 @@ func (t *Table) isAddress(ref Ref) bool {
 	return ref == Address || len(d.sources) == 1 && d.fallback == nil && t.comesFrom(ref, Address)
 }
 
-// Holds tests the condition. Terms that depend on unknown inputs are not read.
+// Holds tests the condition. Clauses that depend on unknown inputs are not read.
 func (condition Condition) Holds(c *Caller, unknown Inputs) Truth {
 	truth := Yes
-	for _, term := range condition {
-		if c.table.Inputs(term.Ref)&unknown != 0 {
+	for _, clause := range condition {
+		if c.table.Inputs(clause.Ref)&unknown != 0 {
 			truth = Maybe
-		} else if !term.Holds(c) {
+		} else if !clause.Holds(c) {
 			return No
 		}
 	}
@@ -117,16 +114,16 @@ func (condition Condition) Holds(c *Caller, unknown Inputs) Truth {
 // Refs returns the identities that the condition reads.
 func (condition Condition) Refs() []Ref {
 	refs := make([]Ref, len(condition))
-	for i, term := range condition {
-		refs[i] = term.Ref
+	for i, clause := range condition {
+		refs[i] = clause.Ref
 	}
 	return refs
 }
 
 // Implies reports whether everybody who meets the condition meets other too.
 func (condition Condition) Implies(other Condition) bool {
-	return !slices.ContainsFunc(other, func(wide Term) bool {
-		return !slices.ContainsFunc(condition, func(narrow Term) bool {
+	return !slices.ContainsFunc(other, func(wide Clause) bool {
+		return !slices.ContainsFunc(condition, func(narrow Clause) bool {
 			return narrow.Ref == wide.Ref && !slices.ContainsFunc(narrow.Values, func(v string) bool { return !wide.takes(v) })
 		})
 	})
@@ -134,10 +131,10 @@ func (condition Condition) Implies(other Condition) bool {
 
 // Contradicts reports whether nobody can meet both conditions. An identity
 // that is split, or that may be an array of scopes, roles or groups, can meet
-// two terms with different values, and an address can be in two networks.
+// two clauses with different values, and an address can be in two networks.
 func (t *Table) Contradicts(a, b Condition) bool {
-	return slices.ContainsFunc(a, func(x Term) bool {
-		return x.Ref != None && !t.several(x.Ref) && !t.isAddress(x.Ref) && slices.ContainsFunc(b, func(y Term) bool {
+	return slices.ContainsFunc(a, func(x Clause) bool {
+		return x.Ref != None && !t.several(x.Ref) && !t.isAddress(x.Ref) && slices.ContainsFunc(b, func(y Clause) bool {
 			return x.Ref == y.Ref && !slices.ContainsFunc(x.Values, func(v string) bool { return slices.Contains(y.Values, v) })
 		})
 	})

@@ -89,13 +89,13 @@ func (c *Caller) WhoLabel() string {
 	return c.Label(refs...)
 }
 
-// Spell writes a term as in "plan=free or trial", with secrets as short digests.
-func (t *Table) Spell(term Term) string {
-	values := make([]string, len(term.Values))
-	for i, value := range term.Values {
-		if values[i] = printable.Value(value); t.defs[term.Ref].secret {
+// Spell writes a clause as in "plan=free or trial", with secrets as short digests.
+func (t *Table) Spell(clause Clause) string {
+	values := make([]string, len(clause.Values))
+	for i, value := range clause.Values {
+		if values[i] = printable.Value(value); t.defs[clause.Ref].secret {
 			values[i] = veil(value)
 		}
 	}
-	return t.Name(term.Ref) + "=" + strings.Join(values, " or ")
+	return t.Name(clause.Ref) + "=" + strings.Join(values, " or ")
 }

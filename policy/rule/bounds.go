@@ -21,12 +21,10 @@ import (
 	"mcplimit/policy/schema"
 )
 
-// BoundsKind is the name of the kind that limits single arguments.
-const BoundsKind = "bounds"
-
 func boundsKind() *Kind {
 	return &Kind{
-		Name: BoundsKind, value: schema.Map(schema.Either(boundFields.Object(), schema.Unlimited)), read: readBounds,
+		Name: "bounds", Traits: ReadsArguments | FillsArguments,
+		value: schema.Map(schema.Either(boundFields.Object(), schema.Unlimited)), read: readBounds,
 		doc:   "What single arguments may be, by their paths.",
 		Topic: "Arguments", About: "A refusal is about every argument that is at fault.",
 	}
@@ -195,14 +193,6 @@ func (e end) fault(v gjson.Result) string {
 	return wrongType
 }
 
-// Prepare fills in the limit's defaults. It comes before any Apply, so that
-// every rule judges the arguments that the server will get.
-func (l *Limit) Prepare(c *identity.Caller, p *Plan) {
-	if b, ok := l.behaviour.(bounds); ok && !l.Shadow {
-		b.fill(c, p)
-	}
-}
-
 func (all bounds) fill(c *identity.Caller, p *Plan) {
 	for i := range all {
 		b := &all[i]
@@ -254,8 +244,6 @@ func (all bounds) apply(l *Limit, _ int64, c *identity.Caller, p *Plan) {
 	p.refuse(f)
 }
 
-func (bounds) sees() Sight { return SeesArguments }
-
 func (all bounds) show(_ *identity.Caller, e *catalog.Edits) {
 	for _, b := range all {
 		e.Bounds = append(e.Bounds, b.Bound)
@@ -268,7 +256,7 @@ func (l *Limit) outOfBounds(names, faults []string, beyond float64) *refusal.Fac
 	return f
 }
 
-func (all bounds) terms(l *Limit, _ int64, _ Audience) (t Terms) {
+func (all bounds) describe(l *Limit, _ int64, _ Audience) (d Description) {
 	var limits []string
 	for _, b := range all {
 		var demands []string
@@ -281,16 +269,16 @@ func (all bounds) terms(l *Limit, _ int64, _ Audience) (t Terms) {
 		}
 		path := markdown.Code(b.Path.String())
 		if b.fallback != "" {
-			t.note("%s is %s unless you give it.", path, markdown.Code(b.fallback))
+			d.note("%s is %s unless you give it.", path, markdown.Code(b.fallback))
 		}
 		if len(demands) == 0 {
 			continue
 		}
 		limits = append(limits, path+" must "+markdown.List(demands, "and"))
-		if name := b.Path.Name(rawjson.Place{Indexes: make([]int, len(b.Path))}); len(t.Samples) == 0 {
-			t.refuses("An argument is out of bounds", l.outOfBounds([]string{name}, []string{name + " must " + demands[len(demands)-1]}, beyond))
+		if name := b.Path.Name(rawjson.Place{Indexes: make([]int, len(b.Path))}); len(d.Samples) == 0 {
+			d.refuses("An argument is out of bounds", l.outOfBounds([]string{name}, []string{name + " must " + demands[len(demands)-1]}, beyond))
 		}
 	}
-	t.Limit = cmp.Or(strings.Join(limits, "; "), noLimit)
-	return t
+	d.Limit = cmp.Or(strings.Join(limits, "; "), noLimit)
+	return d
 }

@@ -11,12 +11,10 @@ import (
 	"mcplimit/store"
 )
 
-// ConcurrencyKind is the name of the kind that limits running calls.
-const ConcurrencyKind = "concurrency"
-
 func concurrencyKind() *Kind {
 	return &Kind{
-		Name: ConcurrencyKind, Counts: true, Plain: true, needsResult: true, unit: calls, value: schema.Like(schema.Count, "4"),
+		Name: "concurrency", Traits: Counts | Plain | HoldsSlot | NeedsResult,
+		unit: calls, value: schema.Like(schema.Count, "4"),
 		options: schema.Fields{waitOption, schema.Optional("linger", schema.Duration, "How long a slot is kept after a time-out, a cancellation or a disconnect.")},
 		doc:     "At most this many calls running.",
 		Topic:   "Calls at once", About: "A call holds its place until it has its result.",
@@ -40,11 +38,11 @@ func (concurrency) explain(l *Limit, c *store.Counter, _ *refusal.Facts) string 
 	return fmt.Sprintf("Concurrency limit %q reached (%s at once). Wait for a running call to finish, then try again.", l.Rule, plural(c.Limit, "call"))
 }
 
-func (b concurrency) terms(l *Limit, n int64, _ Audience) Terms {
-	t := Terms{Limit: many(n, "call") + " at once"}
-	t.counts("Too many calls are running", l, store.Counter{Kind: store.Slot, Limit: n})
+func (b concurrency) describe(l *Limit, n int64, _ Audience) Description {
+	d := Description{Limit: many(n, "call") + " at once"}
+	d.counts("Too many calls are running", l, store.Counter{Kind: store.Slot, Limit: n})
 	if b.linger > 0 {
-		t.note("A call that is cancelled, disconnected or timed out keeps its place for %s more.", DurationWords(b.linger))
+		d.note("A call that is cancelled, disconnected or timed out keeps its place for %s more.", DurationWords(b.linger))
 	}
-	return t
+	return d
 }

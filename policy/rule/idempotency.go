@@ -17,12 +17,10 @@ import (
 	"mcplimit/store"
 )
 
-// IdempotencyKind is the name of the kind that runs a change once.
-const IdempotencyKind = "idempotency"
-
 func idempotencyKind() *Kind {
 	return &Kind{
-		Name: IdempotencyKind, Counts: true, needsPer: true, needsResult: true, value: keyFields.Object(keyFields.Names()...), read: readIdempotency,
+		Name: "idempotency", Traits: Counts | NeedsPer | KeepsAnswer | NeedsResult,
+		value: keyFields.Object(keyFields.Names()...), read: readIdempotency,
 		options: schema.Fields{schema.Optional("keep", schema.Either(schema.Duration, schema.Choice("forever")), "How long a key is remembered. The default is 7d.")},
 		doc:     "Where a call has its idempotency key. A key runs at most once, and a repeat gets the first answer.",
 		Topic:   "Idempotency keys",
@@ -49,6 +47,11 @@ func readIdempotency(s *settings) behaviour {
 	if keep := s.fields.Get("keep"); !keep.Is("forever") {
 		b.keep = cmp.Or(conf.Positive(keep, conf.ParseDuration), 7*conf.Day)
 	}
+	if b.header != "" {
+		s.limit.Traits |= ReadsHeader
+	} else {
+		s.limit.Traits |= ReadsArguments
+	}
 	return b
 }
 
@@ -63,13 +66,6 @@ func (b idempotency) key(c *identity.Caller) string {
 	default:
 		return v.Raw
 	}
-}
-
-func (b idempotency) sees() Sight {
-	if b.header != "" {
-		return SeesHeader
-	}
-	return SeesArguments
 }
 
 func (b idempotency) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
@@ -138,7 +134,7 @@ func (l *Limit) ownerless(n int64, missing string) *refusal.Facts {
 	return l.refuse(http.StatusForbidden, n, "A call with an idempotency key must say whose it is, and this one has no %s. Sign in and try again.", missing)
 }
 
-func (b idempotency) terms(l *Limit, n int64, to Audience) Terms {
+func (b idempotency) describe(l *Limit, n int64, to Audience) Description {
 	where, keep := "argument "+markdown.Code(b.argument.String()), "for ever"
 	if b.header != "" {
 		where = "header " + markdown.Code(b.header)
@@ -146,15 +142,15 @@ func (b idempotency) terms(l *Limit, n int64, to Audience) Terms {
 	if b.keep != store.Forever {
 		keep = "for " + DurationWords(b.keep)
 	}
-	t := Terms{Limit: "Once for each key in the " + where + ", which is remembered " + keep}
+	d := Description{Limit: "Once for each key in the " + where + ", which is remembered " + keep}
 	used := func(cause string, state store.State) {
 		plan := Plan{Claims: []*Limit{l}, Admission: store.Admission{Claims: []store.Claim{{State: state}}}}
-		t.refuses(cause, plan.ExplainClaim(0))
+		d.refuses(cause, plan.ExplainClaim(0))
 	}
 	used("The key was used with other arguments", store.Conflict)
 	used("The key's first call is still running", store.Running)
 	used("The outcome of the key's first call is unknown", store.Unknown)
 	used("The key's first answer was too large to keep", store.Done)
-	t.refuses("A key is sent without signing in", l.ownerless(n, to.Name(l.Per[0])))
-	return t
+	d.refuses("A key is sent without signing in", l.ownerless(n, to.Name(l.Per[0])))
+	return d
 }

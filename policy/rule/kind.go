@@ -24,26 +24,34 @@ func Kinds() []*Kind {
 	}
 }
 
+// TraitsOf returns the traits of the kind with this name, as a refusal or a report gives it.
+// Any other name, such as that of a built-in limit, has none.
+func TraitsOf(name string) Traits { return traitsByName[name] }
+
+var traitsByName = func() map[string]Traits {
+	byName := map[string]Traits{}
+	for _, k := range Kinds() {
+		byName[k.Name] = k.Traits
+	}
+	return byName
+}()
+
 // Kind describes a kind of limit.
 type Kind struct {
 	Name string
-	// Counts is set for kinds that keep state, and so take per.
-	Counts bool
-	// Plain is set for kinds that can apply to plain HTTP requests.
-	Plain bool
+	// Traits are those that every limit of the kind has, whatever its options.
+	Traits
 
 	// Topic is the heading under which the public page lists the kind, and About
 	// what the page says of all such limits.
 	Topic, About string
 
-	doc         string       // for editors to show
-	value       schema.Value // without unlimited, and with an example
-	options     schema.Fields
-	needsPer    bool
-	needsResult bool                               // see Limit.NeedsResult
-	unit        *unit                              // nil if the value is no number
-	window      func(string) (store.Window, error) // reads what follows the slash of 30/minute
-	read        func(*settings) behaviour
+	doc     string       // for editors to show
+	value   schema.Value // without unlimited, and with an example
+	options schema.Fields
+	unit    *unit                              // nil if the value is no number
+	window  func(string) (store.Window, error) // reads what follows the slash of 30/minute
+	read    func(*settings) behaviour
 }
 
 // Options declares the fields that a rule or an override of this kind may set.
@@ -66,9 +74,6 @@ func (k *Kind) Options() schema.Fields {
 		schema.Optional("range", schema.Pair(number), "The lowest and the highest number that a caller can have."),
 		schema.Optional("tiers", schema.List(number), "The number is rounded down to one of these."))
 }
-
-// NeedsPer reports whether a rule of this kind must have per.
-func (k *Kind) NeedsPer() bool { return k.needsPer }
 
 // Env is what a policy's rules share.
 type Env struct {
@@ -93,8 +98,8 @@ type settings struct {
 
 // Read compiles a rule, and returns its limit followed by one for each override.
 func (k *Kind) Read(env *Env, name string, base conf.Fields, overrides []conf.Fields) []*Limit {
-	common := Limit{Rule: name, Kind: k, Per: env.Identities.LookupAll(base.Get("per")), needsResult: k.needsResult}
-	if k.needsPer && !base.Has("per") {
+	common := Limit{Rule: name, Kind: k, Traits: k.Traits, Per: env.Identities.LookupAll(base.Get("per"))}
+	if k.Has(NeedsPer) && !base.Has("per") {
 		base.Key(k.Name).Errorf("%s needs per, to say whose calls belong together; add it, as in per: [user]", k.Name)
 	}
 	common.scope = strings.Join([]string{env.Policy, name, k.Name}, "/")
@@ -107,7 +112,8 @@ func (k *Kind) Read(env *Env, name string, base conf.Fields, overrides []conf.Fi
 	for i, layer := range layers {
 		limit := common
 		s := &settings{Env: env, limit: &limit, fields: base.Overlay(layer)}
-		if s.value = s.fields.Get(k.Name); layer.Has(k.Name) {
+		s.value = s.fields.Get(k.Name)
+		if layer.Has(k.Name) {
 			s.inherited = base.Get(k.Name)
 		}
 		limit.Shadow = s.fields.Get("shadow").Bool() || env.Shadow
@@ -116,8 +122,10 @@ func (k *Kind) Read(env *Env, name string, base conf.Fields, overrides []conf.Fi
 		if k.unit != nil || !s.value.Is("unlimited") {
 			limit.behaviour = k.read(s)
 		} else {
+			// The limit is lifted. Its options are still checked, but it reads nothing of a call.
 			s.value = conf.Node{}
-			k.read(s) // only to check its options
+			k.read(s)
+			limit.Traits &^= ReadsArguments | ReadsHeader
 		}
 		limits[i] = &limit
 	}

@@ -15,8 +15,10 @@ import (
 // Limit is a rule, or one of its overrides, without its selector. It does not
 // change once read.
 type Limit struct {
-	Rule    string
-	Kind    *Kind
+	Rule string
+	Kind *Kind
+	// Traits are the kind's, and those that the limit's options add.
+	Traits
 	Per     []identity.Ref
 	Window  store.Window
 	Shadow  bool
@@ -24,10 +26,9 @@ type Limit struct {
 	// Wait is how long a call may be held for its turn.
 	Wait time.Duration
 
-	scope       string
-	needsResult bool
-	amount      amount
-	behaviour   behaviour // nil if lifted, for kinds without a number
+	scope     string
+	amount    amount
+	behaviour behaviour // nil if lifted, for kinds without a number
 }
 
 // Plan is what the limits that match a call ask of it.
@@ -49,6 +50,14 @@ type Plan struct {
 // Fallback notes that the address stood in for an identity.
 type Fallback struct{ Rule, Identity string }
 
+// Prepare makes the limit's changes to the arguments. It comes before any
+// Apply, so that every rule judges the arguments that the server will get.
+func (l *Limit) Prepare(c *identity.Caller, p *Plan) {
+	if filler, ok := l.behaviour.(argumentFiller); ok && !l.Shadow {
+		filler.fill(c, p)
+	}
+}
+
 // Apply adds the limit's part to a plan.
 func (l *Limit) Apply(c *identity.Caller, p *Plan) {
 	p.Matched = append(p.Matched, l)
@@ -59,7 +68,7 @@ func (l *Limit) Apply(c *identity.Caller, p *Plan) {
 
 // Show edits the listing of a tool that the limit applies to.
 func (l *Limit) Show(c *identity.Caller, e *catalog.Edits) {
-	if s, ok := l.behaviour.(shower); ok && !l.Shadow {
+	if s, ok := l.behaviour.(listEditor); ok && !l.Shadow {
 		s.show(c, e)
 	}
 }
@@ -86,25 +95,17 @@ func (l *Limit) EditsList() bool {
 
 // Shows reports whether Show can change anything.
 func (l *Limit) Shows() bool {
-	_, ok := l.behaviour.(shower)
+	_, ok := l.behaviour.(listEditor)
 	return ok && !l.Shadow
 }
 
 // Reads returns the identities that the limit needs to decide.
 func (l *Limit) Reads() []identity.Ref {
 	refs := append(slices.Clip(l.Per), l.amount.from)
-	if r, ok := l.behaviour.(reader); ok {
+	if r, ok := l.behaviour.(identityReader); ok {
 		refs = append(refs, r.reads()...)
 	}
 	return refs
-}
-
-// Sees returns what the limit looks into.
-func (l *Limit) Sees() Sight {
-	if s, ok := l.behaviour.(seer); ok {
-		return s.sees()
-	}
-	return 0
 }
 
 // SizeOf returns the bytes of a request that the limit is on, if it is on any.
@@ -115,8 +116,8 @@ func (l *Limit) SizeOf(c *identity.Caller) (size int64, ok bool) {
 	return 0, false
 }
 
-// NeedsResult reports whether the limit can be enforced only by seeing how a call ends.
-func (l *Limit) NeedsResult() bool { return l.needsResult }
+// Spends reports whether the limit is an allowance that is enforced, which a report describes.
+func (l *Limit) Spends() bool { return l.Has(Allowance) && !l.Shadow }
 
 // Lifted reports whether the limit refuses and changes nothing, whoever calls.
 func (l *Limit) Lifted() bool {
@@ -128,7 +129,8 @@ func (l *Limit) Lifted() bool {
 func (l *Limit) refuse(status int, n int64, format string, args ...any) *refusal.Facts {
 	f := &refusal.Facts{Rule: l.Rule, Kind: l.Kind.Name, Status: status, Shape: l.Refusal, Shadow: l.Shadow, Message: fmt.Sprintf(format, args...)}
 	if l.Kind.unit != nil {
-		if f.Limit = float64(n) / l.Kind.unit.scale; n == 0 {
+		f.Limit = float64(n) / l.Kind.unit.scale
+		if n == 0 {
 			f.Status, f.Message = http.StatusForbidden, fmt.Sprintf("The limit %q does not allow this call. Waiting will not help.", l.Rule)
 		}
 	}

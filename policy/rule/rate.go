@@ -22,7 +22,7 @@ import (
 
 func rateKind() *Kind {
 	return &Kind{
-		Name: "rate", Counts: true, Plain: true, unit: calls, window: parseSpan,
+		Name: "rate", Traits: Counts | Plain | Allowance, unit: calls, window: parseSpan,
 		value: schema.Like(schema.Rate, "30/minute", "5/3m"), options: append(slices.Clip(spendOptions), waitOption), read: readSpend,
 		doc:   "At most this many calls in any span of that length.",
 		Topic: "Calls", About: "A rate holds in any stretch of its length, so a call comes back that long after it was made.",
@@ -31,7 +31,7 @@ func rateKind() *Kind {
 
 func quotaKind() *Kind {
 	return &Kind{
-		Name: "quota", Counts: true, Plain: true, unit: calls, window: parsePeriod,
+		Name: "quota", Traits: Counts | Plain | Allowance, unit: calls, window: parsePeriod,
 		value: schema.Like(schema.Rate, "100/day", "3000/month"), options: spendOptions, read: readSpend,
 		doc:   "This many calls in a UTC calendar minute, hour, day, week or month.",
 		Topic: "Calls", About: "A quota follows the calendar in UTC, and starts again when its period ends.",
@@ -99,26 +99,24 @@ type spend struct {
 	prompts  Prompts
 }
 
-// Allowance reports whether the limit is a rate or a quota.
-func (l *Limit) Allowance() bool {
-	_, ok := l.behaviour.(*spend)
-	return ok
-}
-
-// Spends reports whether the limit is an allowance that is enforced, which a report describes.
-func (l *Limit) Spends() bool { return l.Allowance() && !l.Shadow }
-
 func readSpend(s *settings) behaviour {
 	b := &spend{refund: s.fields.Get("refund").Bool()}
 	s.readWait()
-	s.limit.needsResult = b.refund
+	if b.refund {
+		s.limit.Traits |= NeedsResult
+	}
 	if cost := s.fields.Get("cost"); cost.IsMap() {
 		b.argument = cost.Fields(costFields.Names()...).Get("argument").Path()
-	} else if b.cost = conf.Positive(cost, conf.ParseCount); b.cost > s.limit.Most() && s.limit.Most() > 0 {
-		cost.Warnf("one call costs more than the whole limit, so none can pass; lower the cost")
+		s.limit.Traits |= ReadsArguments
+	} else {
+		b.cost = conf.Positive(cost, conf.ParseCount)
+		if most := s.limit.Most(); most > 0 && b.cost > most {
+			cost.Warnf("one call costs more than the whole limit, so none can pass; lower the cost")
+		}
 	}
 	if count := s.fields.Get("count"); count.Choice("calls", "prompts") == "prompts" {
-		if b.prompts = s.Prompts; !s.Prompts.Defined {
+		b.prompts = s.Prompts
+		if !s.Prompts.Defined {
 			count.Errorf("the policy does not define a prompt; add prompts: {per: [user], calls: 25, gap: 2m} at the top level")
 		}
 		if b.refund {
@@ -138,13 +136,6 @@ func (b *spend) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 }
 
 func (b *spend) reads() []identity.Ref { return b.prompts.per }
-
-func (b *spend) sees() Sight {
-	if b.argument != nil {
-		return SeesArguments
-	}
-	return 0
-}
 
 // costOf adds up the numbers and array lengths at the cost's path.
 func (b *spend) costOf(c *identity.Caller) int64 {
@@ -184,7 +175,8 @@ func (b *spend) noun() string {
 func (b *spend) explain(l *Limit, c *store.Counter, f *refusal.Facts) string {
 	noun := b.noun()
 	allowance := plural(c.Limit, noun) + " per " + spanWords(c.Window)
-	if f.Argument = b.argument.String(); c.Cost > c.Limit {
+	f.Argument = b.argument.String()
+	if c.Cost > c.Limit {
 		return fmt.Sprintf("This call costs %s, more than the limit %q allows at all (%s). Ask for less in one call.", plural(c.Cost, noun), l.Rule, allowance)
 	}
 	if c.Cost > 1 {
@@ -197,28 +189,28 @@ func (b *spend) explain(l *Limit, c *store.Counter, f *refusal.Facts) string {
 	return fmt.Sprintf("Rate limit %q reached (%s). Try again in %s.", l.Rule, allowance, wait)
 }
 
-func (b *spend) terms(l *Limit, n int64, to Audience) Terms {
-	t := Terms{Limit: many(n, b.noun()) + " per " + spanWords(l.Window)}
+func (b *spend) describe(l *Limit, n int64, to Audience) Description {
+	d := Description{Limit: many(n, b.noun()) + " per " + spanWords(l.Window)}
 	cause := "A rate is reached"
 	if l.Window.Period != "" {
-		t.Limit, cause = many(n, b.noun())+" per calendar "+spanWords(l.Window), "A quota is used up"
+		d.Limit, cause = many(n, b.noun())+" per calendar "+spanWords(l.Window), "A quota is used up"
 	}
-	t.counts(cause, l, store.Counter{Kind: store.Spend, Limit: n, Cost: b.cost})
+	d.counts(cause, l, store.Counter{Kind: store.Spend, Limit: n, Cost: b.cost})
 	if p := b.prompts; p.Defined {
 		whose := ""
 		if len(p.per) > 0 {
 			whose = " of one " + Whose(p.per, to)
 		}
-		t.note("A prompt is up to %s%s, each at most %s after the one before. Only its first call is counted, or can be refused.", many(p.calls, "call"), whose, DurationWords(p.gap))
+		d.note("A prompt is up to %s%s, each at most %s after the one before. Only its first call is counted, or can be refused.", many(p.calls, "call"), whose, DurationWords(p.gap))
 	}
 	if b.argument != nil {
-		t.note("The cost of a call is the number in %s, or its length, and at least 1.", markdown.Code(b.argument.String()))
-		t.counts("One call costs more than the whole limit", l, store.Counter{Kind: store.Spend, Limit: n, Cost: n + 1})
+		d.note("The cost of a call is the number in %s, or its length, and at least 1.", markdown.Code(b.argument.String()))
+		d.counts("One call costs more than the whole limit", l, store.Counter{Kind: store.Spend, Limit: n, Cost: n + 1})
 	} else if b.cost > 1 {
-		t.note("The cost of a call is %s.", Grouped(b.cost))
+		d.note("The cost of a call is %s.", Grouped(b.cost))
 	}
 	if b.refund {
-		t.note("A call that the server fails is not counted.")
+		d.note("A call that the server fails is not counted.")
 	}
-	return t
+	return d
 }

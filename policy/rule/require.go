@@ -13,12 +13,9 @@ import (
 	"mcplimit/policy/schema"
 )
 
-// RequireKind is the name of the kind that asks for a permission.
-const RequireKind = "require"
-
 func requireKind() *Kind {
 	return &Kind{
-		Name: RequireKind, Plain: true, value: schema.Condition, read: readRequire,
+		Name: "require", Traits: Plain | GuardsAccess, value: schema.Condition, read: readRequire,
 		options: schema.Fields{schema.Optional("challenge", schema.Text, "The WWW-Authenticate header of the 401 that an anonymous caller gets.")},
 		doc:     "A condition like when. Whoever fails it can neither call these tools nor see them listed.",
 		Topic:   "Access", About: "Once you are signed in, the tool list shows only the tools that you may call.",
@@ -52,9 +49,9 @@ func (b require) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 	f := b.signIn(l, n)
 	if !c.Anonymous() {
 		var lacking []string
-		for _, term := range b.condition {
-			if !term.Holds(c) {
-				lacking = append(lacking, c.Table().Name(term.Ref))
+		for _, clause := range b.condition {
+			if !clause.Holds(c) {
+				lacking = append(lacking, c.Table().Name(clause.Ref))
 			}
 		}
 		f = l.forbidden(n, lacking)
@@ -80,11 +77,11 @@ func (l *Limit) forbidden(n int64, lacking []string) *refusal.Facts {
 	return l.refuse(http.StatusForbidden, n, "The rule %q does not allow this call with your %s. Trying again will not help.", l.Rule, strings.Join(lacking, " and "))
 }
 
-func (b require) terms(l *Limit, n int64, to Audience) (t Terms) {
+func (b require) describe(l *Limit, n int64, to Audience) (d Description) {
 	if words := to.Condition(b.condition); words != "" {
-		t.Limit = "Needs " + words
-		t.refuses("You are not signed in", b.signIn(l, n))
-		t.refuses("You do not have access", l.forbidden(n, []string{to.Name(b.condition[0].Ref)}))
+		d.Limit = "Needs " + words
+		d.refuses("You are not signed in", b.signIn(l, n))
+		d.refuses("You do not have access", l.forbidden(n, []string{to.Name(b.condition[0].Ref)}))
 	}
-	return t
+	return d
 }

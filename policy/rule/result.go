@@ -17,12 +17,9 @@ import (
 	"mcplimit/policy/schema"
 )
 
-// ResultKind is the name of the kind that limits the bytes of a result.
-const ResultKind = "result"
-
 func resultKind() *Kind {
 	return &Kind{
-		Name: ResultKind, needsResult: true, unit: octets, value: schema.Size, read: readResult,
+		Name: "result", Traits: LimitsResult | NeedsResult, unit: octets, value: schema.Size, read: readResult,
 		options: schema.Fields{
 			schema.Optional("measure", schema.Choice("message", "copy"), "Whether the whole JSON-RPC message is measured, or each copy of the data on its own."),
 			schema.Optional("shrink", schema.List(stepFields.Object("drop", "shorten")), "Steps that are taken in order until the result fits."),
@@ -186,16 +183,16 @@ func (b fragmented) show(_ *identity.Caller, e *catalog.Edits) {
 	})
 }
 
-func (b *result) terms(l *Limit, n int64, _ Audience) Terms {
-	t, budget, size := Terms{Limit: SizeWords(n)}, Budget{Limit: l, Method: &b.Method, Bytes: int(n)}, int(n)+1
+func (b *result) describe(l *Limit, n int64, _ Audience) Description {
+	d, budget, size := Description{Limit: SizeWords(n)}, Budget{Limit: l, Method: &b.Method, Bytes: int(n)}, int(n)+1
 	if n == 0 {
 		size = 0 // the call is not made
 	}
-	t.refuses("The result is too large", budget.TooLarge(size, true))
+	d.refuses("The result is too large", budget.TooLarge(size, true))
 	if b.PerCopy {
-		t.note("`structuredContent` and the text are each measured on their own.")
+		d.note("`structuredContent` and the text are each measured on their own.")
 	} else {
-		t.note("The whole JSON-RPC message is measured.")
+		d.note("The whole JSON-RPC message is measured.")
 	}
 	var steps []string
 	for _, step := range b.Steps {
@@ -206,20 +203,20 @@ func (b *result) terms(l *Limit, n int64, _ Audience) Terms {
 		steps = append(steps, verb+pathWords(step.Paths...))
 	}
 	if len(steps) > 0 {
-		t.note("To fit, it %s, and says so in %s.", strings.Join(steps, ", then "), pathWords(b.Notice))
+		d.note("To fit, it %s, and says so in %s.", strings.Join(steps, ", then "), pathWords(b.Notice))
 	}
 	if b.Page != nil {
 		const fitting = 7
-		t.note("A page of %s is never cut short: one that is too large is refused, and you can ask for a lower %s.", pathWords(b.Page.Items), markdown.Code(b.Page.Argument))
-		t.refuses("The page is too large", budget.pageTooLarge(size, fitting))
-		t.refuses("Not even one item of the page fits", budget.pageTooLarge(size, 0))
+		d.note("A page of %s is never cut short: one that is too large is refused, and you can ask for a lower %s.", pathWords(b.Page.Items), markdown.Code(b.Page.Argument))
+		d.refuses("The page is too large", budget.pageTooLarge(size, fitting))
+		d.refuses("Not even one item of the page fits", budget.pageTooLarge(size, 0))
 	}
 	if f := b.Fragments; f != nil {
-		t.note("If %s is long it comes in parts: pass %s back as %s, and join them.", pathWords(f.Field), pathWords(f.Next), pathWords(f.Argument))
-		t.refuses("The cursor of a part is not valid", budget.badCursor(cursorInvalid))
-		t.refuses("The value changed between two parts", budget.badCursor(cursorStale))
+		d.note("If %s is long it comes in parts: pass %s back as %s, and join them.", pathWords(f.Field), pathWords(f.Next), pathWords(f.Argument))
+		d.refuses("The cursor of a part is not valid", budget.badCursor(cursorInvalid))
+		d.refuses("The value changed between two parts", budget.badCursor(cursorStale))
 	}
-	return t
+	return d
 }
 
 func pathWords(paths ...rawjson.Path) string {

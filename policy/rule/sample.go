@@ -20,18 +20,18 @@ type Sample struct {
 // SampleTime returns the moment of every sample: a Monday, at noon.
 func SampleTime() time.Time { return time.Date(2030, time.January, 7, 12, 0, 0, 0, time.UTC) }
 
-func (t *Terms) refuses(cause string, f *refusal.Facts) {
-	t.Samples = append(t.Samples, Sample{Cause: cause, Facts: f})
+func (d *Description) refuses(cause string, f *refusal.Facts) {
+	d.Samples = append(d.Samples, Sample{Cause: cause, Facts: f})
 }
 
 // counts adds the refusal of a counter that was used up just now.
-func (t *Terms) counts(cause string, l *Limit, c store.Counter) {
+func (d *Description) counts(cause string, l *Limit, c store.Counter) {
 	c.Window, c.Cost, c.Refused = l.Window, max(c.Cost, 1), true
 	if c.Cost <= c.Limit {
 		c.Reading = usedUp(&c, SampleTime())
 	}
 	plan := Plan{Counters: []*Limit{l}, Admission: store.Admission{Counters: []store.Counter{c}}}
-	t.Samples = append(t.Samples, Sample{cause, plan.Explain(0, SampleTime()), plan})
+	d.Samples = append(d.Samples, Sample{cause, plan.Explain(0, SampleTime()), plan})
 }
 
 // usedUp returns what a counter reads when calls like its own have used it up at now.
@@ -42,7 +42,7 @@ func usedUp(c *store.Counter, now time.Time) store.Reading {
 
 // SampleRefusal returns the refusal that a matched limit gives this call or, failing
 // that, would give it just past the limit: with its counter in the plan used up, or
-// else as the first sample of its terms. It returns nil if there is none to show.
+// else as the first sample of its description. It returns nil if there is none to show.
 func (p *Plan) SampleRefusal(l *Limit, c *identity.Caller, now time.Time) *refusal.Facts {
 	if i := slices.IndexFunc(p.Refusals, func(f *refusal.Facts) bool { return f.Rule == l.Rule }); i >= 0 {
 		return p.Refusals[i]
@@ -54,7 +54,7 @@ func (p *Plan) SampleRefusal(l *Limit, c *identity.Caller, now time.Time) *refus
 		return p.Explain(i, now)
 	}
 	if n := l.Number(c); n != Unlimited {
-		if samples := l.behaviour.terms(l, n, operator{c.Table()}).Samples; samples != nil {
+		if samples := l.behaviour.describe(l, n, operator{c.Table()}).Samples; samples != nil {
 			return samples[0].Facts
 		}
 	}

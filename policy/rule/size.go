@@ -8,15 +8,12 @@ import (
 	"mcplimit/policy/schema"
 )
 
-// BodyKind is the name of the kind that limits the HTTP body.
-const BodyKind = "body"
-
 // BuiltInSize is the default of the limits on a body and on a held result that hold whatever a rule says.
 const BuiltInSize = 16 << 20
 
 func bodyKind() *Kind {
 	return &Kind{
-		Name: BodyKind, Plain: true, unit: octets, value: schema.Size,
+		Name: "body", Traits: Plain | LimitsBody, unit: octets, value: schema.Size,
 		doc:   "The bytes of the HTTP body. Without a selector it covers every request to an endpoint.",
 		Topic: "Request size",
 		read: func(s *settings) behaviour {
@@ -32,8 +29,6 @@ type body struct{}
 
 func (body) size(c *identity.Caller) int64 { return int64(len(c.Body)) }
 
-func (body) sees() Sight { return SeesBodySize }
-
 func (b body) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 	if size := b.size(c); size > n {
 		p.refuse(l.BodyTooLarge(n, size))
@@ -48,10 +43,10 @@ func (l *Limit) BodyTooLarge(n, size int64) *refusal.Facts {
 	return f
 }
 
-func (body) terms(l *Limit, n int64, _ Audience) Terms {
-	t := Terms{Limit: "A body of " + SizeWords(n)}
-	t.refuses("The request's body is too large", l.BodyTooLarge(n, n+1))
-	return t
+func (body) describe(l *Limit, n int64, _ Audience) Description {
+	d := Description{Limit: "A body of " + SizeWords(n)}
+	d.refuses("The request's body is too large", l.BodyTooLarge(n, n+1))
+	return d
 }
 
 func argumentsKind() *Kind {
@@ -79,8 +74,8 @@ func (l *Limit) argumentsTooLarge(n, size int64) *refusal.Facts {
 	return f
 }
 
-func (arguments) terms(l *Limit, n int64, _ Audience) Terms {
-	t := Terms{Limit: "Arguments of " + SizeWords(n)}
-	t.refuses("The arguments are too large", l.argumentsTooLarge(n, max(n+1, int64(len("{}")))))
-	return t
+func (arguments) describe(l *Limit, n int64, _ Audience) Description {
+	d := Description{Limit: "Arguments of " + SizeWords(n)}
+	d.refuses("The arguments are too large", l.argumentsTooLarge(n, max(n+1, int64(len("{}")))))
+	return d
 }

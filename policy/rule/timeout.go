@@ -11,12 +11,10 @@ import (
 	"mcplimit/policy/schema"
 )
 
-// TimeoutKind is the name of the kind that limits a call's time.
-const TimeoutKind = "timeout"
-
 func timeoutKind() *Kind {
 	return &Kind{
-		Name: TimeoutKind, Plain: true, needsResult: true, unit: seconds, value: schema.Duration, read: func(*settings) behaviour { return timeout{} },
+		Name: "timeout", Traits: Plain | LimitsTime | NeedsResult,
+		unit: seconds, value: schema.Duration, read: func(*settings) behaviour { return timeout{} },
 		doc:   "Ends a call that has no result this long after it was admitted.",
 		Topic: "Time", About: "A call that has no result in this time is ended. The server may still finish its work.",
 	}
@@ -48,8 +46,8 @@ func (t Timeout) Expired() *refusal.Facts {
 		"Time limit %q reached: no result within %s. The server may still finish the work, so check before you repeat a change.", t.Rule, after)
 }
 
-func (timeout) terms(l *Limit, n int64, _ Audience) Terms {
-	t := Terms{Limit: DurationWords(time.Duration(n))}
-	t.refuses("The time is up", Timeout{l, time.Duration(n)}.Expired())
-	return t
+func (timeout) describe(l *Limit, n int64, _ Audience) Description {
+	d := Description{Limit: DurationWords(time.Duration(n))}
+	d.refuses("The time is up", Timeout{l, time.Duration(n)}.Expired())
+	return d
 }

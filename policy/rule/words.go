@@ -24,7 +24,7 @@ func (l *Limit) Spell(n int64) string {
 		return plural(n, "byte")
 	case l.Window != store.Window{}:
 		return strconv.FormatInt(n, 10) + "/" + spanWords(l.Window)
-	case l.Kind.Name == ConcurrencyKind:
+	case l.Has(HoldsSlot):
 		return strconv.FormatInt(n, 10) + " at once"
 	}
 	return strconv.FormatInt(n, 10)

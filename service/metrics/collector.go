@@ -75,8 +75,14 @@ func kindsOf(p *policy.Policy) map[string]kind {
 	kinds := make(map[string]kind, len(p.Rules))
 	for _, r := range p.Rules {
 		for _, l := range r.Limits() {
-			k, name := kinds[l.Rule], l.Kind.Name
-			kinds[l.Rule] = kind{k.shadow || l.Shadow, k.waits || l.Wait > 0, name == rule.TimeoutKind, name == rule.ResultKind, name == rule.ConcurrencyKind}
+			k := kinds[l.Rule]
+			kinds[l.Rule] = kind{
+				shadow:      k.shadow || l.Shadow,
+				waits:       k.waits || l.Wait > 0,
+				timeout:     l.Has(rule.LimitsTime),
+				result:      l.Has(rule.LimitsResult),
+				concurrency: l.Has(rule.HoldsSlot),
+			}
 		}
 	}
 	return kinds

@@ -103,7 +103,8 @@ func (v *view) addPolicy(o origin, rules []ruleView, hidden int) {
 		if r.Charts = callCharts(r.ByMinute[metrics.Minutes-v.Minutes:]); r.limits == nil {
 			continue
 		}
-		if r.Limit, r.Shadow = describe(r.limits, o.policy.Identities), r.limits[0].Shadow; r.limits[0].Kind.Name == rule.ResultKind {
+		r.Limit, r.Shadow = describe(r.limits, o.policy.Identities), r.limits[0].Shadow
+		if r.limits[0].Has(rule.LimitsResult) {
 			v.Sizes = append(v.Sizes, sizesOf(o.name, r))
 		}
 	}

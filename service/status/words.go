@@ -42,7 +42,7 @@ func amount(l *rule.Limit) string {
 	switch {
 	case n == rule.Unlimited:
 		return "unlimited"
-	case l.Kind.Name == rule.TimeoutKind:
+	case l.Has(rule.LimitsTime):
 		return span(time.Duration(n))
 	case l.Kind.InBytes():
 		return size(n)

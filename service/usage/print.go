@@ -53,7 +53,7 @@ func (c *Counter) notes(reset bool) (notes []string) {
 	if c.Overflow {
 		notes = append(notes, "it is past --max-keys, so this is the counter of all its newcomers, which is never reset")
 	}
-	if c.Kind == rule.ConcurrencyKind && c.Used > 0 && reset {
+	if rule.TraitsOf(c.Kind).Has(rule.HoldsSlot) && c.Used > 0 && reset {
 		notes = append(notes, "calls that are running keep their slots")
 	}
 	return notes

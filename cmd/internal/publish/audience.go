@@ -31,11 +31,11 @@ func (a *audience) listed(list []string, entries ...string) (found bool) {
 	return found
 }
 
-// values returns those of the term that are public.
-func (a *audience) values(term identity.Term) []string {
-	name, traits := a.Name(term.Ref), a.Traits(term.Ref)
-	offered := term.Ref == identity.Tool || term.Ref == identity.Method || usuallyPublic.MatchString(name) && !traits.Secret
-	return slices.DeleteFunc(slices.Clone(term.Values), func(value string) bool {
+// values returns those of the clause that are public.
+func (a *audience) values(clause identity.Clause) []string {
+	name, traits := a.Name(clause.Ref), a.Traits(clause.Ref)
+	offered := clause.Ref == identity.Tool || clause.Ref == identity.Method || usuallyPublic.MatchString(name) && !traits.Secret
+	return slices.DeleteFunc(slices.Clone(clause.Values), func(value string) bool {
 		shown, hidden := a.listed(a.options.Show, name, name+"="+value), a.listed(a.options.Hide, name+"="+value)
 		usual := offered || !traits.Secret && slices.Contains(traits.Default, value) // what anybody may have names nobody
 		if !shown && !usual && !hidden {
@@ -45,16 +45,16 @@ func (a *audience) values(term identity.Term) []string {
 	})
 }
 
-// Condition spells a condition with its public values. It is "" if a term has none.
+// Condition spells a condition with its public values. It is "" if a clause has none.
 func (a *audience) Condition(condition identity.Condition) string {
-	terms, private := make([]string, len(condition)), false
-	for i, term := range condition {
-		values := a.values(term)
-		terms[i] = markdown.Text(a.Name(term.Ref)) + " " + markdown.List(markdown.Codes(values), "or")
+	clauses, private := make([]string, len(condition)), false
+	for i, clause := range condition {
+		values := a.values(clause)
+		clauses[i] = markdown.Text(a.Name(clause.Ref)) + " " + markdown.List(markdown.Codes(values), "or")
 		private = private || len(values) == 0
 	}
 	if private {
 		return ""
 	}
-	return strings.Join(terms, " and ")
+	return strings.Join(clauses, " and ")
 }

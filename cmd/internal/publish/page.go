@@ -149,21 +149,21 @@ func (w *writer) addRule(cases []policy.Case) {
 		return
 	}
 	r := Rule{Name: own.Limit.Rule, Kind: kind.Name}
-	if kind.Counts {
+	if kind.Has(rule.Counts) {
 		r.Per = cmp.Or(rule.Whose(own.Limit.Per, w), "everybody together")
 	}
 	var before []policy.Selection
 	limits := false
 	for i, c := range slices.Concat(cases[1:], []policy.Case{own}) {
-		var terms rule.Terms
+		var description rule.Description
 		if w.public(&c.Selection) {
-			terms = c.Limit.Terms(w)
+			description = c.Limit.Describe(w)
 		}
-		if terms.Limit == "" {
+		if description.Limit == "" {
 			w.Partial = true
 			continue
 		}
-		row := Row{Limit: terms.Limit, Notes: terms.Notes, Refusals: w.addRefusals(own.Selection, c, terms.Samples)}
+		row := Row{Limit: description.Limit, Notes: description.Notes, Refusals: w.addRefusals(own.Selection, c, description.Samples)}
 		if i < len(cases)-1 {
 			row.Requests, row.Callers = w.override(own.Selection, c.Selection)
 			before = append(before, c.Selection)

@@ -98,16 +98,16 @@ func (w *writer) remainder(rule policy.Selection, overrides []policy.Selection) 
 
 // defaults names the plan that callers have without one of their own, if no override does.
 func (w *writer) defaults(overrides []policy.Selection) string {
-	var left identity.Term
+	var left identity.Clause
 	for _, s := range overrides {
-		for _, term := range s.When {
+		for _, clause := range s.When {
 			if left.Values == nil {
-				left = identity.Term{Ref: term.Ref, Values: append([]string{}, w.Traits(term.Ref).Default...)}
+				left = identity.Clause{Ref: clause.Ref, Values: append([]string{}, w.Traits(clause.Ref).Default...)}
 			}
-			if term.Ref != left.Ref {
+			if clause.Ref != left.Ref {
 				return ""
 			}
-			left.Values = slices.DeleteFunc(left.Values, func(value string) bool { return slices.Contains(term.Values, value) })
+			left.Values = slices.DeleteFunc(left.Values, func(value string) bool { return slices.Contains(clause.Values, value) })
 		}
 	}
 	if words := w.Condition(identity.Condition{left}); words != "" {

@@ -118,13 +118,13 @@ func (c *call) release() {
 }
 
 // hidden takes the result from the line, and returns the parts of the call that the line does not show.
-func (c *call) hidden() rule.Sight {
-	l, report, hidden := c.line, &c.draft.Report, rule.SeesHeader
+func (c *call) hidden() rule.Traits {
+	l, report, hidden := c.line, &c.draft.Report, rule.ReadsHeader
 	if l.Sources == "" {
-		hidden |= rule.SeesBodySize
+		hidden |= rule.LimitsBody
 	}
 	if l.Arguments == "" && l.ArgumentsSize > 0 {
-		hidden |= rule.SeesArguments
+		hidden |= rule.ReadsArguments
 	}
 	// The capture has what the client got. The draft's report takes the place of one that was added to that.
 	untouched := l.SentSize == l.ResultSize
@@ -132,7 +132,7 @@ func (c *call) hidden() rule.Sight {
 		c.result = l.Result
 	}
 	if c.ending == answered && (c.result == "" || !untouched && report.Data != nil) {
-		hidden |= rule.SeesResult
+		hidden |= rule.ReadsResult
 	}
 	return hidden
 }
@@ -144,7 +144,7 @@ func (c *call) body() string {
 	if l.ArgumentsSize > 0 {
 		arguments = simulate.Pad(cmp.Or(arguments, "{}"), min(l.ArgumentsSize, most))
 	}
-	if c.variant.sees&rule.SeesBodySize != 0 {
+	if c.variant.sees&rule.LimitsBody != 0 {
 		size = min(l.BodySize, most)
 	}
 	return simulate.ToolCall(l.Tool, arguments, size)
@@ -171,7 +171,7 @@ func (c *call) Answer(r *simulate.Run) simulate.Reply {
 	case broke:
 		return simulate.Reply{Status: http.StatusBadGateway}
 	case timedOut:
-		c.unjudge(plan.Matched, "a time limit ended the call when it was captured", func(l *rule.Limit) bool { return l.Kind.Name == rule.TimeoutKind })
+		c.unjudge(plan.Matched, "a time limit ended the call when it was captured", func(l *rule.Limit) bool { return l.Has(rule.LimitsTime) })
 		fallthrough
 	case hungUp:
 		return simulate.Reply{}
@@ -184,7 +184,7 @@ func (c *call) Answer(r *simulate.Run) simulate.Reply {
 	near := slices.ContainsFunc(plan.Budgets, func(b rule.Budget) bool {
 		return size > b.Bytes || c.draft.Report.InResults() && size+reportRoom > b.Bytes
 	})
-	if c.store.keeps = near; !near && c.variant.sees&rule.SeesResult == 0 {
+	if c.store.keeps = near; !near && c.variant.sees&rule.ReadsResult == 0 {
 		size = 0
 	} else if c.result != "" {
 		return simulate.Reply{Status: http.StatusOK, Body: simulate.Pad(c.result, size)}

@@ -41,14 +41,14 @@ type view struct {
 	draft    *policy.Policy
 	lacks    []string
 	reread   []identity.Ref
-	variants map[rule.Sight]*variant // by what a line does not show
+	variants map[rule.Traits]*variant // by what a line does not show
 }
 
 // variant is the draft without the rules that cannot be judged.
 type variant struct {
 	policy  *policy.Policy
 	dropped []dropped
-	sees    rule.Sight
+	sees    rule.Traits
 }
 
 type dropped struct {
@@ -117,23 +117,23 @@ func (cs *callers) viewOf(restored identity.Restored) *view {
 	}
 	v := cs.views[key]
 	if v == nil {
-		v = &view{cs.draft, restored.Lacks, restored.Reread, map[rule.Sight]*variant{}}
+		v = &view{cs.draft, restored.Lacks, restored.Reread, map[rule.Traits]*variant{}}
 		cs.views[key] = v
 	}
 	return v
 }
 
 // without returns the variant for a line that does not show these parts.
-func (v *view) without(hidden rule.Sight) *variant {
+func (v *view) without(hidden rule.Traits) *variant {
 	if known := v.variants[hidden]; known != nil {
 		return known
 	}
 	out := &variant{}
 	var judged []*policy.Rule
 	for _, r := range v.draft.Rules {
-		var sees rule.Sight
+		var sees rule.Traits
 		for _, l := range r.Limits() {
-			sees |= l.Sees()
+			sees |= l.Traits
 		}
 		if why := v.whyNot(r, sees, hidden); why != "" {
 			out.dropped = append(out.dropped, dropped{r, r.Limits()[0], why})
@@ -148,23 +148,23 @@ func (v *view) without(hidden rule.Sight) *variant {
 }
 
 // whyNot says why a rule cannot be judged, or is "".
-func (v *view) whyNot(r *policy.Rule, sees, hidden rule.Sight) string {
+func (v *view) whyNot(r *policy.Rule, sees, hidden rule.Traits) string {
 	for _, ref := range r.Needs() {
 		if v.lacks[ref] != "" {
 			return v.lacks[ref]
 		}
 		if slices.Contains(v.reread, ref) {
-			sees |= rule.SeesArguments
+			sees |= rule.ReadsArguments
 		}
 	}
 	switch unseen := sees & hidden; {
-	case unseen&rule.SeesHeader != 0:
+	case unseen&rule.ReadsHeader != 0:
 		return "headers are not captured"
-	case unseen&rule.SeesBodySize != 0:
+	case unseen&rule.LimitsBody != 0:
 		return "the size of the body was not captured"
-	case unseen&rule.SeesArguments != 0:
+	case unseen&rule.ReadsArguments != 0:
 		return "the arguments were cut short in the capture"
-	case unseen&rule.SeesResult != 0:
+	case unseen&rule.ReadsResult != 0:
 		return noResult
 	}
 	return ""

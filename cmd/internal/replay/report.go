@@ -173,7 +173,7 @@ func (t *tally) row(l *rule.Limit) Rule {
 
 func (t *tally) number(l *rule.Limit, n int64) Number {
 	number := Number{Value: float64(n), Text: l.Spell(n)}
-	if l.Kind.Name == rule.TimeoutKind {
+	if l.Has(rule.LimitsTime) {
 		number.Value = time.Duration(n).Seconds()
 	}
 	for caller := range t.cut {

@@ -65,7 +65,7 @@ func (c *call) reachMore(l *rule.Limit, n int64, cut bool) {
 }
 
 func label(q *policy.Request, l *rule.Limit) string {
-	if l != nil && l.Kind.Counts {
+	if l != nil && l.Has(rule.Counts) {
 		return q.KeyLabel(l.Per)
 	}
 	return q.WhoLabel()
@@ -92,7 +92,7 @@ func (c *call) count() {
 		c.limits[l].calls++
 		if size, ok := l.SizeOf(q.Caller); ok {
 			c.reach(l, c.caller.who, size)
-		} else if l.Kind.Name == rule.TimeoutKind && c.ending != neverRan {
+		} else if l.Has(rule.LimitsTime) && c.ending != neverRan {
 			c.reachMore(l, int64(c.Takes.Truncate(time.Millisecond)+time.Millisecond), c.ending == timedOut)
 		}
 	}
@@ -152,7 +152,7 @@ func (c *call) settleDemand() {
 	case c.ending == broke || c.ending == answered && mindsFailure(&c.demanded) && c.failed():
 		s.Outcome = store.Failed
 	}
-	if c.result != "" && c.variant.sees&rule.SeesResult != 0 {
+	if c.result != "" && c.variant.sees&rule.ReadsResult != 0 {
 		reply := mcp.ParseReply(c.result)
 		s.Result = identity.Sum(reply.Substance()...)
 	}

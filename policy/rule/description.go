@@ -7,9 +7,9 @@ import (
 	"mcplimit/policy/identity"
 )
 
-// Terms is what callers are told of a limit, in Markdown. A name from the
+// Description is what callers are told of a limit, in Markdown. A name from the
 // policy goes in through markdown.Code.
-type Terms struct {
+type Description struct {
 	// Limit is "" if it cannot be told.
 	Limit   string
 	Notes   []string
@@ -26,52 +26,54 @@ type Audience interface {
 
 const noLimit = "No limit"
 
-// Terms describes the limit as it is enforced.
-func (l *Limit) Terms(to Audience) Terms {
+// Describe says what the limit allows, as it is enforced.
+func (l *Limit) Describe(to Audience) Description {
 	if l.Lifted() {
-		return Terms{Limit: noLimit}
+		return Description{Limit: noLimit}
 	}
 	n, a := l.Written(), &l.amount
 	if n == Unlimited {
 		n = a.round(int64(100 * l.Kind.unit.scale)) // for the samples, a number that a caller might bring
 	}
-	t := l.behaviour.terms(l, n, to)
+	d := l.behaviour.describe(l, n, to)
 	switch {
 	case l.Written() == Unlimited:
-		t.Limit = noLimit
+		d.Limit = noLimit
 	case n == 0:
-		t = Terms{Limit: "Not allowed", Samples: t.Samples[:1]}
-		if t.Samples[0].Cause = "The call is not allowed at all"; a.from == identity.None {
-			return t
+		d = Description{Limit: "Not allowed", Samples: d.Samples[:1]}
+		d.Samples[0].Cause = "The call is not allowed at all"
+		if a.from == identity.None {
+			return d
 		}
 	}
 	if a.from != identity.None {
-		t.note("If you have been given a number of your own, that applies instead.")
+		d.note("If you have been given a number of your own, that applies instead.")
 	}
 	if len(a.tiers) > 0 {
 		tiers := make([]string, len(a.tiers))
 		for i, tier := range a.tiers {
 			tiers[i] = l.Kind.unit.words(tier)
 		}
-		t.note("A number that is set for you is rounded down to one of: %s.", markdown.List(tiers, "or"))
+		d.note("A number that is set for you is rounded down to one of: %s.", markdown.List(tiers, "or"))
 	} else if a.most != Unlimited {
-		t.note("It can be set from %s to %s.", l.Kind.unit.words(a.least), l.Kind.unit.words(a.most))
+		d.note("It can be set from %s to %s.", l.Kind.unit.words(a.least), l.Kind.unit.words(a.most))
 	}
 	if l.Wait > 0 {
-		t.note("A call waits up to %s for its turn before it is refused.", DurationWords(l.Wait))
+		d.note("A call waits up to %s for its turn before it is refused.", DurationWords(l.Wait))
 	}
-	return t
+	return d
 }
 
-func (t *Terms) note(format string, args ...any) {
-	t.Notes = append(t.Notes, fmt.Sprintf(format, args...))
+func (d *Description) note(format string, args ...any) {
+	d.Notes = append(d.Notes, fmt.Sprintf(format, args...))
 }
 
 // Whose spells the identities that a counter is kept for.
 func Whose(per []identity.Ref, to Audience) string {
 	names := make([]string, len(per))
 	for i, ref := range per {
-		if names[i] = markdown.Text(to.Name(ref)); ref == identity.Address {
+		names[i] = markdown.Text(to.Name(ref))
+		if ref == identity.Address {
 			names[i] = "network address"
 		}
 	}
