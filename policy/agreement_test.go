@@ -15,6 +15,8 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
+
+	"mcplimit/policy/rule"
 )
 
 // probes are put in every field: each sort of value, as people type it, and some that are wrong anywhere.
@@ -35,7 +37,7 @@ func seeds(t *testing.T) (policies []string) {
 		"rules: [{name: a, bounds: {a: {required: true}}}, {name: b, per: tool, idempotency: {argument: a}}]",
 	}
 	for _, k := range language.kinds {
-		per := map[bool]string{true: "per: tool, "}[k.Counts]
+		per := map[bool]string{true: "per: tool, "}[k.Has(rule.Counts)]
 		texts = append(texts, fmt.Sprintf("rules: [{name: a, %s%s: unlimited, overrides: [{tools: a}]}]", per, k.Name))
 	}
 	for _, text := range texts {

@@ -223,7 +223,7 @@ func (t *Table) link(ref Ref, within []Ref, linked []bool) {
 		s := &d.sources[i]
 		other := t.Lookup(s.otherNode)
 		if slices.Contains(within, other) {
-			s.otherNode.Errorf("%q is defined in clauses of itself; read it from a claim, a header or another source", d.name)
+			s.otherNode.Errorf("%q is defined in terms of itself; read it from a claim, a header or another source", d.name)
 		} else if other != None {
 			t.link(other, within, linked)
 			s.other = other
