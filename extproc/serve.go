@@ -2,10 +2,16 @@ package extproc
 
 import (
 	"context"
+	"errors"
+	"io"
+	"log/slog"
 	"net"
+	"os"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/grpclog"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
@@ -17,7 +23,7 @@ type Options struct {
 	// Listen is HOST:PORT or unix:PATH.
 	Listen string
 	TLS    TLS
-	// At shutdown new streams are still taken for DrainDelay, and then running calls get Drain to finish.
+	// At shutdown the health checks fail for DrainDelay, and then running calls get Drain to finish.
 	DrainDelay, Drain time.Duration
 }
 
@@ -25,9 +31,21 @@ type Options struct {
 type Server struct {
 	service  *service.Service
 	options  Options
-	listener net.Listener
-	grpc     *grpc.Server
+	security []grpc.ServerOption
 	health   *health.Server
+	// port is never accepted from. Each gRPC server has a duplicate of it, which that server closes when it stops.
+	port    net.Listener
+	servers []*grpc.Server
+	// stopping has a task for each server that has been told to stop and still has streams.
+	stopping sync.WaitGroup
+	failed   chan error
+}
+
+// LogTransportErrors sends the gRPC library's errors to log. By itself the library writes them to standard error, and
+// its connections then wait for the reader. The setting is the whole process's, so make it before Listen.
+func LogTransportErrors(log *slog.Logger) {
+	errorLog := slog.NewLogLogger(log.Handler(), slog.LevelError)
+	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, errorLog.Writer()))
 }
 
 // Listen opens the gRPC port. Serve must follow.
@@ -36,64 +54,67 @@ func Listen(ctx context.Context, running *service.Service, options Options) (*Se
 	if err != nil {
 		return nil, err
 	}
-	listener, err := service.Listen(ctx, "--listen", options.Listen)
+	port, err := service.Listen(ctx, "--listen", options.Listen)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{service: running, options: options, listener: listener, health: health.NewServer()}
+	s := &Server{
+		service:  running,
+		options:  options,
+		security: security,
+		health:   health.NewServer(),
+		port:     port,
+		failed:   make(chan error, 2), // one for each gRPC server
+	}
 	s.health.SetServingStatus(ServiceName, grpc_health_v1.HealthCheckResponse_SERVING)
-	s.grpc = NewServer(running.Engine, running.Policies, security...)
-	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
 	return s, nil
 }
 
 // Addr is where Envoy connects.
-func (s *Server) Addr() net.Addr { return s.listener.Addr() }
+func (s *Server) Addr() net.Addr { return s.port.Addr() }
 
 // Serve takes Envoy's streams until ctx ends or a port fails, and then drains them. When it returns, no stream uses
 // the service any more, and the caller closes it.
 func (s *Server) Serve(ctx context.Context) error {
-	served := make(chan error, 1)
-	go func() { served <- s.grpc.Serve(s.listener) }()
+	err := s.startServer()
+	if err != nil {
+		return errors.Join(err, s.port.Close())
+	}
 	s.service.Ready(s.Addr().String())
-
-	var err error
 	select {
 	case <-ctx.Done():
-	case err = <-served:
+	case err = <-s.failed:
 	case err = <-s.service.Failed():
 	}
 	s.service.Stopping()
 	s.health.Shutdown()
 	time.Sleep(s.options.DrainDelay)
-	s.drain()
-	return err
+	return errors.Join(err, s.drain())
 }
 
-// drain takes no new stream, and resets what is left when the calls have ended or their time is up.
-func (s *Server) drain() {
-	const lull = 500 * time.Millisecond // for the last replies to reach Envoy, and its last streams us
-	drained := make(chan struct{})
-	go func() {
-		s.grpc.GracefulStop()
-		close(drained)
-	}()
-	limit, tick := time.After(s.options.Drain), time.Tick(lull)
-	for quiet := 0; quiet < 2; {
-		select {
-		case <-drained:
-			return
-		case <-tick:
-			if quiet++; s.service.Engine.Calls() > 0 {
-				quiet = 0
-			}
-		case <-limit:
-			if calls := s.service.Engine.Calls(); calls > 0 {
-				s.service.Log.Warn("calls outlasted --drain, and are reset", "calls", calls)
-			}
-			quiet = 2
-		}
+// startServer has a new gRPC server accept connections on the port.
+func (s *Server) startServer() error {
+	listener, err := duplicate(s.port)
+	if err != nil {
+		return err
 	}
-	s.grpc.Stop()
-	<-drained
+	server := NewServer(s.service.Engine, s.service.Policies, s.security...)
+	grpc_health_v1.RegisterHealthServer(server, s.health)
+	s.servers = append(s.servers, server)
+	go func() { s.failed <- server.Serve(listener) }()
+	return nil
+}
+
+// duplicate returns another listener on the same socket, which stays open until all of its listeners are closed.
+func duplicate(listener net.Listener) (net.Listener, error) {
+	socket, ok := listener.(interface{ File() (*os.File, error) })
+	if !ok {
+		return nil, errors.New("--listen: the address is neither a TCP nor a Unix socket")
+	}
+	file, err := socket.File()
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return net.FileListener(file)
 }

@@ -7,12 +7,13 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"os"
 	"slices"
 	"time"
 )
 
-// pollEvery is half the time that a change takes to be noticed: it must be
-// seen twice, so that a file is not loaded while it is being written.
+// pollEvery is half the time that a change takes to be noticed. It must be seen twice, so that files which are
+// changed one after the other are loaded together.
 const pollEvery = 500 * time.Millisecond
 
 // Loader keeps a Set in step with files. It compares contents, since a watch on
@@ -27,11 +28,12 @@ type Loader struct {
 	files   map[string][]string // by path, as last listed
 	good    map[string]*Policy  // by file: its last valid policy
 	applied [sha256.Size]byte
+	writers *writers // nil unless Watch runs
 }
 
 // snapshot is the files' contents at one moment.
 type snapshot struct {
-	texts map[string][]byte // nil for a file that could not be read
+	texts map[string][]byte // nil for a file that keeps the policy that it has
 	err   error
 	sum   [sha256.Size]byte
 }
@@ -44,23 +46,42 @@ func (l *Loader) read() snapshot {
 	var all []byte
 	for _, path := range l.Paths {
 		files, err := Files(path)
-		if s.err = errors.Join(s.err, err); err == nil {
-			l.files[path] = files
+		if err != nil {
+			s.err = errors.Join(s.err, err)
+			for _, file := range l.files[path] {
+				s.texts[file] = nil
+			}
+			continue
 		}
-		for _, file := range l.files[path] {
-			if s.texts[file] = nil; err != nil {
-				continue
-			}
-			text, err := readText(file)
-			if s.err = errors.Join(s.err, err); err == nil {
-				s.texts[file] = text
-			}
+		l.files[path] = files
+		for _, file := range files {
+			text, err := l.readFinished(file)
+			s.texts[file] = text
+			s.err = errors.Join(s.err, err)
 			all = fmt.Appendf(all, "%q %d %s", file, len(text), text)
 		}
 	}
 	s.sum = sha256.Sum256(fmt.Append(all, s.err))
 	return s
 }
+
+// readFinished returns a file's text, or nil if there is no whole new text to be had.
+func (l *Loader) readFinished(file string) ([]byte, error) {
+	if info, err := os.Stat(file); err == nil && !info.Mode().IsRegular() && l.good[file] != nil {
+		return nil, nil // a pipe has given all that it had, and opening it again could block
+	}
+	busyBefore := l.isBeingWritten(file)
+	text, err := readText(file)
+	if err != nil {
+		return nil, err
+	}
+	if busyBefore || l.isBeingWritten(file) {
+		return nil, fmt.Errorf("%s is still being written, and will be loaded when its writer closes it", file)
+	}
+	return text, nil
+}
+
+func (l *Loader) isBeingWritten(path string) bool { return l.writers != nil && l.writers.busy(path) }
 
 // Load reads every file. One that is not valid keeps the policy that it last
 // had; the error then says what is wrong.
@@ -73,7 +94,8 @@ func (l *Loader) apply(s snapshot) error {
 		p := l.good[file]
 		if text := s.texts[file]; text != nil {
 			parsed, problems := Parse(file, text)
-			if err = errors.Join(err, problems.Err()); parsed != nil {
+			err = errors.Join(err, problems.Err())
+			if parsed != nil {
 				p = parsed
 				for _, warning := range problems {
 					l.Log.Warn("policy warning", "problem", warning.String())
@@ -100,7 +122,17 @@ func (l *Loader) apply(s snapshot) error {
 // Watch loads the files again when they change, and at each value from now,
 // until ctx ends.
 func (l *Loader) Watch(ctx context.Context, now <-chan struct{}) {
-	var seen snapshot
+	writers, err := watchWriters()
+	if err != nil {
+		l.Log.Warn("a policy file that is half written could be loaded; replace files by renaming", "error", err.Error())
+	} else {
+		defer writers.close()
+		l.writers = writers
+	}
+	for _, path := range l.Paths {
+		l.isBeingWritten(path) // this starts the watch, also on a directory that is still empty
+	}
+	seen := l.read()
 	for tick := time.Tick(pollEvery); ; {
 		var err error
 		select {
@@ -110,7 +142,8 @@ func (l *Loader) Watch(ctx context.Context, now <-chan struct{}) {
 			err = l.Load()
 		case <-tick:
 			last := seen.sum
-			if seen = l.read(); seen.sum == last && seen.sum != l.applied {
+			seen = l.read()
+			if seen.sum == last && seen.sum != l.applied {
 				err = l.apply(seen)
 			}
 		}

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"log/slog"
 	"net/http"
 	"time"
 
@@ -20,6 +21,7 @@ func (s *Service) serveAdmin(ctx context.Context) error {
 		Sync:   s.Engine.Sync, Guarded: counters.Routes(), Token: s.config.AdminToken,
 	}
 	web := &http.Server{Handler: routes.Handler(), ReadHeaderTimeout: 10 * time.Second}
+	web.ErrorLog = slog.NewLogLogger(s.Log.Handler(), slog.LevelError)
 	served := make(chan error, 1)
 	go func() { served <- web.Serve(s.admin) }()
 	for minutes := time.Tick(time.Minute); ; {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -84,7 +85,9 @@ func (f *Flags) Config() (Config, error) {
 		},
 		MaxInline:     int(f.MaxInline),
 		MaxToolLabels: int(f.MaxToolLabels),
-		Log:           slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: f.LogLevel})),
+		LogFormat: func(output io.Writer) slog.Handler {
+			return slog.NewJSONHandler(output, &slog.HandlerOptions{Level: f.LogLevel})
+		},
 	}
 	if err := f.chooseStore(&config); err != nil {
 		return Config{}, err

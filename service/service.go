@@ -11,9 +11,11 @@ package service
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"net/url"
+	"os"
 	"sync"
 	"sync/atomic"
 
@@ -44,16 +46,19 @@ type Config struct {
 	// Trace exports spans: to Collector or, if that is nil, where the OTEL_* variables say.
 	Trace     bool
 	Collector *url.URL
-	Log       *slog.Logger
+	// LogFormat makes the handler that formats the log, which goes to standard error.
+	LogFormat func(io.Writer) slog.Handler
 }
 
 // Service is a running mcplimit. Its methods may be called from any goroutine.
 type Service struct {
 	Engine   *exchange.Engine
 	Policies *policy.Set
-	Log      *slog.Logger
+	// Log never makes its caller wait.
+	Log *slog.Logger
 
 	config   Config
+	logs     *logQueue
 	metrics  *metrics.Metrics
 	captures *capture.Writer
 	tracer   *tracing.Tracer // nil unless spans are exported
@@ -74,30 +79,40 @@ type Service struct {
 func Open(ctx context.Context, config Config) (*Service, error) {
 	s := &Service{
 		Policies: policy.NewSet(config.MaxInline),
-		Log:      config.Log,
 		config:   config,
 		metrics:  metrics.New(config.MaxToolLabels),
 		reload:   make(chan struct{}, 1),
 		failed:   make(chan error, 1),
 	}
-	s.loader = &policy.Loader{Paths: config.Policies, Set: s.Policies, Log: s.Log, Loaded: s.metrics.Reloaded}
-	if err := s.loader.Load(); err != nil {
+	s.logs = newLogQueue(os.Stderr, config.LogFormat, s.metrics.LogLinesLost.Inc)
+	s.Log = s.logs.log
+	if err := s.open(ctx); err != nil {
+		s.logs.close()
 		return nil, err
 	}
+	s.startBackground(context.WithoutCancel(ctx))
+	return s, nil
+}
+
+// open does all that can fail at the start.
+func (s *Service) open(ctx context.Context) error {
+	s.loader = &policy.Loader{Paths: s.config.Policies, Set: s.Policies, Log: s.Log, Loaded: s.metrics.Reloaded}
+	if err := s.loader.Load(); err != nil {
+		return err
+	}
 	if err := s.openTracer(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	s.buildEngine()
 	if err := s.openStore(ctx); err != nil {
-		return nil, err
+		return err
 	}
-	admin, err := Listen(ctx, "--admin", config.Admin)
+	admin, err := Listen(ctx, "--admin", s.config.Admin)
 	if err != nil {
-		return nil, errors.Join(err, s.Engine.Store.Close())
+		return errors.Join(err, s.Engine.Store.Close())
 	}
 	s.admin = admin
-	s.startBackground(context.WithoutCancel(ctx))
-	return s, nil
+	return nil
 }
 
 // buildEngine makes the engine, which is complete but for its store.
@@ -165,5 +180,6 @@ func (s *Service) Close() error {
 	if s.tracer != nil {
 		s.tracer.Close()
 	}
+	s.logs.close()
 	return err
 }

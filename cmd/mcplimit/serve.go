@@ -15,8 +15,8 @@ import (
 
 type serveCommand struct {
 	Listen     string         `default:"127.0.0.1:9002" help:"Where Envoy connects: HOST:PORT or unix:PATH."`
-	Drain      *time.Duration `placeholder:"DURATION" help:"How long running calls get to finish at shutdown. Default: 60s with a shared store; else 10s, since no other replica takes calls meanwhile."`
-	DrainDelay *time.Duration `placeholder:"DURATION" help:"How long new calls are still taken at shutdown, while the health checks already fail. Default: 2s with a shared store, else none."`
+	Drain      time.Duration  `default:"60s" help:"How long running calls get to finish at shutdown. New calls are taken meanwhile."`
+	DrainDelay *time.Duration `placeholder:"DURATION" help:"How long the health checks fail at shutdown before the drain begins, so that proxies turn to other replicas. Default: 2s with a shared store, else none."`
 
 	Service service.Flags `embed:""`
 
@@ -34,6 +34,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
+	signal.Ignore(syscall.SIGPIPE) // or the next line of the log would end the process once its reader has gone
 
 	config, err := c.Service.Config()
 	if err != nil {
@@ -43,6 +44,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	extproc.LogTransportErrors(running.Log)
 	go func() {
 		for range hangups {
 			running.Reload()
@@ -59,14 +61,10 @@ func (c *serveCommand) serverOptions(sharedStore bool) extproc.Options {
 	options := extproc.Options{
 		Listen: c.Listen,
 		TLS:    extproc.TLS{Cert: c.TLSCert, Key: c.TLSKey, ClientCA: c.TLSClientCA},
-		Drain:  10 * time.Second,
+		Drain:  c.Drain,
 	}
 	if sharedStore {
-		options.Drain = time.Minute          // several clients wait no longer
 		options.DrainDelay = 2 * time.Second // for Envoy, which checks every second, to turn to the other replicas
-	}
-	if c.Drain != nil {
-		options.Drain = *c.Drain
 	}
 	if c.DrainDelay != nil {
 		options.DrainDelay = *c.DrainDelay

@@ -19,6 +19,10 @@ const (
 	maxDepth = 100
 )
 
+// version12 matches a %YAML 1.2 directive at the top of a file. The parser refuses every version but 1.1, although
+// nothing that it does depends on the directive.
+var version12 = regexp.MustCompile(`\A((?:[ \t]*(?:#[^\r\n]*)?[\r\n]|%TAG[^\r\n]*[\r\n])*%YAML[ \t]+)1\.2`)
+
 // Document is one file and the problems found in it.
 type Document struct {
 	file     string
@@ -36,6 +40,7 @@ func ReadAs(sort, start, file string, text []byte) (*Document, Node) {
 	if bytes.Contains(bytes.ToLower(text), []byte(`\ud`)) && rawjson.Check(string(text), maxDepth) == nil {
 		text = []byte(rawjson.Plain(string(text))) // YAML has all of JSON's escapes but its surrogate pairs
 	}
+	text = version12.ReplaceAll(text, []byte("${1}1.1"))
 	var all []yaml.Node
 	if err := yaml.Load(text, &all, yaml.WithAllDocuments()); err != nil {
 		d.syntaxError(text, err)

@@ -17,6 +17,7 @@ type Metrics struct {
 
 	Waiters, HeldBytes, StoreUp            prometheus.Gauge
 	StoreErrors, CapturesLost, TraceErrors prometheus.Counter
+	LogLinesLost                           prometheus.Counter
 
 	reloads              *prometheus.CounterVec
 	reloadOK, reloadTime prometheus.Gauge
@@ -63,6 +64,7 @@ func New(maxTools int) *Metrics {
 		reloads:      counter("reloads_total", "Loads of the policy files.", "result"),
 		StoreErrors:  counter("store_errors_total", "Reads and writes that the store failed.").WithLabelValues(),
 		CapturesLost: counter("captures_lost_total", "Captures that could not be written or deleted.").WithLabelValues(),
+		LogLinesLost: counter("log_lines_lost_total", "Log lines that standard error did not take.").WithLabelValues(),
 		TraceErrors:  counter("trace_errors_total", "Failures to export spans.").WithLabelValues(),
 
 		overhead:  histogram("overhead_seconds", "Time spent deciding on a message from Envoy, for a sample of them.", prometheus.ExponentialBuckets(4e-6, 4, 10)),

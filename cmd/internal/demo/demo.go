@@ -97,7 +97,9 @@ func startFilter(ctx context.Context, policyFile string) (*runningFilter, error)
 		Limits:        exchange.DefaultLimits(),
 		MaxToolLabels: service.DefaultMaxToolLabels,
 		MaxInline:     service.DefaultMaxInline,
-		Log:           slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
+		LogFormat: func(output io.Writer) slog.Handler {
+			return slog.NewTextHandler(output, &slog.HandlerOptions{Level: slog.LevelError})
+		},
 	})
 	if err != nil {
 		return nil, err
