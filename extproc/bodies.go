@@ -3,7 +3,6 @@ package extproc
 import (
 	"errors"
 	"slices"
-	"time"
 
 	procv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -21,7 +20,7 @@ import (
 // chunkSize is the size of the chunks that Envoy handles best.
 const chunkSize = 64 << 10
 
-func (s *stream) sendHead(side *side, kind protowire.Number, common *procv3.CommonResponse) {
+func (s *host) sendHead(side *side, kind protowire.Number, common *procv3.CommonResponse) {
 	if side.headOwed {
 		side.headOwed = false
 		s.reply(kind, common)
@@ -29,7 +28,7 @@ func (s *stream) sendHead(side *side, kind protowire.Number, common *procv3.Comm
 }
 
 // sendChunks sends part of a full-duplex body, and ends it the way that it ended for us.
-func (s *stream) sendChunks(side *side, kind protowire.Number, body string, end bool) {
+func (s *host) sendChunks(side *side, kind protowire.Number, body string, end bool) {
 	for ; len(body) > chunkSize; body = body[chunkSize:] {
 		s.sendChunk(kind, body[:chunkSize], false)
 	}
@@ -42,7 +41,7 @@ func (s *stream) sendChunks(side *side, kind protowire.Number, body string, end 
 	}
 }
 
-func (s *stream) sendChunk(kind protowire.Number, chunk string, end bool) {
+func (s *host) sendChunk(kind protowire.Number, chunk string, end bool) {
 	if s.note == nil {
 		s.write(encodeBody(kind, chunk, end))
 	} else {
@@ -62,28 +61,28 @@ func (side *side) chunk(m *message) (chunk string, ok bool) {
 	return chunk, true
 }
 
-func (s *stream) receiveRequest(now time.Time) {
+func (s *host) receiveRequest() {
 	r := &s.request
 	chunk, ok := r.chunk(&s.in)
 	switch {
-	case r.mode != duplex && (r.passing || s.exchange == nil):
+	case r.mode != duplex && (r.passing || s.driver.Exchange() == nil):
 		s.reply(s.in.kind, nil)
 	case !ok:
-	case r.passing || s.exchange == nil:
+	case r.passing || s.driver.Exchange() == nil:
 		s.sendChunks(r, requestBody, chunk, r.ended)
 	default:
-		s.act(s.exchange.RequestBody(now, chunk, r.ended), true)
+		s.driver.RequestBody(chunk, r.ended)
 	}
 }
 
-func (s *stream) forward(step *exchange.Step, asked bool) {
+func (s *host) forward(step *exchange.Step) {
 	r := &s.request
 	r.passing, s.response.passing = true, step.Detach
 	hasBody := !r.ended || step.Body != "" || s.in.kind != requestHeaders
 	switch {
 	// Closing instead of answering lets Envoy go on alone, at half the cost. It
 	// is safe only while Envoy still has the body; closing after an answer loses it.
-	case asked && step.Detach && !step.Changed && s.note == nil && (r.mode != duplex || !hasBody):
+	case s.asked && step.Detach && !step.Changed && s.note == nil && (r.mode != duplex || !hasBody):
 		s.leave = true
 	case r.mode == duplex && hasBody:
 		s.sendHead(r, requestHeaders, withHeaders(step))
@@ -101,53 +100,53 @@ func (s *stream) forward(step *exchange.Step, asked bool) {
 	}
 }
 
-func (s *stream) receiveResponseHeaders(now time.Time) {
+func (s *host) receiveResponseHeaders() {
 	r := &s.response
 	r.seen, r.headOwed, r.ended = true, true, s.in.headersEnd()
-	if r.passing = r.passing || s.exchange == nil; r.passing {
+	if r.passing = r.passing || s.driver.Exchange() == nil; r.passing {
 		s.sendHead(r, responseHeaders, nil)
 		return
 	}
-	s.act(s.exchange.ResponseHeaders(now, s.in.headers(), r.ended), true)
+	s.driver.ResponseHeaders(s.in.headers(), r.ended)
 	if r.mode != duplex {
 		s.sendHead(r, responseHeaders, nil) // the body comes only after this
 	}
 }
 
-func (s *stream) receiveResponse(now time.Time) {
+func (s *host) receiveResponse() {
 	r := &s.response
 	chunk, ok := r.chunk(&s.in)
-	step := exchange.Step{Do: exchange.Relay, Body: chunk, End: r.ended}
+	r.last = chunk
 	switch {
+	case !ok && r.mode == duplex:
 	case r.swallowing:
-		step.Body = ""
+		s.Do(exchange.Step{Do: exchange.Relay, End: r.ended})
 	case ok && !r.passing:
-		step = s.exchange.ResponseBody(now, chunk, r.ended)
+		s.driver.ResponseBody(chunk, r.ended)
+	default:
+		s.Do(exchange.Step{Do: exchange.Relay, Body: chunk, End: r.ended})
 	}
-	if r.mode == duplex || step.Do == exchange.Answer {
-		if ok {
-			s.act(step, true)
-		}
-		return
-	}
-	if step.Refusal != nil {
-		s.note = step.Refusal
-	}
+	r.last = ""
+}
+
+// answerChunk sends the one reply that a chunk of the response gets outside full-duplex mode.
+func (s *host) answerChunk(step *exchange.Step) {
+	r := &s.response
 	r.swallowing = r.swallowing || step.End
 	switch {
 	case s.in.kind == responseTrailers && step.Body != "":
-		s.fail(now, errors.New("trailers came while part of the reply was held; set the ext_proc filter's processing_mode.response_body_mode to FULL_DUPLEX_STREAMED"))
-	case step.Body == chunk:
-		s.reply(s.in.kind, withHeaders(&step))
+		s.driver.Fail(errors.New("trailers came while part of the reply was held; set the ext_proc filter's processing_mode.response_body_mode to FULL_DUPLEX_STREAMED"))
+	case step.Body == r.last:
+		s.reply(s.in.kind, withHeaders(step))
 	case r.mode == buffered:
-		s.reply(responseBody, withWhole(&step))
+		s.reply(responseBody, withWhole(step))
 	default:
 		s.reply(responseBody, withBody(step.Body))
 	}
 }
 
 // relay sends a response's head, and the body of a full-duplex one.
-func (s *stream) relay(step *exchange.Step) {
+func (s *host) relay(step *exchange.Step) {
 	r := &s.response
 	switch {
 	case r.mode != duplex || s.in.kind == responseHeaders:

@@ -24,9 +24,6 @@ import (
 // ServiceName is the gRPC service that Envoy calls, as health checks name it.
 const ServiceName = "envoy.service.ext_proc.v3.ExternalProcessor"
 
-// PolicyKey is the gRPC metadata entry that picks a request's policy.
-const PolicyKey = policy.MetadataKey
-
 // NewServer returns a gRPC server that has the filter registered.
 func NewServer(engine *exchange.Engine, policies *policy.Set, options ...grpc.ServerOption) *grpc.Server {
 	server := grpc.NewServer(slices.Concat(options, Tuning(), []grpc.ServerOption{grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(protocodec.Name)})})...)

@@ -21,6 +21,7 @@ import (
 	"mcplimit/internal/seeded"
 	"mcplimit/policy"
 	"mcplimit/service/metrics"
+	"mcplimit/service/telemetry"
 	"mcplimit/store"
 	"mcplimit/store/embedded"
 )
@@ -242,8 +243,9 @@ func (s *stage) run(t *testing.T, outcomes map[string]bool) (faults []string) {
 		t.Fatal(problems, err)
 	}
 	strict := &strictStore{Store: inner, running: map[*store.Admission]bool{}}
+	observer := &telemetry.Observer{Metrics: metrics.New(1), Log: slog.New(slog.DiscardHandler)}
 	s.filter = &filter{policies: policy.NewSet(1), engine: &exchange.Engine{
-		Store: strict, Limits: exchange.DefaultLimits(), Metrics: metrics.New(1), Log: slog.New(slog.DiscardHandler),
+		Store: strict, Limits: exchange.DefaultLimits(), Observer: observer, Log: observer.Log,
 	}}
 	s.filter.policies.Replace([]*policy.Policy{p})
 	s.mayRefuse = map[string]bool{"(configuration)": s.modes[0] == noBody || s.modes[0] == lockstep || s.modes[1] == noBody || s.modes[1] == lockstep}
@@ -273,7 +275,7 @@ func (s *stage) run(t *testing.T, outcomes map[string]bool) (faults []string) {
 	if s.streams.Wait(); len(strict.running) > 0 || strict.strays > 0 {
 		faults = append(faults, fmt.Sprintf("%d slots were never freed, and %d once too often", len(strict.running), strict.strays))
 	}
-	return append(faults, leftOver(t, s.filter.engine.Metrics)...)
+	return append(faults, leftOver(t, observer.Metrics)...)
 }
 
 func leftOver(t *testing.T, m *metrics.Metrics) (faults []string) {

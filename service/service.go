@@ -23,6 +23,7 @@ import (
 	"mcplimit/policy"
 	"mcplimit/service/capture"
 	"mcplimit/service/metrics"
+	"mcplimit/service/telemetry"
 	"mcplimit/service/tracing"
 	"mcplimit/store/embedded"
 )
@@ -117,9 +118,10 @@ func (s *Service) open(ctx context.Context) error {
 
 // buildEngine makes the engine, which is complete but for its store.
 func (s *Service) buildEngine() {
-	s.Engine = &exchange.Engine{Limits: s.config.Limits, Metrics: s.metrics, Log: s.Log, Tracer: s.tracer}
-	s.captures = capture.NewWriter(s.config.CaptureDir, s.Engine.CaptureLost)
-	s.Engine.Captures = s.captures
+	observer := &telemetry.Observer{Metrics: s.metrics, Log: s.Log, Tracer: s.tracer}
+	s.captures = capture.NewWriter(s.config.CaptureDir, observer.CaptureLost)
+	observer.Captures = s.captures
+	s.Engine = &exchange.Engine{Limits: s.config.Limits, Observer: observer, Log: s.Log}
 }
 
 func (s *Service) openTracer(ctx context.Context) (err error) {

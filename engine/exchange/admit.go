@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"mcplimit/engine/observe"
 	"mcplimit/internal/mcp"
 	"mcplimit/policy"
 	"mcplimit/policy/refusal"
@@ -16,9 +17,9 @@ import (
 func (x *Exchange) admit(now time.Time) Step {
 	a := &x.plan.Admission
 	for len(a.Counters)+len(a.Claims) > 0 {
-		x.engine.lines.countAhead(a.Counters, x.waiter)
+		x.engine.queues.CountAhead(a.Counters, x.waiter.place())
 		if err := x.engine.Store.Admit(now, a); err != nil {
-			x.engine.storeError(now, err)
+			x.engine.Observer.StoreFailed(now, err)
 			if enforced := slices.ContainsFunc(a.Counters, func(c store.Counter) bool { return !c.Shadow }); len(a.Claims) > 0 || enforced && x.request.Policy.OnStoreError != policy.Allow {
 				return x.reject(now, storeFailed(err))
 			}
@@ -26,7 +27,7 @@ func (x *Exchange) admit(now time.Time) Step {
 		}
 		if x.terms.gauge = x.readGauge(now); a.Admitted {
 			x.noteCounters(now)
-			x.countKeys(now)
+			x.shares.countKeys(now, &x.plan)
 			break
 		}
 		if slices.ContainsFunc(a.Claims, func(c store.Claim) bool { return c.State != store.Fresh && c.State != store.Done }) {
@@ -35,7 +36,7 @@ func (x *Exchange) admit(now time.Time) Step {
 		worst, patient := x.worstCounter(now)
 		heads := false
 		if patient {
-			heads, patient = x.joinLine(now, worst)
+			heads, patient = x.joinQueue(now, worst)
 		}
 		if !patient {
 			x.noteCounters(now)
@@ -46,12 +47,13 @@ func (x *Exchange) admit(now time.Time) Step {
 			return Step{}
 		}
 	}
-	x.leaveLine(now)
+	x.leaveQueue(now)
 	x.phase = running
 	if !x.ticket.take(a, x.needs.settles) {
 		return x.cancelled(now)
 	}
-	x.countAdmitted()
+	x.outcome.countMatched(observe.Admitted)
+	x.ticket.slots = x.needs.settles && x.countSlots(1)
 	x.remember()
 	if step, answered := x.answerFromMemory(now); answered {
 		return step
@@ -97,7 +99,7 @@ func (x *Exchange) worstCounter(now time.Time) (worst int, patient bool) {
 			x.until = last
 		}
 		// Among slots, a waiter stays in its line, and a newcomer is refused by one that it could not wait for.
-		tie := wait == longest && (x.waiter != nil && x.waiter.key == c.Key || l.Wait == 0)
+		tie := wait == longest && (x.waiter.place().StandsIn(c.Key) || l.Wait == 0)
 		if wait > longest || tie {
 			worst, longest = i, wait
 		}
@@ -110,10 +112,10 @@ func (x *Exchange) noteCounters(now time.Time) {
 	for i, l := range x.plan.Counters {
 		c := &x.plan.Admission.Counters[i]
 		if c.Refused && c.Shadow {
-			x.note(now, x.plan.Explain(i, now))
+			x.outcome.note(now, x.plan.Explain(i, now))
 		}
 		if c.Overflow {
-			x.counts().Rule(l.Rule).Overflows.Add(1)
+			x.outcome.count(l.Rule, observe.Overflows, 1)
 		}
 	}
 }
@@ -122,7 +124,7 @@ func (x *Exchange) noteCounters(now time.Time) {
 func (x *Exchange) answerFromMemory(now time.Time) (_ Step, answered bool) {
 	var result string
 	if claim := x.plan.Admission.Replay(); claim != nil {
-		if result, x.outcome.decision = claim.Answer, replayed; result == "" {
+		if result, x.outcome.Decision = claim.Answer, observe.Replayed; result == "" {
 			return x.refuse(now, x.claimRefusal()), true
 		}
 		if stored := mcp.ParseReply(mcp.ResultMessage("0", result)); stored.Task() != "" && !x.request.Request.MayBecomeTask() {
@@ -132,7 +134,7 @@ func (x *Exchange) answerFromMemory(now time.Time) (_ Step, answered bool) {
 			result = mcp.Complete(result)
 		}
 	} else if result = x.keptList(now); result != "" {
-		x.outcome.decision = cached
+		x.outcome.Decision = observe.Cached
 	} else {
 		return Step{}, false
 	}
@@ -142,5 +144,16 @@ func (x *Exchange) answerFromMemory(now time.Time) (_ Step, answered bool) {
 	}
 	x.phase = done
 	headers := append(x.reportHeaders(now), mcp.Header{Name: "content-type", Value: mcp.JSON})
-	return Step{Do: Answer, Status: http.StatusOK, Headers: headers, Body: body, Refusal: x.takeNote()}, true
+	return Step{Do: Answer, Status: http.StatusOK, Headers: headers, Body: body, Refusal: x.outcome.takeNote()}, true
+}
+
+// countSlots changes the count of each slot that the call took, and reports whether there is any.
+func (x *Exchange) countSlots(change int64) (took bool) {
+	for i, l := range x.plan.Counters {
+		if c := &x.plan.Admission.Counters[i]; c.Kind == store.Slot && c.Charged {
+			x.outcome.count(l.Rule, observe.Slots, change)
+			took = true
+		}
+	}
+	return took
 }

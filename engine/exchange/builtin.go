@@ -100,3 +100,8 @@ func callCancelled() *refusal.Facts {
 func Misconfigured(cause string) *refusal.Facts {
 	return asHTTP(builtIn("configuration", http.StatusInternalServerError, "mcplimit cannot enforce its limits on this request: %s.", cause))
 }
+
+// Failed returns the refusal of a request on which mcplimit itself has failed.
+func Failed() *refusal.Facts {
+	return asHTTP(builtIn("internal", http.StatusInternalServerError, "mcplimit failed on this request, and its log says why."))
+}

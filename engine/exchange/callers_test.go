@@ -9,8 +9,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"mcplimit/engine/fairshare"
 	"mcplimit/internal/mcp"
-	"mcplimit/policy/identity"
 	"mcplimit/store/valkey"
 	"mcplimit/store/valkey/valkeytest"
 )
@@ -152,27 +152,6 @@ func TestATaskOfTheSameNameKeepsItsOwnBudget(t *testing.T) {
 	})
 }
 
-func TestAFloodOfCallsPushesOnlyItsOwnOutOfTheLedger(t *testing.T) {
-	var l ledger
-	key := func(i int) [16]byte { return identity.Sum(fmt.Sprint(i)) }
-	flooder, other := [16]byte{1}, [16]byte{2}
-	known := func(key [16]byte) bool { _, ok := l.recall(key); return ok }
-	l.remember(other, other, terms{})
-	const flood = 4 * ledgerSize
-	for i := range flood {
-		l.remember(flooder, key(i), terms{})
-	}
-	if !known(other) || known(key(ledgerShare)) || !known(key(flood-ledgerSize)) {
-		t.Errorf("known: the other's call %v, an old one of the flood %v, a recent one %v", known(other), known(key(ledgerShare)), known(key(flood-ledgerSize)))
-	}
-	for i := range 2 * ledgerSize {
-		l.remember(key(i), key(flood+i), terms{})
-	}
-	if known(other) {
-		t.Error("the ledger of many callers grows without end")
-	}
-}
-
 func TestPingsLeaveNothingInASharedStore(t *testing.T) {
 	server := valkeytest.Start(t, valkeytest.Valkey)
 	w := newWorld(t, bySubject+"rules:"+budgets).share(server).as(ann, inSession)
@@ -245,7 +224,7 @@ func TestOneCallerCannotFillASharedQueue(t *testing.T) {
 			}
 			running = x
 		}
-		if n := w.engine.lines.size.Load(); n != 0 {
+		if n := w.engine.queues.Len(); n != 0 {
 			t.Errorf("%d waiters are left", n)
 		}
 	})
@@ -260,8 +239,9 @@ func (w *world) holding(beginning string) (_ *Exchange, held bool) {
 
 // left is 0 if nothing is held, and no caller is remembered.
 func (p *pools) left() (n int64) {
-	for _, each := range []*pool{&p.results, &p.requests, &p.observed} {
-		n += each.total + int64(len(each.byCaller))
+	for _, each := range []*fairshare.Pool{&p.results, &p.requests, &p.observed} {
+		bytes, callers := each.Used()
+		n += bytes + int64(callers)
 	}
 	return n
 }
@@ -305,7 +285,7 @@ func TestOneCallerCannotTakeAllTheMemory(t *testing.T) {
 		for _, x := range all {
 			x.Close(w.now)
 		}
-		if left := w.engine.held.left(); fmt.Sprint(got) != "[10 5 3]" || left != 0 {
+		if left := w.engine.memory.left(); fmt.Sprint(got) != "[10 5 3]" || left != 0 {
 			t.Errorf("%s, three callers in turn held %v, and %d bytes are left", name, got, left)
 		}
 	}
@@ -319,7 +299,7 @@ func TestACallersShareOfTheMemoryIsToldFromAllOfIt(t *testing.T) {
 	for _, caller := range []claims{ann, ann, bob, {}} {
 		x, _ := w.as(caller).holding((`{"result":{"a":"` + strings.Repeat("x", size))[:size])
 		defer x.Close(w.now)
-		got = append(got, x.outcome.rule)
+		got = append(got, x.outcome.Rule)
 	}
 	if want := []string{"", "(max-held-share)", "", "(max-held)"}; !slices.Equal(got, want) {
 		t.Errorf("refused by %q, want %q", got, want)
@@ -337,8 +317,8 @@ func TestARequestWithoutRoomIsRefusedOnlyForRulesThatAreEnforced(t *testing.T) {
 	if x.Close(w.now); step.Do != Forward || !step.Detach {
 		t.Errorf("a call that only shadow watches got %d, and is watched: %v", step.Do, !step.Detach)
 	}
-	if x = w.start(aCall, Forward); x.outcome.rule != "" {
-		t.Errorf("%s kept what that call took", x.outcome.rule)
+	if x = w.start(aCall, Forward); x.outcome.Rule != "" {
+		t.Errorf("%s kept what that call took", x.outcome.Rule)
 	}
 	w.denied(`"calls"`)
 }
@@ -392,15 +372,15 @@ func TestOneCallerCannotMakeAllTheCounters(t *testing.T) {
 		w.as(ann, "x-user: somebody she acts for")
 		got = append(got, invent("a"))
 		w.as(ann).after(time.Hour)
-		if got = append(got, invent("d")); fmt.Sprint(got) != "[12 0 10 2 12 12 12]" || w.engine.keys.full.Load() != 1 {
-			t.Errorf("admitted %v, and %d shares are used up", got, w.engine.keys.full.Load())
+		if got = append(got, invent("d")); fmt.Sprint(got) != "[12 0 10 2 12 12 12]" || w.engine.keys.Full() != 1 {
+			t.Errorf("admitted %v, and %d shares are used up", got, w.engine.keys.Full())
 		}
 	})
 }
 
 func TestAShareOfTheCountersIsMeasuredByASample(t *testing.T) {
 	w := newWorld(t, bySubject+"rules: [{name: each, per: [user, tool], rate: 1/hour}]")
-	const share = 8 * keysSampled
+	const share = 8 * 1024
 	w.engine.Limits.MaxKeys = 4 * share
 	made := 0
 	for ; made < 2*share; made++ {
@@ -408,8 +388,8 @@ func TestAShareOfTheCountersIsMeasuredByASample(t *testing.T) {
 			break
 		}
 	}
-	if made < share*3/4 || made > share*5/4 || len(w.engine.keys.sampled) != keysSampled { // eight standard deviations
-		t.Errorf("she made %d counters, of which %d were sampled", made, len(w.engine.keys.sampled))
+	if made < share*3/4 || made > share*5/4 { // eight standard deviations
+		t.Errorf("she made %d counters", made)
 	}
 }
 

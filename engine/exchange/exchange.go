@@ -6,6 +6,8 @@ package exchange
 import (
 	"time"
 
+	"mcplimit/engine/body"
+	"mcplimit/engine/observe"
 	"mcplimit/internal/mcp"
 	"mcplimit/policy"
 	"mcplimit/policy/identity"
@@ -31,6 +33,8 @@ const (
 	// Relay sends part of the response: its head if Head is set, with Headers set
 	// and with Status if that is not 0; then Body; then, if End is set, its end.
 	Relay
+	// Yield asks for a call of Exchange.Proceed, which may block. It comes only under Link.NeverBlock.
+	Yield
 )
 
 // Step is an exchange's reaction to an event.
@@ -71,6 +75,8 @@ type Link struct {
 	NoBody string
 	// FixDelivery says which setting to change when a rule needs more than Delivery.
 	FixDelivery string
+	// NeverBlock is set if events come on a thread that must not wait for the store.
+	NeverBlock bool
 	// Wake asks for a call of Exchange.Wake soon. It is called from any
 	// goroutine, with locks held, so it must not wait for that.
 	Wake func()
@@ -91,14 +97,10 @@ type Exchange struct {
 	link    Link
 	request policy.Request
 	phase   phase
-	began   time.Time
 	counted bool // among the engine's calls
-	// callerKey and named are what Request.CallerKey returns, once that is needed.
-	callerKey store.Digest
-	named     bool
+	shares  shares
 
-	body      buffer
-	bodyShare share
+	body      body.Buffer
 	needsBody bool        // to enforce a rule
 	ceiling   *rule.Limit // the body limit that the headers settle, if any
 	maxBody   int64
@@ -107,7 +109,8 @@ type Exchange struct {
 	ticket    ticket
 	waiter    *waiter
 	until     time.Time // when a waiter looks again
-	admitted  time.Time
+	slowStore bool      // see waitsForStore
+	cancels   []mcp.ID  // the ids that a batch cancels
 	terms     terms
 	listed    uint64 // the ticket for keeping a copy of the list
 	reply     *reply
@@ -116,8 +119,11 @@ type Exchange struct {
 
 // Begin starts an exchange. Close must be called when it is over.
 func (e *Engine) Begin(now time.Time, p *policy.Policy, headers mcp.Headers, proxy identity.Proxy, link Link) *Exchange {
-	e.calls.Add(1)
-	return &Exchange{counted: true, engine: e, link: link, request: p.Begin(headers, proxy), began: now}
+	e.open.Add(1)
+	x := &Exchange{counted: true, engine: e, link: link, request: p.Begin(headers, proxy)}
+	x.shares.engine, x.shares.request = e, &x.request
+	x.outcome.observer, x.outcome.Request, x.outcome.Began = e.Observer, &x.request, now
+	return x
 }
 
 // Deadline returns when Wake is next due, or the zero time.
@@ -130,7 +136,7 @@ func (x *Exchange) Deadline() (deadline time.Time) {
 			deadline = x.reply.headDue
 		}
 		if len(x.plan.Timeouts) > 0 {
-			if due := x.admitted.Add(x.plan.Timeouts[0].After); deadline.IsZero() || due.Before(deadline) {
+			if due := x.outcome.Forwarded.Add(x.plan.Timeouts[0].After); deadline.IsZero() || due.Before(deadline) {
 				return due
 			}
 		}
@@ -151,13 +157,15 @@ func (x *Exchange) Wake(now time.Time) Step {
 	if x.phase == waiting {
 		return x.admit(now)
 	}
-	for len(x.plan.Timeouts) > 0 && !now.Before(x.admitted.Add(x.plan.Timeouts[0].After)) {
+	for len(x.plan.Timeouts) > 0 && !now.Before(x.outcome.Forwarded.Add(x.plan.Timeouts[0].After)) {
 		f := x.plan.Timeouts[0].Expired()
-		if x.plan.Timeouts = x.plan.Timeouts[1:]; !f.Shadow {
+		x.plan.Timeouts = x.plan.Timeouts[1:]
+		if !f.Shadow {
+			x.outcome.count(f.Rule, observe.TimedOut, 1)
 			x.settle(now, store.Settlement{Outcome: store.Abandoned, Result: identity.Sum(f.Kind)})
 			return x.cut(now, f)
 		}
-		x.note(now, f)
+		x.outcome.note(now, f)
 	}
 	if r := x.reply; r != nil && !r.headSent && !r.headDue.IsZero() && !now.Before(r.headDue) {
 		return x.relay(x.sendHead(now), false)
@@ -167,21 +175,22 @@ func (x *Exchange) Wake(now time.Time) Step {
 
 // Close ends the exchange, however far it got, and gives back all that it holds.
 func (x *Exchange) Close(now time.Time) {
-	x.leaveLine(now)
+	defer x.uncount()
+	x.leaveQueue(now)
 	x.settle(now, store.Settlement{Outcome: store.Abandoned})
 	if x.reply != nil {
-		x.reply.close(x.engine)
+		x.reply.close(&x.shares)
 	}
-	x.bodyShare.free()
+	x.shares.body.Free()
 	x.phase = done
-	x.record(now)
-	x.uncount()
+	hungUp := x.needs.reads && x.request.Request.ID != "" && !x.outcome.answered && x.reply == nil
+	x.outcome.end(now, x.terms.budgets, hungUp)
 }
 
 func (x *Exchange) uncount() {
 	if x.counted {
 		x.counted = false
-		x.engine.calls.Add(-1)
+		x.engine.open.Add(-1)
 	}
 }
 
@@ -196,7 +205,7 @@ func (x *Exchange) target(begun bool) refusal.Target {
 
 // render notes a refusal of this request and returns it as a reply.
 func (x *Exchange) render(now time.Time, f *refusal.Facts, begun bool) refusal.Reply {
-	x.note(now, f)
+	x.outcome.note(now, f)
 	reply := f.Render(x.target(begun))
 	if reply.Result && x.reports() {
 		reply.Body = x.report(now, mcp.ParseReply(reply.Body), x.terms.gauge, true)
@@ -209,16 +218,16 @@ func (x *Exchange) render(now time.Time, f *refusal.Facts, begun bool) refusal.R
 			reply.Headers = append(reply.Headers, h)
 		}
 	}
-	x.deliver(now, reply.Body)
+	x.outcome.deliver(now, reply.Body)
 	return reply
 }
 
 // refuse ends the exchange with a reply of our own.
 func (x *Exchange) refuse(now time.Time, f *refusal.Facts) Step {
-	x.leaveLine(now)
+	x.leaveQueue(now)
 	x.settle(now, store.Settlement{Outcome: store.Abandoned})
-	x.bodyShare.free()
+	x.shares.body.Free()
 	x.phase = done
 	reply := x.render(now, f, false)
-	return Step{Do: Answer, Status: reply.Status, Headers: reply.Headers, Body: reply.Body, Refusal: x.takeNote()}
+	return Step{Do: Answer, Status: reply.Status, Headers: reply.Headers, Body: reply.Body, Refusal: x.outcome.takeNote()}
 }

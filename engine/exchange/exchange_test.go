@@ -12,10 +12,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"mcplimit/engine/observe"
 	"mcplimit/internal/mcp"
 	"mcplimit/policy"
-	"mcplimit/service/capture"
-	"mcplimit/service/metrics"
 	"mcplimit/store"
 	"mcplimit/store/embedded"
 )
@@ -50,7 +49,7 @@ func newWorld(tb testing.TB, text string) *world {
 	if err = errors.Join(err, problems.Err(), storeErr); err != nil {
 		tb.Fatal(err)
 	}
-	engine := &Engine{Store: s, Limits: DefaultLimits(), Metrics: metrics.New(10), Log: slog.New(slog.DiscardHandler), Captures: capture.NewWriter("", func(error) {})}
+	engine := &Engine{Store: s, Limits: DefaultLimits(), Observer: observe.Nobody{}, Log: slog.New(slog.DiscardHandler)}
 	return (&world{TB: tb, engine: engine, policy: p}).at("2028-01-10T12:00:00Z")
 }
 
@@ -97,11 +96,11 @@ func (w *world) exchange(path, body, media string, chunks ...string) (_ string, 
 	if step.Do != Forward || step.Detach {
 		return step.Body, step.Do == Forward
 	}
-	var out buffer
+	var out strings.Builder
 	step = x.ResponseHeaders(w.now, head(media), false)
 	for i := 0; i < len(chunks) && !step.End; i++ {
 		step = x.ResponseBody(w.now, chunks[i], i == len(chunks)-1)
-		out.add(step.Body)
+		out.WriteString(step.Body)
 	}
 	return out.String(), true
 }
@@ -364,6 +363,8 @@ func TestStoredFormat1StillOpensWhole(t *testing.T) {
 
 // brokenStore fails every admission.
 type brokenStore struct{ store.Store }
+
+func (brokenStore) MayBlock(*store.Admission) bool { return false }
 
 func (brokenStore) Admit(time.Time, *store.Admission) error { return errors.New("broken") }
 

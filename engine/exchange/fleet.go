@@ -16,7 +16,7 @@ const (
 )
 
 // Nudge implements store.Listener.
-func (e *Engine) Nudge(key store.Key) { e.lines.nudge([]store.Counter{{Key: key}}) }
+func (e *Engine) Nudge(key store.Key) { e.queues.Nudge(key) }
 
 // Cancelled implements store.Listener.
 func (e *Engine) Cancelled(call, who store.Digest) { e.cancel(time.Now(), call, who) }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"mcplimit/engine/fairshare"
 	"mcplimit/internal/mcp"
 	"mcplimit/store/embedded"
 	"mcplimit/store/valkey/valkeytest"
@@ -57,7 +58,7 @@ func (w *world) wantFilled() {
 	w.gets(called("prompts"), fresh, "fresh").gets(called("prompts"), fresh, "used up")
 	w.gets(called("once"), fresh, "stored").gets(called("weekly"), fresh, "stored")
 	w.gets(callOf(1, "once", `{"key":"k","other":1}`), fresh, "conflict").gets(callOf(1, "weekly", `{"key":"lost"}`), fresh, "is unknown")
-	w.engine.Limits.MaxRecords = 4 * recordOverhead
+	w.engine.Limits.MaxRecords = 4 * fairshare.RecordOverhead
 	w.gets(callOf(1, "once", `{"key":"new"}`), fresh, "(max-records-share)")
 }
 

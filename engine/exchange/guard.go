@@ -19,13 +19,13 @@ const edge = 1024
 
 // guard keeps an incomplete unit from taking more memory than it must.
 func (x *Exchange) guard(now time.Time) {
-	r, limits, held := x.reply, &x.engine.Limits, &x.engine.held
-	switch r.count(x.engine); {
+	r, limits := x.reply, &x.engine.Limits
+	switch r.count(x.engine.Observer); {
 	case x.refuseEarly(now):
-	case r.unit.size > limits.MaxResult:
-		x.overflow(now, resultTooLarge(limits.MaxResult, r.unit.size))
+	case r.unit.Len() > limits.MaxResult:
+		x.overflow(now, resultTooLarge(limits.MaxResult, r.unit.Len()))
 	default:
-		if f := x.hold(&r.share, held.pick(&held.results, !r.tapped), r.unit.size, noRoomForResult); f != nil {
+		if f := x.shares.holdResult(r.unit.Len(), !r.tapped); f != nil {
 			x.overflow(now, f)
 		}
 	}
@@ -36,7 +36,7 @@ func (x *Exchange) guard(now time.Time) {
 func (x *Exchange) refuseEarly(now time.Time) bool {
 	r := x.reply
 	// A body that is small or has all come is judged whole, with its true size and outcome.
-	if r.unit.size < max(earlyFrom, r.inspect) || r.unit.size == r.length {
+	if r.unit.Len() < max(earlyFrom, r.inspect) || r.unit.Len() == r.length {
 		return false
 	}
 	if x.request.Request.ID == "" || len(x.plan.Claims) > 0 || x.request.Request.Method == mcp.TasksGet {
@@ -48,13 +48,13 @@ func (x *Exchange) refuseEarly(now time.Time) bool {
 			if b.Flexible() {
 				return false
 			}
-			over = over || r.unit.size > b.Bytes
+			over = over || r.unit.Len() > b.Bytes
 		}
 	}
 	if !over {
 		return false
 	}
-	r.inspect = 2 * r.unit.size
+	r.inspect = 2 * r.unit.Len()
 	event := r.message(r.unit.String())
 	m := mcp.ParseReply(event.Data)
 	if r.sse && !m.IsResponse() || isInterim(&m) || m.IsToolList() {
@@ -85,7 +85,7 @@ func (x *Exchange) unread(now time.Time, m *mcp.Reply) {
 	if m.Failed() {
 		s.Outcome = store.Failed
 	}
-	x.outcome.size, x.outcome.unfinished = max(x.reply.unit.size, x.reply.length), x.reply.length == 0
+	x.outcome.ResultSize, x.outcome.Unfinished = max(x.reply.unit.Len(), x.reply.length), x.reply.length == 0
 	x.answered(now, s)
 }
 
@@ -100,7 +100,7 @@ func (x *Exchange) overflow(now time.Time, f *refusal.Facts) {
 		x.unread(now, &m)
 		for i := range x.terms.budgets {
 			if b := &x.terms.budgets[i]; !b.PerCopy && len(event.Data) > b.Bytes && b.Shadow {
-				x.note(now, b.TooLarge(len(event.Data), false))
+				x.outcome.note(now, b.TooLarge(len(event.Data), false))
 			}
 		}
 	}
@@ -114,7 +114,7 @@ func (x *Exchange) overflow(now time.Time, f *refusal.Facts) {
 		r.mode, r.skipped = skipping, f
 		r.first, r.last = strings.Clone(event.Data[:min(edge, len(event.Data))]), strings.Clone(unit[max(len(unit)-edge, 0):])
 	}
-	r.release(x.engine)
+	r.release(&x.shares)
 }
 
 // ownRefusal puts a built-in limit's refusal of a result in the words of a

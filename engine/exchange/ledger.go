@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 
+	"mcplimit/engine/fairshare"
 	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy/identity"
@@ -12,39 +13,12 @@ import (
 	"mcplimit/store"
 )
 
-const (
-	// ledgerSize is how many calls and tasks a memory surely has; it has up to twice as many.
-	ledgerSize = 50_000
-	// ledgerShare is how many of them one caller may put among those of the others.
-	ledgerShare = ledgerSize / 4
-)
-
 // ledger knows the calls that are running in sessions, and the terms of recent
 // calls and tasks. It may forget: the policy's largest budget then applies.
 type ledger struct {
 	mu      sync.Mutex
 	running map[store.Digest]*ticket
-	// What callers add past their share is kept apart, so that it pushes out nothing of the rest.
-	usual, excess memory
-	added         map[store.Digest]int // to usual.recent, by caller
-}
-
-// memory holds terms, and forgets the older half when it is full.
-type memory struct{ recent, older map[store.Digest]*terms }
-
-func (m *memory) put(key store.Digest, t *terms) (turned bool) {
-	if turned = m.recent == nil || len(m.recent) >= ledgerSize; turned {
-		m.recent, m.older = map[store.Digest]*terms{}, m.recent
-	}
-	m.recent[key] = t
-	return turned
-}
-
-func (m *memory) get(key store.Digest) *terms {
-	if t := m.recent[key]; t != nil {
-		return t
-	}
-	return m.older[key]
+	recent  fairshare.Recent[terms]
 }
 
 // enter registers a call if keep is set, and returns the terms of an earlier one
@@ -61,20 +35,20 @@ func (l *ledger) enter(t *ticket, keep bool) (earlier terms, ok bool) {
 		}
 		l.running[t.key] = t
 	}
-	if known := l.recallLocked(t.key); known != nil && known.unanswered {
-		return *known, true
+	if known, _ := l.recall(t.key); known.unanswered {
+		return known, true
 	}
 	return terms{}, true
 }
 
-func (l *ledger) leave(t *ticket, unanswered bool) {
+func (l *ledger) leave(caller store.Digest, t *ticket, unanswered bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.running[t.key] == t {
 		delete(l.running, t.key)
 	}
-	if known := l.recallLocked(t.key); known != nil && unanswered {
-		known.unanswered = true
+	if _, known := l.recall(t.key); known && unanswered {
+		l.recent.Update(caller, t.key, func(kept *terms) { kept.unanswered = true })
 	}
 }
 
@@ -88,44 +62,13 @@ func (l *ledger) find(key store.Digest) *ticket {
 // not lift the budget on the earlier call's result.
 func (l *ledger) remember(caller, key store.Digest, t terms) {
 	t.tool = strings.Clone(rawjson.Clip(t.tool))
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	kept := l.recallLocked(key)
-	if kept == nil {
-		kept = new(terms)
-	} else {
-		t = t.with(*kept)
+	l.recent.Update(caller, key, func(kept *terms) {
 		t.unanswered = kept.unanswered
-	}
-	*kept = t // in place, since both memories may have it
-	if l.added[caller] >= ledgerShare {
-		l.excess.put(key, kept)
-		return
-	}
-	_, again := l.usual.recent[key]
-	if l.usual.put(key, kept) {
-		l.added = map[store.Digest]int{}
-	}
-	if !again {
-		l.added[caller]++
-	}
+		*kept = t.with(*kept)
+	})
 }
 
-func (l *ledger) recall(key store.Digest) (t terms, ok bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if known := l.recallLocked(key); known != nil {
-		return *known, true
-	}
-	return terms{}, false
-}
-
-func (l *ledger) recallLocked(key store.Digest) *terms {
-	if t := l.usual.get(key); t != nil {
-		return t
-	}
-	return l.excess.get(key)
-}
+func (l *ledger) recall(key store.Digest) (t terms, ok bool) { return l.recent.Get(key) }
 
 // callKey names a request of this caller in this session, so that knowing the id
 // of another's session gives no hold on its calls. Without a session an id means
@@ -136,11 +79,11 @@ func (x *Exchange) callKey(id mcp.ID) (key store.Digest, ok bool) {
 	if session == "" || id == "" {
 		return key, false
 	}
-	return identity.Sum("call", x.request.Policy.Name, x.owner(), session, id.Value()), true
+	return identity.Sum("call", x.request.Policy.Name, x.shares.owner(), session, id.Value()), true
 }
 
 func (x *Exchange) taskKey(task string) store.Digest {
-	return identity.Sum("task", x.request.Policy.Name, x.owner(), x.request.Endpoint, task)
+	return identity.Sum("task", x.request.Policy.Name, x.shares.owner(), x.request.Endpoint, task)
 }
 
 // enter puts the call in the ledger. It fails if the id is in use, for some
@@ -181,7 +124,7 @@ func (x *Exchange) remember() {
 		return
 	}
 	// Pings and the like are seldom limited, and a flood of them must not fill a shared store.
-	if x.engine.ledger.remember(x.caller(), t.key, x.terms); !x.terms.toolResult && len(x.terms.budgets) == 0 {
+	if x.engine.ledger.remember(x.shares.caller(), t.key, x.terms); !x.terms.toolResult && len(x.terms.budgets) == 0 {
 		return
 	}
 	// The terms of a call that holds a new id went to the fleet with its entry.
@@ -192,7 +135,7 @@ func (x *Exchange) remember() {
 
 func (x *Exchange) rememberTask(task string, t *terms) {
 	key := x.taskKey(task)
-	if x.engine.ledger.remember(x.caller(), key, *t); x.engine.Fleet != nil {
+	if x.engine.ledger.remember(x.shares.caller(), key, *t); x.engine.Fleet != nil {
 		all, _, _ := x.recall(key)
 		x.engine.Fleet.Remember(key, all.encode(x.request.Policy), keepTask)
 	}

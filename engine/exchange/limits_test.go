@@ -12,6 +12,7 @@ import (
 	"mcplimit/internal/mcp"
 	"mcplimit/policy"
 	"mcplimit/service/metrics"
+	"mcplimit/service/telemetry"
 	"mcplimit/store/embedded"
 	"mcplimit/store/valkey/valkeytest"
 )
@@ -151,11 +152,12 @@ func tryInline(w *world) any {
 }
 
 func tryLabels(w *world) any {
-	w.engine.Metrics = metrics.New(500)
+	m := metrics.New(500)
+	w.engine.Observer = &telemetry.Observer{Metrics: m, Log: w.engine.Log}
 	for i := range 5000 {
 		w.start(callOf(1, strconv.Itoa(i), `{}`), Forward).Close(w.now)
 	}
-	families, err := w.engine.Metrics.Registry.Gather()
+	families, err := m.Registry.Gather()
 	calls := map[string]float64{}
 	for _, family := range families {
 		for _, sample := range family.GetMetric() {

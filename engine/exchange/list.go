@@ -1,12 +1,14 @@
 package exchange
 
 import (
+	"log/slog"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
 
+	"mcplimit/engine/observe"
 	"mcplimit/internal/catalog"
 	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
@@ -19,9 +21,8 @@ func (x *Exchange) editList(now time.Time, m *mcp.Reply) (string, error) {
 	return catalog.Rewrite(m, catalog.Options{
 		MaxName: p.Catalog.MaxName, TTL: p.Catalog.TTL, Private: p.PrivateList,
 		TooLong: func(name string) {
-			if x.engine.logged.allow(now) {
-				x.engine.Log.Warn("a tool is left out of the list: its name is longer than max_name", "policy", p.Name, "tool", rawjson.Clip(name))
-			}
+			x.engine.warn(now, "a tool is left out of the list: its name is longer than max_name",
+				slog.String("policy", p.Name), slog.String("tool", rawjson.Clip(name)))
 		},
 	}, x.request.Lister())
 }
@@ -49,7 +50,7 @@ func (x *Exchange) listKey() catalog.CopyKey {
 			parts = append(parts, h.Name, h.Value)
 		}
 	}
-	return catalog.CopyKey{Policy: q.Policy.Name, Caller: x.caller(), Request: identity.Sum(parts...)}
+	return catalog.CopyKey{Policy: q.Policy.Name, Caller: x.shares.caller(), Request: identity.Sum(parts...)}
 }
 
 // keptList returns the kept copy that answers this request, or "".
@@ -68,7 +69,7 @@ func (x *Exchange) keptList(now time.Time) (result string) {
 
 // keepList keeps the list that the server has sent, as it sent it.
 func (x *Exchange) keepList(now time.Time, m *mcp.Reply) {
-	if !x.keepsLists() || x.outcome.decision == cached || !m.IsToolList() || m.Ambiguous != nil || rawjson.Check(m.Raw, mcp.ReplyDepth) != nil {
+	if !x.keepsLists() || x.outcome.Decision == observe.Cached || !m.IsToolList() || m.Ambiguous != nil || rawjson.Check(m.Raw, mcp.ReplyDepth) != nil {
 		return
 	}
 	c := &x.request.Policy.Catalog

@@ -43,11 +43,11 @@ func (x *Exchange) assess() {
 	enforced = enforced || x.timeLimit() > 0
 	isGet := message.Method == http.MethodGet && message.ID == ""
 	n.checks = x.terms.enforced() || p.Ceiling != nil && carriesOthers(message.Method) || p.EditsList && (message.Method == mcp.ToolsList || isGet)
-	n.captures = x.captured()
+	n.captures = captured(&x.request)
 	awaits := message.ID != ""
 	n.holds = n.checks || awaits && enforced || isGet && x.resumes() || reported && p.Report.InResults() && x.terms.toolResult
 	// A task that we have not seen begin would get the largest budget, although its tool may have none.
-	observes := n.settles || len(x.plan.Timeouts)+len(x.plan.Budgets) > 0 || n.captures || x.outcome.span != nil || p.Ceiling != nil && !n.checks && message.MayBecomeTask()
+	observes := n.settles || len(x.plan.Timeouts)+len(x.plan.Budgets) > 0 || n.captures || x.outcome.Span != nil || p.Ceiling != nil && !n.checks && message.MayBecomeTask()
 	n.reads = n.holds || awaits && observes
 	n.insists = n.holds || enforced || reported && p.Report.Headers != ""
 	n.watches = n.insists || observes

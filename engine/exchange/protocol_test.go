@@ -44,7 +44,7 @@ func TestALoopThatAsksForInputIsStopped(t *testing.T) {
 
 func TestAResultThatIsRefusedBeforeItsEndIsNotedAsUnfinished(t *testing.T) {
 	w := newWorld(t, `rules: [{name: results, result: 100}]`)
-	if x, held := w.holding(`{"id":1,"result":{"a":"` + strings.Repeat("x", earlyFrom)); held || !x.outcome.unfinished {
+	if x, held := w.holding(`{"id":1,"result":{"a":"` + strings.Repeat("x", earlyFrom)); held || !x.outcome.Unfinished {
 		t.Errorf("held is %v, and the outcome %+v", held, x.outcome)
 	}
 }

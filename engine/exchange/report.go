@@ -49,7 +49,7 @@ func (x *Exchange) peek(now time.Time) {
 	dry := x.plan.Admission
 	dry.Claims, dry.Dry = nil, true
 	if err := x.engine.Store.Admit(now, &dry); err != nil {
-		x.engine.storeError(now, err)
+		x.engine.Observer.StoreFailed(now, err)
 		return
 	}
 	x.terms.gauge = x.readGauge(now)

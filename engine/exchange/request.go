@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"mcplimit/engine/fairshare"
 	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy"
@@ -43,25 +44,25 @@ func (x *Exchange) declaredLength() int64 {
 
 // RequestBody takes the next part of the body, until the request is forwarded or answered.
 func (x *Exchange) RequestBody(now time.Time, chunk string, end bool) Step {
-	x.body.add(chunk)
-	size := int64(x.body.size)
+	x.body.Add(chunk)
+	size := int64(x.body.Len())
 	if x.phase != reading { // it was judged by its headers, and waits for its turn
 		if size > x.engine.Limits.MaxBody {
 			return x.refuse(now, bodyTooLarge(x.engine.Limits.MaxBody, size))
-		} else if f := x.holdRequest(x.body.size, true); f != nil {
+		} else if f := x.shares.holdBody(x.body.Len(), true); f != nil {
 			return x.refuse(now, f)
 		}
 		return Step{}
 	}
 	if !end && size <= x.maxBody+Headroom {
-		f := x.holdRequest(x.body.size, x.needsBody && !x.request.Policy.Shadow)
+		f := x.shares.holdBody(x.body.Len(), x.needsBody && !x.request.Policy.Shadow)
 		if f == nil {
 			return Step{}
 		}
-		x.request.Body = x.body.take()
+		x.request.Body = x.body.Take()
 		return x.withoutBody(now, f)
 	}
-	x.request.Body = x.body.take()
+	x.request.Body = x.body.Take()
 	if size <= x.maxBody {
 		return x.judge(now)
 	}
@@ -88,7 +89,7 @@ func (x *Exchange) withoutBody(now time.Time, f *refusal.Facts) Step {
 		return x.reject(now, f)
 	}
 	f.Shadow = true
-	x.note(now, f)
+	x.outcome.note(now, f)
 	return x.judge(now)
 }
 
@@ -97,7 +98,7 @@ func (x *Exchange) reject(now time.Time, f *refusal.Facts) Step {
 	if f.Shadow = x.request.Policy.Shadow; !f.Shadow {
 		return x.refuse(now, f)
 	}
-	x.note(now, f)
+	x.outcome.note(now, f)
 	x.plan, x.needs = rule.Plan{}, needs{}
 	return x.forward(now)
 }
@@ -162,7 +163,8 @@ func (x *Exchange) needsOwnRequest(message mcp.Request) bool {
 
 // judge decides on a request that has been read.
 func (x *Exchange) judge(now time.Time) Step {
-	cancels, err := x.parse()
+	var err error
+	x.cancels, err = x.parse()
 	if err == nil {
 		err = x.request.Plan(&x.plan)
 	}
@@ -170,11 +172,20 @@ func (x *Exchange) judge(now time.Time) Step {
 		return x.reject(now, malformed(err))
 	}
 	x.plan.Admission.Standby = x.request.Policy.OnStoreError == policy.Local
-	x.countMatches(now)
+	x.outcome.planned(&x.plan)
+	slices.SortFunc(x.plan.Timeouts, func(a, b rule.Timeout) int { return cmp.Compare(a.After, b.After) })
+	x.slowStore = x.waitsForStore()
+	if x.slowStore && x.link.NeverBlock {
+		return Step{Do: Yield}
+	}
+	return x.Proceed(now)
+}
+
+// Proceed is the rest of the event that has returned Yield: all that uses the store.
+func (x *Exchange) Proceed(now time.Time) Step {
 	if step, ok := x.refuseAtOnce(now); ok {
 		return step
 	}
-	slices.SortFunc(x.plan.Timeouts, func(a, b rule.Timeout) int { return cmp.Compare(a.After, b.After) })
 	x.assess()
 	if cause := x.unmet(); cause != "" {
 		return x.reject(now, Misconfigured(cause))
@@ -182,17 +193,21 @@ func (x *Exchange) judge(now time.Time) Step {
 	if f := x.keepRequest(); f != nil {
 		return x.reject(now, f)
 	}
-	if f := x.checkRecords(now); f != nil {
-		return x.reject(now, f)
+	if a := &x.plan.Admission; len(a.Claims) > 0 {
+		e := x.engine
+		x.ticket.records = fairshare.RecordsOf(e.Store, x.request.Policy.Name, x.shares.caller(), a, e.Limits.MaxRecords)
+		if !x.ticket.records.Admits(now, a) {
+			return x.reject(now, shareOfRecordsUsed())
+		}
 	}
 	if !x.enter() {
 		return x.refuse(now, malformed(errors.New("a request with this id is still running in this session")))
 	}
 	x.cancel(now, x.request.Request.CancelledID())
-	for _, id := range cancels {
+	for _, id := range x.cancels {
 		x.cancel(now, id)
 	}
-	x.capKeys(now)
+	x.shares.capKeys(now, &x.plan)
 	return x.admit(now)
 }
 
@@ -204,7 +219,7 @@ func (x *Exchange) keepRequest() *refusal.Facts {
 	if !x.keepsBody() {
 		return nil
 	}
-	f := x.holdRequest(len(x.request.Body), x.needs.insists)
+	f := x.shares.holdBody(len(x.request.Body), x.needs.insists)
 	if f != nil && !x.needs.insists {
 		f, x.needs = nil, needs{settles: x.needs.settles}
 	}
@@ -216,7 +231,7 @@ func (x *Exchange) refuseAtOnce(now time.Time) (Step, bool) {
 	var first *refusal.Facts
 	for _, f := range x.plan.Refusals {
 		if f.Shadow {
-			x.note(now, f)
+			x.outcome.note(now, f)
 		} else if first == nil {
 			first = f
 		}
@@ -233,11 +248,11 @@ var Uncompressed = mcp.Headers{{Name: "accept-encoding", Value: "identity"}}
 
 // forward sends the request on.
 func (x *Exchange) forward(now time.Time) Step {
-	x.phase, x.admitted = running, now
+	x.phase, x.outcome.Forwarded = running, now
 	if method := x.request.Request.Method; method == http.MethodGet || method == mcp.Listen {
 		x.uncount()
 	}
-	step := Step{Do: Forward, Body: x.request.Body + x.body.take(), Refusal: x.takeNote()}
+	step := Step{Do: Forward, Body: x.request.Body + x.body.Take(), Refusal: x.outcome.takeNote()}
 	if x.plan.Arguments != "" {
 		step.Body, step.Changed = rawjson.Set(step.Body, rawjson.Path{"params", "arguments"}, x.plan.Arguments)
 	}
@@ -245,7 +260,7 @@ func (x *Exchange) forward(now time.Time) Step {
 		step.Headers = Uncompressed
 	}
 	if !x.keepsBody() {
-		x.bodyShare.free()
+		x.shares.body.Free()
 	}
 	if !x.needsBody { // only shadow has read it
 		x.request.Body = ""

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"mcplimit/engine/body"
 	"mcplimit/internal/mcp"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
@@ -25,7 +26,7 @@ type reply struct {
 	// opaque is set when the body is not read, and tapped when it is read but passed on as it comes.
 	opaque, tapped bool
 	sse            bool
-	decoder        *decoder
+	decoder        *body.Decoder
 	length         int // as declared, or 0
 
 	head      mcp.Headers // our changes to it
@@ -35,14 +36,14 @@ type reply struct {
 	lastEvent string // the latest id that an event has had
 
 	units
-	out  buffer         // to be relayed next
+	out  body.Buffer    // to be relayed next
 	stop *refusal.Facts // ends the response, after out
 }
 
-func (r *reply) close(e *Engine) {
-	r.release(e)
+func (r *reply) close(s *shares) {
+	r.release(s)
 	if r.decoder != nil {
-		r.decoder.stop()
+		r.decoder.Close()
 	}
 }
 
@@ -68,11 +69,13 @@ func (x *Exchange) ResponseHeaders(now time.Time, headers mcp.Headers, end bool)
 	}
 	r := &reply{opaque: true}
 	if x.reply = r; x.phase != running {
-		x.leaveLine(now) // the proxy itself has answered
+		x.leaveQueue(now) // the proxy itself has answered
 		x.phase = done
 		return x.relay(x.sendHead(now), end)
 	}
-	x.outcome.span.Status(status)
+	if x.outcome.Span != nil {
+		x.outcome.Span.Status(status)
+	}
 	if status >= http.StatusBadRequest || status >= http.StatusMultipleChoices && x.request.Request.ID != "" {
 		x.answered(now, store.Settlement{Outcome: outcomeOf(status), Result: identity.Sum(headers.Get(":status"))})
 	} else if err := x.open(headers, end); err != nil && x.needs.checks {
@@ -88,7 +91,7 @@ func (x *Exchange) ResponseHeaders(now time.Time, headers mcp.Headers, end bool)
 		return x.relay(x.sendHead(now), end)
 	}
 	if limit := x.timeLimit(); r.sse && x.link.Delivery == Duplex && (limit == 0 || limit > clientPatience) {
-		r.headDue = x.began.Add(headHold)
+		r.headDue = x.outcome.Began.Add(headHold)
 	}
 	return Step{}
 }
@@ -122,7 +125,7 @@ func (x *Exchange) open(headers mcp.Headers, end bool) (err error) {
 	r.tapped = !x.needs.holds
 	if encoding := strings.Join(headers.Values("content-encoding"), ", "); encoding == "" || strings.EqualFold(encoding, "identity") {
 		r.length, _ = strconv.Atoi(cmp.Or(headers.Get("content-length"), "0")) // the proxy has checked it
-	} else if r.decoder, err = newDecoder(encoding); err != nil {
+	} else if r.decoder, err = body.NewDecoder(encoding); err != nil {
 		return err
 	} else if !r.tapped {
 		r.head = mcp.Headers{{Name: "content-encoding"}}
@@ -145,14 +148,14 @@ func (x *Exchange) ResponseBody(now time.Time, chunk string, end bool) Step {
 		x.finish(now)
 	}
 	if r.opaque || r.tapped {
-		r.out.reset()
+		r.out.Reset()
 		return x.relay(Step{Body: chunk}, end)
 	}
-	if r.out.size == 0 && !end {
+	if r.out.Len() == 0 && !end {
 		return Step{}
 	}
 	step := x.sendHead(now)
-	step.Body = r.out.take()
+	step.Body = r.out.Take()
 	return x.relay(step, end)
 }
 
@@ -160,10 +163,10 @@ func (x *Exchange) read(now time.Time, chunk string, end bool) {
 	r := x.reply
 	if r.decoder == nil {
 		x.consume(now, chunk)
-	} else if err := r.decoder.feed(chunk, end, func(piece string) bool {
+	} else if err := r.decoder.Feed(chunk, end, func(piece string) bool {
 		// One small chunk can decode to any size.
-		if x.consume(now, piece); r.out.size > x.engine.Limits.MaxResult {
-			x.giveUp(resultTooLarge(x.engine.Limits.MaxResult, r.out.size))
+		if x.consume(now, piece); r.out.Len() > x.engine.Limits.MaxResult {
+			x.giveUp(resultTooLarge(x.engine.Limits.MaxResult, r.out.Len()))
 		}
 		return r.stop == nil && !r.opaque
 	}); err != nil {
@@ -178,7 +181,7 @@ func (x *Exchange) read(now time.Time, chunk string, end bool) {
 func (x *Exchange) giveUp(f *refusal.Facts) {
 	if r := x.reply; r.tapped {
 		r.opaque = true
-		r.release(x.engine)
+		r.release(&x.shares)
 	} else if r.stop == nil {
 		r.stop = f
 	}
@@ -198,7 +201,7 @@ func (x *Exchange) finish(now time.Time) {
 }
 
 func (x *Exchange) relay(step Step, end bool) Step {
-	step.Do, step.End, step.Refusal = Relay, end, x.takeNote()
+	step.Do, step.End, step.Refusal = Relay, end, x.outcome.takeNote()
 	if end {
 		x.phase = done
 	}
@@ -213,15 +216,15 @@ func (x *Exchange) cut(now time.Time, f *refusal.Facts) Step {
 		return x.refuse(now, f)
 	}
 	x.settle(now, store.Settlement{Outcome: store.Abandoned})
-	r.release(x.engine)
-	begun := r.headSent || r.out.size > 0
+	r.release(&x.shares)
+	begun := r.headSent || r.out.Len() > 0
 	own := x.render(now, f, begun)
 	step := x.sendHead(now)
 	switch {
 	case r.sse && x.request.Request.ID == "":
-		step.Body = r.out.take() // a GET has no id to answer; the client resumes it
+		step.Body = r.out.Take() // a GET has no id to answer; the client resumes it
 	case r.sse && (begun || own.Result):
-		step.Body = r.out.take() + mcp.Event{ID: r.eventID, Data: own.Body}.String()
+		step.Body = r.out.Take() + mcp.Event{ID: r.eventID, Data: own.Body}.String()
 	default:
 		step.Body = own.Body
 		if step.Head {

@@ -21,13 +21,13 @@ func (x *Exchange) park(now time.Time) bool {
 		return false
 	}
 	// It has no connection that would bound how many there are, so it counts as a large request.
-	if x.holdRequest(len(x.request.Body)+smallBody, true) != nil {
+	if x.shares.holdBody(len(x.request.Body)+smallBody, true) != nil {
 		return false
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.parkedAt, t.parkedUntil = identity.Sum(event), now.Add(parkedFor)
-	if due := x.admitted.Add(x.timeLimit()); x.timeLimit() > 0 && due.Before(t.parkedUntil) {
+	if due := x.outcome.Forwarded.Add(x.timeLimit()); x.timeLimit() > 0 && due.Before(t.parkedUntil) {
 		t.parkedUntil = due
 	}
 	return true
@@ -56,7 +56,7 @@ func (x *Exchange) resumed(now time.Time, m *mcp.Reply) {
 	from, s := identity.Sum(x.request.Headers.Get("last-event-id")), classify(m, true, true)
 	if !x.engine.unpark(now, key, from, s) && x.engine.Fleet != nil {
 		if err := x.engine.Fleet.Answer(key, from, s); err != nil {
-			x.engine.storeError(now, err)
+			x.engine.Observer.StoreFailed(now, err)
 		}
 	}
 }

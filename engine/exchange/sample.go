@@ -30,7 +30,7 @@ func (x *Exchange) Preview(now time.Time, l *rule.Limit) (reply refusal.Reply, o
 	defer func() { x.plan.Admission.Counters, x.terms.gauge = counters, gauge }()
 	x.plan.Admission.Counters = slices.Clone(counters)
 	// The counters were empty before this call, and a call that is refused before it runs leaves them so.
-	ran := l.Kind.Name == rule.TimeoutKind || slices.ContainsFunc(x.plan.Budgets, func(b rule.Budget) bool { return b.Limit == l })
+	ran := l.Has(rule.LimitsTime) || slices.ContainsFunc(x.plan.Budgets, func(b rule.Budget) bool { return b.Limit == l })
 	for i := range counters {
 		if !ran && !counters[i].Refused {
 			x.plan.Admission.Counters[i].Reading = store.Reading{}
@@ -40,7 +40,7 @@ func (x *Exchange) Preview(now time.Time, l *rule.Limit) (reply refusal.Reply, o
 	if f == nil {
 		return reply, false
 	}
-	if x.terms.gauge = x.readGauge(now); l.Kind.Name == rule.BodyKind { // it is refused before any counter is read
+	if x.terms.gauge = x.readGauge(now); l.Has(rule.LimitsBody) { // it is refused before any counter is read
 		x.terms.gauge.rule = ""
 	}
 	outcome := x.outcome

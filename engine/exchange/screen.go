@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"mcplimit/engine/observe"
 	"mcplimit/internal/fit"
 	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
@@ -33,14 +34,16 @@ func (x *Exchange) screen(now time.Time, message string, sole bool) (string, *re
 		return out, nil
 	}
 	if m.IsResponse() && !x.outcome.answered {
-		x.outcome.size = len(message)
+		x.outcome.ResultSize = len(message)
 		x.answered(now, classify(&m, len(x.plan.Claims) > 0, x.needs.repeats))
-		x.outcome.span.Answered(&m)
+		if x.outcome.Span != nil {
+			x.outcome.Span.Answered(&m)
+		}
 		x.keepList(now, &m)
 	}
 	out, f := x.shape(now, &m, &x.terms)
 	if f == nil && m.IsResponse() {
-		x.deliver(now, out)
+		x.outcome.deliver(now, out)
 	}
 	return out, f
 }
@@ -116,7 +119,7 @@ func (x *Exchange) shape(now time.Time, m *mcp.Reply, t *terms) (string, *refusa
 	if len(t.budgets) == 0 && !p.Report.InResults() {
 		return message, nil
 	}
-	x.countResult(t.budgets, len(m.Raw))
+	x.outcome.countResult(t.budgets, len(m.Raw))
 	if t.toolResult && m.Result.IsObject() {
 		edited := *m
 		if message != m.Raw {
@@ -138,7 +141,7 @@ func (x *Exchange) screenTask(now time.Time, m *mcp.Reply) (_ string, isState bo
 	out, f := x.enforce(now, &finished, m.Raw, at, &t)
 	if f != nil {
 		f.Tool = t.tool
-		x.note(now, f)
+		x.outcome.note(now, f)
 		out, _ = rawjson.Set(m.Raw, at, f.ToolResult())
 	}
 	return out, true
@@ -167,13 +170,13 @@ func (x *Exchange) enforce(now time.Time, m *mcp.Reply, message string, at rawjs
 		fitted, f := fitOne(&b, m, out, at)
 		switch {
 		case b.Shadow && f != nil:
-			x.note(now, f)
+			x.outcome.note(now, f)
 		case b.Shadow:
 		case f != nil:
 			return "", f
 		case fitted != out:
 			out, x.outcome.shrunk = fitted, true
-			x.counts().Rule(b.Rule).Shrunk.Add(1)
+			x.outcome.count(b.Rule, observe.Shrinks, 1)
 		}
 	}
 	for _, b := range budgets[:len(budgets)-1] { // one's notice may have put it over another
@@ -203,7 +206,7 @@ func fitOne(b *rule.Budget, m *mcp.Reply, message string, at rawjson.Path) (stri
 // refuseOther returns the message that replaces the response to another request.
 func (x *Exchange) refuseOther(now time.Time, f *refusal.Facts, id mcp.ID, t *terms) string {
 	f.Tool = t.tool
-	x.note(now, f)
+	x.outcome.note(now, f)
 	to := x.target(true)
 	to.ID, to.Tool = id, t.toolResult
 	reply := f.Render(to)

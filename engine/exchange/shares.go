@@ -1,103 +1,122 @@
 package exchange
 
 import (
-	"sync"
+	"errors"
+	"log/slog"
+	"time"
 
+	"mcplimit/engine/fairshare"
+	"mcplimit/engine/observe"
 	"mcplimit/internal/rawjson"
+	"mcplimit/policy"
 	"mcplimit/policy/refusal"
+	"mcplimit/policy/rule"
 	"mcplimit/store"
 )
+
+// This file applies the fair shares to one request.
 
 // smallBody is the size up to which a result or a request is held whatever others hold.
 const smallBody = 64 << 10
 
-// caller is who gets a share of what all callers use.
-func (x *Exchange) caller() store.Digest {
-	if x.callerKey == (store.Digest{}) {
-		x.callerKey, x.named = x.request.CallerKey()
-	}
-	return x.callerKey
+// pools are kept apart, so that running requests leave room for their results, and
+// so that what is only observed, as in shadow, takes none from what is enforced.
+// Each has Limits.MaxHeld.
+type pools struct{ results, requests, observed fairshare.Pool }
+
+// shares is the caller of a request, and what the request takes of their shares.
+type shares struct {
+	engine  *Engine
+	request *policy.Request
+	// key and named are what Request.CallerKey returns, once that is needed.
+	key   store.Digest
+	named bool
+	// The memory of the request's body, and that of the part of the response which is held.
+	body, result fairshare.Hold
 }
 
-// owner is caller as a part of a key, or "" if only an address is known, which may change within a session.
-func (x *Exchange) owner() string {
-	if x.caller(); !x.named {
+// caller returns who gets a share of what all callers use.
+func (s *shares) caller() store.Digest {
+	if s.key == (store.Digest{}) {
+		s.key, s.named = s.request.CallerKey()
+	}
+	return s.key
+}
+
+// owner returns the caller as a part of a key. It is "" if only an address is
+// known, since that may change within a session.
+func (s *shares) owner() string {
+	s.caller()
+	if !s.named {
 		return ""
 	}
-	return rawjson.String(x.callerKey[:])
+	return rawjson.String(s.key[:])
 }
 
-// pools are apart, so that running requests leave room for their results, and what
-// is only looked at, as in shadow, takes none from what is enforced. Each has MaxHeld.
-type pools struct{ results, requests, observed pool }
-
-// pick returns the pool for a body, given the one that it has if a rule is enforced on it.
-func (p *pools) pick(own *pool, enforced bool) *pool {
-	if enforced {
-		return own
-	}
-	return &p.observed
+// holdBody finds room for a request body of this size, or returns the refusal.
+func (s *shares) holdBody(size int, enforced bool) *refusal.Facts {
+	return s.hold(&s.body, &s.engine.memory.requests, size, enforced, noRoomForRequest)
 }
 
-// pool divides the memory for large bodies among callers. Beside the body at
-// hand, none may hold more than is left for the rest: one caller gets about
-// half of it, and two a third each.
-type pool struct {
-	mu       sync.Mutex
-	total    int64
-	byCaller map[store.Digest]int64
+// holdResult finds room for an incomplete result of this size, or returns the refusal.
+func (s *shares) holdResult(size int, enforced bool) *refusal.Facts {
+	return s.hold(&s.result, &s.engine.memory.results, size, enforced, noRoomForResult)
 }
 
-// share is what one body takes.
-type share struct {
-	pool   *pool
-	caller store.Digest
-	bytes  int64
-}
-
-// hold makes s stand for a body of this size until it is freed. If there is no
-// room, s stands for nothing, and the refusal that has this cause is returned.
-func (x *Exchange) hold(s *share, in *pool, size int, cause string) *refusal.Facts {
+func (s *shares) hold(h *fairshare.Hold, pool *fairshare.Pool, size int, enforced bool, cause string) *refusal.Facts {
 	if size <= smallBody {
 		return nil
 	}
-	if s.pool != in {
-		s.free()
-		s.pool, s.caller = in, x.caller()
+	if !enforced {
+		pool = &s.engine.memory.observed
 	}
-	most := x.engine.Limits.MaxHeld
-	total, own := s.resize(int64(size))
-	if own-s.bytes <= most-total {
-		return nil
+	if err := pool.Hold(h, s.caller(), int64(size), s.engine.Limits.MaxHeld); err != nil {
+		return memoryFull(errors.Is(err, fairshare.ErrFull), cause)
 	}
-	s.free()
-	return memoryFull(total > most, cause)
+	return nil
 }
 
-// holdRequest is hold for the request's body.
-func (x *Exchange) holdRequest(size int, enforced bool) *refusal.Facts {
-	held := &x.engine.held
-	return x.hold(&x.bodyShare, held.pick(&held.requests, enforced), size, noRoomForRequest)
+// maker names who made the key of the plan's counter i. ok is false if a caller has only one such key.
+func (s *shares) maker(plan *rule.Plan, i int) (_ store.Key, ok bool) {
+	id, ok := s.request.Maker(s.caller(), plan.Counters[i].Per)
+	return store.Key{Scope: plan.Admission.Counters[i].Key.Scope, ID: id}, ok
 }
 
-func (s *share) free() {
-	if s.bytes > 0 {
-		s.resize(0)
+// countKeys notes the keys that an admitted call has made or kept alive.
+func (s *shares) countKeys(now time.Time, plan *rule.Plan) {
+	maxKeys := s.engine.Limits.MaxKeys
+	for i := range plan.Admission.Counters {
+		c := &plan.Admission.Counters[i]
+		if !c.Charged || !fairshare.Samples(c.Key, maxKeys) {
+			continue
+		}
+		if maker, ok := s.maker(plan, i); ok && maker != c.Key {
+			_, end := c.Window.Bounds(now)
+			s.engine.keys.Add(now, c.Key, maker, end.Add(c.Linger), maxKeys)
+		}
 	}
 }
 
-// resize returns what is now held by all callers, and by this one.
-func (s *share) resize(bytes int64) (total, own int64) {
-	p := s.pool
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.byCaller == nil {
-		p.byCaller = map[store.Digest]int64{}
+// capKeys gives a caller whose share of keys is used up their one further counter in place of each new one.
+func (s *shares) capKeys(now time.Time, plan *rule.Plan) {
+	e, a := s.engine, &plan.Admission
+	if e.keys.Full() == 0 {
+		return
 	}
-	change := bytes - s.bytes
-	s.bytes, p.total, own = bytes, p.total+change, p.byCaller[s.caller]+change
-	if p.byCaller[s.caller] = own; own == 0 {
-		delete(p.byCaller, s.caller)
+	for i := range a.Counters {
+		maker, ok := s.maker(plan, i)
+		if !ok || !e.keys.UsedUp(now, maker, e.Limits.MaxKeys) {
+			continue
+		}
+		// A counter that exists already stays in use. A failure shows in the admission that follows.
+		dry := store.Admission{Shard: a.Shard, Dry: true, Standby: a.Standby, Counters: []store.Counter{a.Counters[i]}}
+		if e.Store.Admit(now, &dry) != nil || dry.Counters[0].Used > 0 {
+			continue
+		}
+		a.Counters[i].Key = maker
+		p, name := s.request.Policy, plan.Counters[i].Rule
+		e.Observer.Add(p, name, observe.Overflows, 1)
+		e.warn(now, "a caller has a quarter of --max-keys, so their further counters are one",
+			slog.String("policy", p.Name), slog.String("rule", name))
 	}
-	return p.total, own
 }

@@ -4,6 +4,8 @@ import (
 	"sync"
 	"time"
 
+	"mcplimit/engine/fairshare"
+	"mcplimit/engine/observe"
 	"mcplimit/internal/mcp"
 	"mcplimit/store"
 )
@@ -11,11 +13,13 @@ import (
 // ticket is an admission that is settled exactly once, by its own exchange or
 // by the one that carries its cancellation or its resumed result.
 type ticket struct {
-	key     store.Digest // in the ledger, if entered
-	entered bool
-	entry   store.Entry      // with the fleet
-	known   *terms           // that the fleet had under its id
-	room    *store.Admission // for its caller's share of the records, if it has claims
+	key       store.Digest // in the ledger, if entered
+	entered   bool
+	unsettled bool
+	entry     store.Entry        // with the fleet
+	known     *terms             // that the fleet had under its id
+	records   *fairshare.Records // its caller's share, if it has claims
+	slots     bool               // it is counted as holding its plan's slots
 	// The rest is for a cancellation to use, and is set before the ticket is entered.
 	who        store.Digest
 	cancelable bool
@@ -37,10 +41,12 @@ func (t *ticket) take(a *store.Admission, settles bool) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if settles && a.Admitted {
-		t.admission = a
+		t.admission, t.unsettled = a, true
 	}
 	return !t.cancelled
 }
+
+func (t *ticket) holdsAnything() bool { return t.entry != nil || t.entered || t.unsettled }
 
 func (t *ticket) wasCancelled() bool {
 	t.mu.Lock()
@@ -57,28 +63,33 @@ func (e *Engine) settle(now time.Time, t *ticket, s store.Settlement, cancel boo
 	if t.admission, t.over = nil, true; a == nil {
 		return
 	}
-	if t.room != nil {
-		e.chargeRecords(now, a, t.room, &s)
+	if t.records != nil {
+		t.records.Charge(now, a, &s)
 	}
 	if err := e.Store.Settle(now, a, s); err != nil {
-		e.storeError(now, err)
+		e.Observer.StoreFailed(now, err)
 	}
-	e.lines.nudge(a.Counters)
+	for i := range a.Counters {
+		e.queues.Nudge(a.Counters[i].Key)
+	}
 }
 
 // settle ends the call: after it, the call has no slot, no time limit and no claim on its id.
 func (x *Exchange) settle(now time.Time, s store.Settlement) {
-	unanswered := !x.admitted.IsZero() && !x.outcome.answered
+	unanswered := !x.outcome.Forwarded.IsZero() && !x.outcome.answered
 	if entry := x.ticket.entry; entry != nil {
 		x.ticket.entry = nil
-		defer entry(x.sharedTerms(!x.admitted.IsZero()), unanswered)() // it travels with the settlement
+		defer entry(x.sharedTerms(!x.outcome.Forwarded.IsZero()), unanswered)() // it travels with the settlement
 	}
 	x.engine.settle(now, &x.ticket, s, false)
-	x.countSettled()
-	x.plan.Timeouts = nil
+	if x.ticket.slots {
+		x.ticket.slots = false
+		x.countSlots(-1)
+	}
+	x.plan.Timeouts, x.ticket.unsettled = nil, false
 	if x.ticket.entered {
 		x.ticket.entered = false
-		x.engine.ledger.leave(&x.ticket, unanswered)
+		x.engine.ledger.leave(x.shares.caller(), &x.ticket, unanswered)
 	}
 }
 
@@ -91,7 +102,7 @@ func (x *Exchange) cancel(now time.Time, id mcp.ID) {
 	}
 	if who := x.request.Who(); !x.engine.cancel(now, key, who) && x.engine.Fleet != nil {
 		if err := x.engine.Fleet.Cancel(key, who); err != nil {
-			x.engine.storeError(now, err)
+			x.engine.Observer.StoreFailed(now, err)
 		}
 	}
 }
@@ -108,9 +119,9 @@ func (e *Engine) cancel(now time.Time, call, who store.Digest) bool {
 
 // cancelled ends a call that its caller has cancelled.
 func (x *Exchange) cancelled(now time.Time) Step {
-	if x.admitted.IsZero() { // it never reached the server
+	if x.outcome.Forwarded.IsZero() { // it never reached the server
 		x.settle(now, store.Settlement{Outcome: store.Failed})
 	}
-	x.outcome.decision = cancelled
+	x.outcome.Decision = observe.Cancelled
 	return x.cut(now, callCancelled())
 }

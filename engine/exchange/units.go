@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"mcplimit/engine/body"
+	"mcplimit/engine/observe"
 	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy/refusal"
@@ -14,9 +16,8 @@ import (
 type units struct {
 	splitter mcp.Splitter
 	nesting  rawjson.Nesting // of a JSON body that comes in lockstep
-	unit     buffer
+	unit     body.Buffer
 	counted  int // bytes of unit that the gauge of held bytes has
-	share    share
 	inspect  int // the size at which to look into an incomplete unit again
 	mode     unitMode
 	eventID  string // of the event that a refusal replaces
@@ -34,18 +35,18 @@ const (
 )
 
 // release forgets the current unit.
-func (u *units) release(e *Engine) {
-	u.unit.reset()
-	u.count(e)
-	u.share.free()
+func (u *units) release(s *shares) {
+	u.unit.Reset()
+	u.count(s.engine.Observer)
+	s.result.Free()
 	u.inspect = 0
 }
 
 // count brings the gauge of held bytes up to date.
-func (u *units) count(e *Engine) {
-	change := u.unit.size - u.counted
-	if u.counted = u.unit.size; change != 0 {
-		e.Metrics.HeldBytes.Add(float64(change))
+func (u *units) count(o observe.Observer) {
+	change := u.unit.Len() - u.counted
+	if u.counted = u.unit.Len(); change != 0 {
+		o.Add(nil, "", observe.HeldBytes, int64(change))
 	}
 }
 
@@ -69,7 +70,7 @@ func (x *Exchange) consume(now time.Time, data string) {
 		}
 		switch piece := data[:n]; r.mode {
 		case holding:
-			r.unit.add(piece)
+			r.unit.Add(piece)
 		case spilling:
 			r.pass(piece)
 		case skipping:
@@ -85,7 +86,7 @@ func (x *Exchange) consume(now time.Time, data string) {
 
 func (r *reply) pass(piece string) {
 	if !r.tapped {
-		r.out.add(piece)
+		r.out.Add(piece)
 	}
 }
 
@@ -100,12 +101,12 @@ func (r *reply) message(unit string) mcp.Event {
 // endUnit judges the unit that has just become complete.
 func (x *Exchange) endUnit(now time.Time) {
 	r := x.reply
-	if r.mode == holding && r.unit.size > x.engine.Limits.MaxResult {
-		x.overflow(now, resultTooLarge(x.engine.Limits.MaxResult, r.unit.size))
+	if r.mode == holding && r.unit.Len() > x.engine.Limits.MaxResult {
+		x.overflow(now, resultTooLarge(x.engine.Limits.MaxResult, r.unit.Len()))
 	}
-	mode, unit := r.mode, r.unit.take()
+	mode, unit := r.mode, r.unit.Take()
 	r.mode, r.nesting = holding, rawjson.Nesting{}
-	r.release(x.engine)
+	r.release(&x.shares)
 	if mode == skipping {
 		if id := mcp.GuessID(r.first, r.last); id != "" {
 			m := mcp.Reply{ID: id}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"mcplimit/engine/exchange"
+	"mcplimit/engine/stream"
 	"mcplimit/internal/mcp"
 	"mcplimit/policy/refusal"
 )
@@ -27,7 +28,6 @@ type Run struct {
 	// Leaves, if not 0, is how long the client waits before it hangs up.
 	Leaves time.Duration
 
-	// Exchange may be set to that of a run that has ended, whose memory is then used again.
 	Exchange *exchange.Exchange
 	// Forwarded is zero if the server never saw the call.
 	Began, Forwarded, Ended time.Time
@@ -38,58 +38,48 @@ type Run struct {
 	Refusal  *refusal.Facts
 	Shadowed []*refusal.Facts
 
-	world    *World
-	next     event
-	detached bool
+	world  *World
+	stream stream.Stream
+	// timer is the stream's, and next is the server's answer or the client's hanging up.
+	timer, next event
+	last        exchange.Action
+	detached    bool
 }
 
 // Start sends a request now. It is judged at once, and goes on as the clock does.
 func (w *World) Start(request *Request, r *Run) {
 	w.Advance(w.now)
-	w.serial++
-	r.world, r.Began, r.next = w, w.now, event{serial: w.serial, place: -1, do: r.due}
+	r.world, r.Began = w, w.now
+	r.timer = w.newEvent(nil)
+	r.next = w.newEvent(r.due)
 	p := request.Policy
-	if p.Capture.Max > 0 && w.engine.Captures == nil {
+	if p.Capture.Max > 0 && !w.observed {
 		quiet := *p
 		quiet.Capture.Max, p = 0, &quiet
 	}
-	r.Exchange = w.engine.Renew(r.Exchange, w.now, p, request.Headers, request.claims, exchange.Link{Wake: func() { w.woken = append(w.woken, r) }})
+	r.stream = stream.Stream{Engine: w.engine, Host: host{r}}
+	r.stream.Begin(p, request.Headers, request.claims, exchange.Link{})
+	r.Exchange = r.stream.Exchange()
 	r.Exchange.Request().Assume(request.Assumed)
-	step := r.Exchange.RequestHeaders(w.now, request.Body == "")
-	if step.Do == exchange.ReadBody {
-		step = r.Exchange.RequestBody(w.now, request.numbered(w.serial), true)
+	r.stream.RequestHeaders(request.Body == "")
+	if r.last == exchange.ReadBody {
+		w.calls++
+		r.stream.RequestBody(request.numbered(w.calls), true)
 	}
-	r.act(step)
 }
 
 // Decision returns what became of a call that has ended.
 func (r *Run) Decision() string { return r.Exchange.Decision() }
 
-func (r *Run) over() bool { return !r.Ended.IsZero() }
-
-func (r *Run) wake() {
-	if !r.over() {
-		r.act(r.Exchange.Wake(r.world.now))
-	}
-}
-
-// due acts on the deadline, the answer or the hang-up whose time has come.
+// due acts on the answer or the hang-up whose time has come.
 func (r *Run) due() {
-	now := r.world.now
-	switch deadline := r.Exchange.Deadline(); {
-	case !deadline.IsZero() && !deadline.After(now):
-		r.wake()
-	case !r.Forwarded.IsZero() && !r.Forwarded.Add(r.Takes).After(now):
-		r.answer()
-	default:
+	if r.Forwarded.IsZero() || r.Forwarded.Add(r.Takes).After(r.world.now) {
 		r.end()
+		return
 	}
-}
-
-func (r *Run) answer() {
-	now := r.world.now
 	reply := r.Script.Answer(r)
-	if r.Reply = reply; reply.Status == 0 || r.detached {
+	r.Reply = reply
+	if reply.Status == 0 || r.detached {
 		r.end()
 		return
 	}
@@ -98,29 +88,42 @@ func (r *Run) answer() {
 		{Name: ":status", Value: strconv.Itoa(reply.Status)}, {Name: "content-type", Value: mcp.JSON},
 		{Name: "content-length", Value: strconv.Itoa(len(reply.Body))},
 	}
-	if r.apply(r.Exchange.ResponseHeaders(now, head, reply.Body == "")); !r.over() {
-		r.apply(r.Exchange.ResponseBody(now, reply.Body, true))
+	r.stream.ResponseHeaders(head, reply.Body == "")
+	r.stream.ResponseBody(reply.Body, true)
+}
+
+// scheduleNext sets the time of the answer or the hang-up, whichever comes first.
+func (r *Run) scheduleNext() {
+	var next time.Time
+	if !r.Forwarded.IsZero() {
+		next = r.Forwarded.Add(r.Takes)
+	}
+	if leaves := r.Began.Add(r.Leaves); r.Leaves > 0 && (next.IsZero() || leaves.Before(next)) {
+		next = leaves
+	}
+	r.world.schedule(&r.next, next)
+}
+
+// host implements stream.Host on the world's clock.
+type host struct{ r *Run }
+
+func (h host) Now() time.Time { return h.r.world.now }
+
+func (h host) Do(step exchange.Step) {
+	h.r.last = step.Do
+	h.r.apply(step)
+	if h.r.Ended.IsZero() && step.Do != exchange.Relay {
+		h.r.scheduleNext()
 	}
 }
 
-// act carries out a step, and sets the time of the call's next event.
-func (r *Run) act(step exchange.Step) {
-	if r.apply(step); r.over() {
-		return
-	}
-	next := r.Exchange.Deadline()
-	sooner := func(t time.Time) {
-		if next.IsZero() || t.Before(next) {
-			next = t
-		}
-	}
-	if !r.Forwarded.IsZero() {
-		sooner(r.Forwarded.Add(r.Takes))
-	}
-	if r.Leaves > 0 {
-		sooner(r.Began.Add(r.Leaves))
-	}
-	r.world.schedule(&r.next, next)
+func (h host) Run(event func()) { h.r.world.woken = append(h.r.world.woken, event) }
+
+// After uses one event again and again, since a stream has one timer at a time.
+func (h host) After(d time.Duration, due func()) (stop func()) {
+	h.r.timer.do = due
+	h.r.world.schedule(&h.r.timer, h.r.world.now.Add(d))
+	return func() { h.r.world.schedule(&h.r.timer, time.Time{}) }
 }
 
 func (r *Run) apply(step exchange.Step) {
@@ -150,6 +153,6 @@ func (r *Run) apply(step exchange.Step) {
 func (r *Run) end() {
 	r.Ended = r.world.now
 	r.world.schedule(&r.next, time.Time{})
-	r.Exchange.Close(r.Ended)
+	r.stream.Close()
 	r.Script.Ended(r)
 }

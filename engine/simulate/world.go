@@ -8,19 +8,20 @@ import (
 	"time"
 
 	"mcplimit/engine/exchange"
-	"mcplimit/service/capture"
-	"mcplimit/service/metrics"
+	"mcplimit/engine/observe"
 	"mcplimit/store"
 	"mcplimit/store/embedded"
 )
 
 // World is a filter with counters of its own, and a clock that moves only when it is told to.
 type World struct {
-	engine *exchange.Engine
-	now    time.Time
-	events events
-	serial uint64
-	woken  []*Run
+	engine   *exchange.Engine
+	now      time.Time
+	events   events
+	serial   uint64 // of the last event
+	calls    uint64
+	woken    []func()
+	observed bool
 }
 
 // NewStore returns an empty store in memory, in which every caller has their own counter.
@@ -32,12 +33,12 @@ func NewStore() *embedded.Store {
 // NewWorld returns a filter with the default built-in limits.
 func NewWorld(start time.Time, s store.Store) *World {
 	return &World{now: start, engine: &exchange.Engine{
-		Store: s, Limits: exchange.DefaultLimits(), Metrics: metrics.New(1), Log: slog.New(slog.DiscardHandler),
+		Store: s, Limits: exchange.DefaultLimits(), Observer: observe.Nobody{}, Log: slog.New(slog.DiscardHandler),
 	}}
 }
 
-// Capture makes the world write down the calls that a policy captures, which it otherwise does not.
-func (w *World) Capture(to *capture.Writer) { w.engine.Captures = to }
+// Observe reports what happens in the world to an observer. Only then does a policy capture calls.
+func (w *World) Observe(o observe.Observer) { w.engine.Observer, w.observed = o, true }
 
 // ParseTime reads a date, or a time in RFC 3339, that the clock can be set to.
 func ParseTime(text string) (time.Time, error) {
@@ -56,8 +57,14 @@ func (w *World) Now() time.Time { return w.now }
 
 // At has do called when the clock reaches t.
 func (w *World) At(t time.Time, do func()) {
+	e := w.newEvent(do)
+	w.schedule(&e, t)
+}
+
+// newEvent returns an event that comes after all earlier ones which are due at the same instant.
+func (w *World) newEvent(do func()) event {
 	w.serial++
-	w.schedule(&event{serial: w.serial, place: -1, do: do}, t)
+	return event{serial: w.serial, place: -1, do: do}
 }
 
 // Advance lets everything happen that is due by t, and then sets the clock to it.
@@ -74,9 +81,9 @@ func (w *World) Finish() { w.run(math.MaxInt64) }
 func (w *World) run(until int64) {
 	for {
 		for len(w.woken) > 0 { // each may wake others
-			r := w.woken[0]
+			turn := w.woken[0]
 			w.woken = w.woken[1:]
-			r.wake()
+			turn()
 		}
 		if len(w.events) == 0 || w.events[0].at > until {
 			return

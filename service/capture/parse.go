@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"time"
 
+	"mcplimit/engine/observe"
 	"mcplimit/internal/rawjson"
-	"mcplimit/service/metrics"
 )
 
 // Line is a captured call as it is read back. Its strings, but for Decision,
@@ -38,7 +38,7 @@ type Line struct {
 	Unfinished bool
 }
 
-var decisions = [...]string{metrics.Allowed, metrics.Refused, metrics.Shrunk, metrics.Replayed, metrics.Cancelled}
+var decisions = [...]string{observe.Allowed, observe.Refused, observe.Shrunk, observe.Replayed, observe.Cancelled}
 
 // parse reads a line, or with head set only as far as an Index needs. It reports whether it is a call's.
 func (l *Line) parse(text string, head bool) bool {

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
 
+	"mcplimit/engine/observe"
 	"mcplimit/policy"
 )
 
@@ -87,8 +88,8 @@ func TestCountingAnAdmittedCallAllocatesNothing(t *testing.T) {
 		counts.Rule("a").Admitted.Add(1)
 		counts.Rule("a").Result(5000)
 		counts.Fallback("a", "user")
-		counts.Request("search", true, Allowed)
-		counts.Request("past the bound", true, Allowed)
+		counts.Request("search", true, observe.Allowed)
+		counts.Request("past the bound", true, observe.Allowed)
 	}); n > 0 {
 		t.Errorf("%v allocations", n)
 	}
@@ -172,7 +173,7 @@ func TestLabelsAreBoundedAndLoseNoCount(t *testing.T) {
 				counts, name := m.Of(&policy.Policy{Name: fmt.Sprint(i / each)}), fmt.Sprint(i%each)
 				counts.Rule(name).Refused.Add(1)
 				counts.Fallback(name, "user")
-				counts.Request(name, true, Allowed)
+				counts.Request(name, true, observe.Allowed)
 			}
 		})
 	}
@@ -203,7 +204,7 @@ func TestOnlyIdleLabelsThatAreNotInForceAreFreed(t *testing.T) {
 		for _, r := range p.Rules {
 			m.Of(p).Rule(r.Limits()[0].Rule).Admitted.Add(1)
 		}
-		m.Of(p).Request("", true, Allowed)
+		m.Of(p).Request("", true, observe.Allowed)
 	}
 	m.Of(before).Rule("running").Slots.Add(1)
 	want := func(labels string) {
@@ -214,7 +215,7 @@ func TestOnlyIdleLabelsThatAreNotInForceAreFreed(t *testing.T) {
 	}
 	pass(m, Minutes-1, file)
 	want("busy rare,idle a,p kept,p renamed,p running")
-	m.Of(busy).Request("", true, Allowed)
+	m.Of(busy).Request("", true, observe.Allowed)
 	pass(m, 2, file)
 	want("busy rare,p kept,p running")
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"mcplimit/engine/observe"
 	"mcplimit/policy"
 )
 
@@ -38,17 +39,9 @@ func (r *room) init(maxTools int) {
 	r.identities.Store(maxPairs)
 }
 
-// The decisions, as metrics, captures and spans name them.
-const (
-	Allowed   = "allowed"
-	Refused   = "refused"
-	Shrunk    = "shrunk"
-	Replayed  = "replayed"
-	Cached    = "cached"
-	Cancelled = "cancelled"
-)
-
-var decisions = [...]string{Allowed, Refused, Shrunk, Replayed, Cached, Cancelled}
+var decisions = [...]string{
+	observe.Allowed, observe.Refused, observe.Shrunk, observe.Replayed, observe.Cached, observe.Cancelled,
+}
 
 // Policy holds the counts of the policies of one name.
 type Policy struct {

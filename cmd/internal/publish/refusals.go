@@ -8,11 +8,11 @@ import (
 	"strings"
 
 	"mcplimit/engine/exchange"
+	"mcplimit/engine/observe"
 	"mcplimit/internal/mcp"
 	"mcplimit/policy"
 	"mcplimit/policy/refusal"
 	"mcplimit/policy/rule"
-	"mcplimit/service/metrics"
 )
 
 // Refusal is a whole reply, as one rule sends it. The others that refer to it differ in names and numbers only.
@@ -44,7 +44,7 @@ type replyKey struct {
 }
 
 func newReplies() replies {
-	return replies{&exchange.Engine{Metrics: metrics.New(0), Log: slog.New(slog.DiscardHandler)}, map[replyKey]int{}}
+	return replies{&exchange.Engine{Observer: observe.Nobody{}, Log: slog.New(slog.DiscardHandler)}, map[replyKey]int{}}
 }
 
 const sampleID = "1"

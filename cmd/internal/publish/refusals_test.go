@@ -10,11 +10,10 @@ import (
 	"github.com/tidwall/gjson"
 
 	"mcplimit/engine/exchange"
+	"mcplimit/engine/observe"
 	"mcplimit/internal/mcp"
 	"mcplimit/policy"
 	"mcplimit/policy/rule"
-	"mcplimit/service/capture"
-	"mcplimit/service/metrics"
 	"mcplimit/store/embedded"
 )
 
@@ -194,7 +193,7 @@ func compare(t *testing.T, p *policy.Policy, provoke func(*client)) {
 	}
 	t.Cleanup(func() { _ = s.Close() })
 	c := &client{T: t, policy: p, claims: claims{"sub": "ann", "rpm": "100"}, engine: &exchange.Engine{
-		Store: s, Limits: exchange.DefaultLimits(), Metrics: metrics.New(1), Log: slog.New(slog.DiscardHandler), Captures: capture.NewWriter("", func(error) {}),
+		Store: s, Limits: exchange.DefaultLimits(), Observer: observe.Nobody{}, Log: slog.New(slog.DiscardHandler),
 	}}
 	provoke(c)
 	page := describe(t, p, Options{})

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"mcplimit/engine/exchange"
+	"mcplimit/engine/observe"
 	"mcplimit/engine/simulate"
 	"mcplimit/internal/mcp"
 	"mcplimit/policy/rule"
 	"mcplimit/service/capture"
-	"mcplimit/service/metrics"
 	"mcplimit/store"
 )
 
@@ -28,15 +28,15 @@ const (
 )
 
 func endingOf(l *capture.Line) ending {
-	ran := l.Admitted || l.Sources == "" && l.Decision != metrics.Refused
+	ran := l.Admitted || l.Sources == "" && l.Decision != observe.Refused
 	switch {
 	case l.ResultSize > 0:
 		return answered
-	case l.Decision == metrics.Refused && (ran || l.Sources == "" && strings.Contains(l.Result+l.ResultStart, `"kind":"timeout"`)):
+	case l.Decision == observe.Refused && (ran || l.Sources == "" && strings.Contains(l.Result+l.ResultStart, `"kind":"timeout"`)):
 		return timedOut
 	case !ran:
 		return neverRan
-	case l.Decision == metrics.Cancelled:
+	case l.Decision == observe.Cancelled:
 		return hungUp
 	}
 	return broke
@@ -55,14 +55,13 @@ type call struct {
 	// counted is set once the call is in the tallies, and open if a rule could not be judged.
 	counted, open bool
 	demanded      store.Admission // what it holds of demand until it ends
-	holds         int             // how many of play, its run and its demand still use it
 }
 
 // malformed is the rule that refuses what a server could read differently.
 const malformed = "(malformed)"
 
 func recorded(l *capture.Line) string {
-	if l.Decision != metrics.Refused && l.Rule != "" {
+	if l.Decision != observe.Refused && l.Rule != "" {
 		return Shadowed
 	}
 	return l.Decision
@@ -75,10 +74,10 @@ func (r *replayer) play(l *capture.Line) {
 	r.first, r.last = cmp.Or(r.first, l.Time), l.Time
 	r.selective, r.sparse = r.selective || l.Selective, r.sparse || l.Sources == ""
 	if l.Rule == malformed { // what was wrong with it is not captured, and no draft would accept it
-		r.changes[Change{recorded(l), metrics.Refused, malformed}]++
+		r.changes[Change{recorded(l), observe.Refused, malformed}]++
 		return
 	}
-	c := r.newCall(l)
+	c := &call{replayer: r, line: l, caller: r.callers.of(l), ending: endingOf(l)}
 	c.variant = c.caller.without(c.hidden())
 	c.Script = c
 	switch c.Takes = max(l.Duration-l.Wait, 0); {
@@ -87,34 +86,13 @@ func (r *replayer) play(l *capture.Line) {
 	case l.Coarse && c.ending != timedOut: // so that the caller's next call, whose time was rounded down, comes after
 		c.Takes = c.Takes.Truncate(time.Millisecond)
 	}
-	if c.ending == neverRan && l.Decision == metrics.Cancelled {
+	if c.ending == neverRan && l.Decision == observe.Cancelled {
 		c.Leaves = l.Duration
 	}
 	request := simulate.Request{Policy: c.variant.policy, Assumed: c.caller.assumed, Headers: make(mcp.Headers, 0, 3)}
 	request.Send(http.MethodPost, c.caller.path, mcp.JSON, c.body())
 	r.world.Start(&request, &c.Run)
 	c.count()
-	c.release()
-}
-
-// newCall uses the memory of a finished call, which is likely to be in the processor's cache.
-func (r *replayer) newCall(l *capture.Line) (c *call) {
-	if n := len(r.spare); n > 0 {
-		c, r.spare = r.spare[n-1], r.spare[:n-1]
-	} else {
-		c = &call{}
-	}
-	*c = call{
-		Run: simulate.Run{Exchange: c.Exchange}, demanded: store.Admission{Counters: c.demanded.Counters[:0]},
-		replayer: r, line: l, caller: r.callers.of(l), ending: endingOf(l), holds: 2,
-	}
-	return c
-}
-
-func (c *call) release() {
-	if c.holds--; c.holds == 0 {
-		c.line, c.result, c.spare = nil, "", append(c.spare, c)
-	}
 }
 
 // hidden takes the result from the line, and returns the parts of the call that the line does not show.
@@ -128,7 +106,7 @@ func (c *call) hidden() rule.Traits {
 	}
 	// The capture has what the client got. The draft's report takes the place of one that was added to that.
 	untouched := l.SentSize == l.ResultSize
-	if (l.Decision == metrics.Allowed || l.Decision == metrics.Replayed) && (untouched || report.InResults()) {
+	if (l.Decision == observe.Allowed || l.Decision == observe.Replayed) && (untouched || report.InResults()) {
 		c.result = l.Result
 	}
 	if c.ending == answered && (c.result == "" || !untouched && report.Data != nil) {
@@ -153,7 +131,7 @@ func (c *call) body() string {
 // failed reports whether the server said that the call failed.
 func (c *call) failed() bool {
 	l := c.line
-	if l.Decision == metrics.Refused { // what was captured is our refusal of its result
+	if l.Decision == observe.Refused { // what was captured is our refusal of its result
 		return false
 	}
 	reply := mcp.ParseReply(cmp.Or(l.Result, l.ResultStart))
@@ -237,7 +215,7 @@ func (c *call) Ended(r *simulate.Run) {
 	c.count()
 	change := Change{Recorded: recorded(c.line), Draft: r.Decision()}
 	switch {
-	case change.Draft == metrics.Refused:
+	case change.Draft == observe.Refused:
 		change.Rule = r.Refusal.Rule
 		c.countRefusal(change.Rule)
 	case c.open:
@@ -245,8 +223,7 @@ func (c *call) Ended(r *simulate.Run) {
 	case (c.ending == neverRan || c.ending == timedOut) && !r.Forwarded.IsZero():
 		change.Draft = Admitted
 	case c.ending == hungUp && !r.Forwarded.IsZero():
-		change.Draft = metrics.Cancelled
+		change.Draft = observe.Cancelled
 	}
 	c.changes[change]++
-	c.release()
 }

@@ -90,7 +90,6 @@ type replayer struct {
 	// demand counts every call as if no counter had a limit.
 	demand  *embedded.Store
 	scratch store.Admission
-	spare   []*call
 
 	limits  map[*rule.Limit]*tally
 	others  map[string]*tally // of the built-in limits

@@ -3,6 +3,7 @@ package replay
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -14,10 +15,12 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"mcplimit/engine/observe"
 	"mcplimit/engine/simulate"
 	"mcplimit/policy"
 	"mcplimit/service/capture"
 	"mcplimit/service/metrics"
+	"mcplimit/service/telemetry"
 )
 
 const identities = `
@@ -105,7 +108,7 @@ func (tr *traffic) serve(t testing.TB, text string) (dirs []string) {
 	for i := range max(tr.replicas, 1) {
 		dirs = append(dirs, t.TempDir())
 		worlds, writers = append(worlds, simulate.NewWorld(now, simulate.NewStore())), append(writers, capture.NewWriter(dirs[i], func(err error) { t.Error(err) }))
-		worlds[i].Capture(writers[i])
+		worlds[i].Observe(&telemetry.Observer{Metrics: metrics.New(1), Log: slog.New(slog.DiscardHandler), Captures: writers[i]})
 	}
 	ended, end := context.WithCancel(t.Context())
 	end()
@@ -303,7 +306,7 @@ func TestARuleIsJudgedForJustTheCallsWhoseArgumentsAreWhole(t *testing.T) {
 func TestACallThatNeverRanIsOnlyAdmitted(t *testing.T) {
 	t.Parallel()
 	dirs := (&traffic{calls: 50, callers: 1, gap: time.Second}).serve(t, "capture: {keep: 1h}\nrules: [{name: closed, rate: 0}]")
-	want := []Count{{Change{Recorded: metrics.Refused, Draft: Admitted}, 50}}
+	want := []Count{{Change{Recorded: observe.Refused, Draft: Admitted}, 50}}
 	if diff := cmp.Diff(want, replay(t, dirs, identities+"rules: [{name: results, result: 1KB}]").Decisions); diff != "" {
 		t.Error(diff)
 	}

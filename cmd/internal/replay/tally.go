@@ -139,7 +139,6 @@ func (c *call) countDemand(plan *rule.Plan) {
 		}
 	}
 	if len(c.demanded.Counters) > 0 {
-		c.holds++
 		c.world.At(c.Began.Add(c.Takes), c.settleDemand)
 	}
 }
@@ -157,7 +156,6 @@ func (c *call) settleDemand() {
 		s.Result = identity.Sum(reply.Substance()...)
 	}
 	_ = c.demand.Settle(c.world.Now(), &c.demanded, s) // only claims can fail
-	c.release()
 }
 
 // countRefusal notes whom the rule of this name has refused.

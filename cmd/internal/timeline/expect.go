@@ -10,11 +10,11 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"mcplimit/engine/observe"
 	"mcplimit/engine/simulate"
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy/conf"
 	"mcplimit/policy/refusal"
-	"mcplimit/service/metrics"
 )
 
 // check is one thing that should come of a call.
@@ -39,7 +39,7 @@ func (r *reader) readChecks(n conf.Node) []check {
 	f := n.Fields("decision", "refused", "shadowed", "says", "status", "retry_after", "waited", "took", "headers", "reply", "sent", "tools")
 	decision, by := readDecision(f.Get("decision")), r.readRule(f.Get("refused"))
 	if by != "" {
-		if decision = metrics.Refused; f.Has("decision") {
+		if decision = observe.Refused; f.Has("decision") {
 			f.Key("decision").Errorf("refused says what the decision is; remove one of the two")
 		}
 	}
@@ -51,7 +51,7 @@ func (r *reader) readChecks(n conf.Node) []check {
 }
 
 func readDecision(n conf.Node) string {
-	return cmp.Or(n.Choice(metrics.Allowed, metrics.Refused, metrics.Shrunk, metrics.Replayed, metrics.Cached, metrics.Cancelled), metrics.Allowed)
+	return cmp.Or(n.Choice(observe.Allowed, observe.Refused, observe.Shrunk, observe.Replayed, observe.Cached, observe.Cancelled), observe.Allowed)
 }
 
 // readRule reads the name of a rule, or that of a built-in limit, which has parentheses.
@@ -114,7 +114,7 @@ func decided(decision, rule string) check {
 		if r.Decision() == decision && (rule == "" || r.Refusal.Rule == rule) {
 			return "", true
 		}
-		if r.Decision() == metrics.Refused {
+		if r.Decision() == observe.Refused {
 			return "refused by " + r.Refusal.Rule + ": " + r.Refusal.Message, false
 		}
 		if rules := shadowedBy(r); rules != nil {

@@ -1,0 +1,44 @@
+package exchange
+
+import (
+	"mcplimit/internal/mcp"
+)
+
+// This file tells a host that must never block which events to handle on
+// another goroutine. Package stream has the theory.
+
+// largeBody is the size from which reading or editing a body takes too long for one of Envoy's workers.
+const largeBody = 128 << 10
+
+// waitsForStore reports whether the planned request can wait for a network or a disk.
+func (x *Exchange) waitsForStore() bool {
+	a := &x.plan.Admission
+	if len(a.Counters)+len(a.Claims) > 0 && x.engine.Store.MayBlock(a) {
+		return true
+	}
+	// Replicas tell each other of the calls in a session, and of tasks.
+	return x.engine.Fleet != nil && x.request.Endpoint != ""
+}
+
+// MayBlock reports whether the next chunk of a body, or a Wake if size is 0, can take long.
+func (x *Exchange) MayBlock(size int) bool {
+	switch r := x.reply; {
+	case x.phase == reading: // It yields before it uses the store. A batch asks the fleet even sooner.
+		return x.body.Len()+size > largeBody || x.engine.Fleet != nil && x.request.Headers.Session() != ""
+	case x.phase == done:
+		return false
+	case r == nil || r.opaque:
+		return x.slowStore
+	default:
+		return x.slowStore || r.decoder != nil || r.unit.Len()+size > largeBody
+	}
+}
+
+// HeadMayBlock is MayBlock for the head of the response, which ends a call only if it is all there is or is no success.
+func (x *Exchange) HeadMayBlock(headers mcp.Headers, end bool) bool {
+	usual := !end && headers.Get(":status") == "200" && headers.Get("content-encoding") == ""
+	return x.slowStore && x.phase != done && !usual
+}
+
+// CloseMayBlock is MayBlock for Close.
+func (x *Exchange) CloseMayBlock() bool { return x.slowStore && x.ticket.holdsAnything() }

@@ -1,0 +1,17 @@
+// Package fairshare keeps one caller from using up what all callers need.
+//
+// A policy limits what a caller may ask of the server. This package limits what
+// they can take of mcplimit itself, whatever the policy says:
+//
+//	Pool     memory for bodies and running calls  about half, and less as others need more
+//	Keys     the counters of one rule             a quarter; their further counters are one
+//	Records  the bytes of idempotency records     a quarter; their further keys are refused
+//	Recent   what is remembered of calls          a quarter; the rest pushes out only other excess
+//
+// A caller is a digest that stays the same through a change of plan or session
+// (policy.Request.CallerKey). Pool, Keys and Recent count within one process.
+// Records counts in the store, so it holds across replicas.
+//
+// Pool, Keys and Recent each have one lock, and call nothing while they hold it
+// but the function that is given to Recent.Update. Records has no lock.
+package fairshare
