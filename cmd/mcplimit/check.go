@@ -14,6 +14,8 @@ import (
 type checkCommand struct {
 	Files []string `arg:"" name:"file" help:"Policies and Envoy configurations, or directories of them."`
 	JSON  bool     `help:"Print the result as JSON."`
+
+	NoBrowsers bool `help:"No client runs in a browser, so do not warn of a configuration without CORS."`
 }
 
 // Help gives the examples in --help.
@@ -33,10 +35,11 @@ type checked struct {
 	Kind string `json:"kind"` // "policy" or "envoy"
 	OK   bool   `json:"ok"`
 	// Policies names those that the file holds or uses, and Unseen those that it uses and that were not given.
-	Policies []string      `json:"policies,omitempty"`
-	Unseen   []string      `json:"unseen,omitempty"`
-	Routes   int           `json:"routes,omitempty"`
-	Problems conf.Problems `json:"problems"`
+	Policies []string         `json:"policies,omitempty"`
+	Unseen   []string         `json:"unseen,omitempty"`
+	Routes   int              `json:"routes,omitempty"`
+	Filters  []inspect.Filter `json:"filters,omitempty"` // those that were taken for mcplimit's
+	Problems conf.Problems    `json:"problems"`
 
 	policy *policy.Policy
 	doc    *conf.Document // of an Envoy configuration
@@ -45,7 +48,7 @@ type checked struct {
 
 func (c *checkCommand) Run() (failure error) {
 	results, unread := readAll(c.Files)
-	inspectAll(results)
+	inspectAll(results, inspect.Options{NoBrowsers: c.NoBrowsers})
 	for _, r := range results {
 		if r.OK = r.Problems.Err() == nil; !r.OK {
 			failure = errReported
@@ -109,7 +112,7 @@ func readChecked(file string) (*checked, error) {
 }
 
 // inspectAll checks the Envoy configurations against the policies.
-func inspectAll(results []*checked) {
+func inspectAll(results []*checked, options inspect.Options) {
 	var roots []conf.Node
 	var loaded []*policy.Policy
 	broken := false
@@ -123,10 +126,11 @@ func inspectAll(results []*checked) {
 	if broken { // it may be the one that a route names
 		loaded = nil
 	}
-	summaries := inspect.Check(roots, loaded)
+	summaries := inspect.Check(roots, loaded, options)
 	for _, r := range results {
 		if s := summaries[r.root]; s != nil {
-			r.Routes, r.Policies, r.Unseen, r.Problems = s.Routes, s.Policies, s.Unseen, append(r.Problems, r.doc.Problems()...)
+			r.Routes, r.Filters, r.Policies, r.Unseen = s.Routes, s.Filters, s.Policies, s.Unseen
+			r.Problems = append(r.Problems, r.doc.Problems()...)
 		}
 	}
 }
@@ -149,6 +153,9 @@ func (r *checked) print() {
 		words = append(words, "not checked against "+policyWords(r.Unseen)+", for which no valid file was given")
 	}
 	fmt.Printf("%s: %s\n", r.File, strings.Join(words, ", "))
+	for _, filter := range r.Filters {
+		fmt.Printf("%s: mcplimit is the filter %q, which calls the cluster %q\n", r.File, filter.Name, filter.Cluster)
+	}
 }
 
 func policyWords(names []string) string {

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"mcplimit/policy"
-	"mcplimit/policy/identity"
 	"mcplimit/policy/rule"
 )
 
@@ -51,20 +50,28 @@ func (in *inspection) checkRoute(r *route) {
 	r.checkSwitches()
 	r.checkOrder()
 	r.checkIdentities()
+	in.supply.note(r)
 	r.checkWaits()
 	checkRetries(first(r.service().get("retry_policy"), r.service().get("envoy_grpc.retry_policy")), "count a call twice")
 	in.checkCluster(r.service().get("envoy_grpc.cluster_name"))
 }
 
 // checkEndpoint checks what matters on a route to an MCP endpoint.
-func (r *route) checkEndpoint() {
+func (in *inspection) checkEndpoint(r *route) {
 	r.checkTimeouts()
-	checkRetries(first(r.get("route.retry_policy"), r.host.get("retry_policy")), "run an admitted call again, unseen",
-		"cancelled", "deadline-exceeded", "internal", "resource-exhausted", "unavailable") // no MCP server sends a gRPC status
-	if r.filter.Present() {
-		r.checkModes()
-		r.checkBuffer()
-		r.checkLocalReplies()
+	in.checkRepeats(r)
+	if !r.filter.Present() {
+		return
+	}
+	in.supply.endpoints[r] = true
+	r.checkModes()
+	r.checkBuffer()
+	r.checkLocalReplies()
+	r.checkRewriters()
+	r.checkSplits()
+	r.chain.checkUpgrades()
+	if !in.options.NoBrowsers {
+		r.checkBrowsers()
 	}
 }
 
@@ -91,6 +98,7 @@ func (r *route) checkSwitches() {
 	if n := r.config().get("allow_content_length_header"); n.yes() {
 		n.Errorf("a client would wait for ever for the rest of a result that was shrunk; remove this")
 	}
+	r.config().get("processing_request_modifier").Warnf("this changes the attributes that mcplimit reads identities from; remove it")
 	r.config().get("forward_rules").Warnf("mcplimit reads headers for identities and to see a request as the server will; remove forward_rules")
 	for _, side := range []string{"request", "response"} {
 		if mode, at := r.mode(side + "_header_mode"); mode == "SKIP" {
@@ -129,25 +137,4 @@ func enforces(p *policy.Policy, sort func(*rule.Limit) bool) bool {
 
 func needsResults(p *policy.Policy) bool {
 	return p.EditsList || p.Report.InResults() || p.Capture.Max > 0 || enforces(p, func(l *rule.Limit) bool { return l.Has(rule.NeedsResult) })
-}
-
-// checkOrder finds the filters that come after mcplimit and belong before it.
-func (r *route) checkOrder() {
-	const counted = "calls that it denies are counted"
-	filters := r.chain.list("http_filters")
-	for _, later := range filters[slices.Index(filters, r.filter)+1:] {
-		for _, kind := range []struct{ message, leaves, harm string }{
-			{"JwtAuthentication", identity.JWTNamespace, counted}, {"ExtAuthz", "envoy.filters.http.ext_authz", counted},
-			{"RBAC", "", counted}, {"OAuth2", "", counted}, {"BasicAuth", "", counted}, {"ApiKeyAuth", "", counted},
-			{"Cors", "", "browsers cannot read a refusal"},
-		} {
-			switch {
-			case !later.get("typed_config").isA(kind.message):
-			case r.policy != nil && slices.Contains(r.policy.Identities.Needs().Namespaces, kind.leaves):
-				later.Errorf("this filter comes after mcplimit, so the policy %q never sees who is calling; move it up", r.policy.Name)
-			default:
-				later.Warnf("this filter comes after mcplimit, so %s; move it up", kind.harm)
-			}
-		}
-	}
 }

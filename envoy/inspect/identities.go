@@ -40,12 +40,10 @@ func (r *route) checkIdentities() {
 }
 
 func (r *route) checkTokens(readsClaims bool) {
-	verified := false
 	for _, filter := range r.chain.list("http_filters") {
-		if !filter.get("typed_config").isA("JwtAuthentication") {
+		if !filter.is("JwtAuthentication") {
 			continue
 		}
-		verified = true
 		for _, n := range filter.get("typed_config.providers").Pairs() {
 			provider := node{n}
 			if readsClaims && provider.text("payload_in_metadata") == "" {
@@ -55,8 +53,5 @@ func (r *route) checkTokens(readsClaims bool) {
 				provider.Errorf("the policy %q reads the token, which this provider removes; add forward: true", r.policy.Name)
 			}
 		}
-	}
-	if readsClaims && !verified && r.chain.listener.Present() {
-		r.filter.Warnf("the policy %q reads claims, but nothing verifies tokens, so callers have none; add jwt_authn before this filter", r.policy.Name)
 	}
 }

@@ -30,20 +30,36 @@ func IsManifest(root conf.Node) bool { return node{root}.has("api_version") && n
 // chain is an http_connection_manager.
 type chain struct {
 	node
-	listener node
-	filters  []node // those that call mcplimit
+	listener  node
+	transport node   // the transport socket of its filter chain
+	filters   []node // those that call mcplimit
 }
 
 // inspection is the parts of all the files, and what has been learnt of them.
 type inspection struct {
+	options          Options
 	chains           []*chain
 	tables, clusters []node // tables are route configurations that no chain holds
 	discovers        bool   // Envoy learns of more clusters as it runs
 	used             bool   // some request passes mcplimit
 	reach            reach
+	supply           supply
 	loaded           *policy.Set
 	inline           map[node]*policy.Policy
 	summaries        map[conf.Node]*Summary // by root
+}
+
+// Options say what the configuration need not do.
+type Options struct {
+	// NoBrowsers is set if no client runs in a browser, so that CORS is of no use.
+	NoBrowsers bool
+}
+
+// Filter is an ext_proc filter that was taken for mcplimit's.
+type Filter struct {
+	Name string `json:"name"`
+	// Cluster is the one that it calls or, with Google's gRPC client, the address.
+	Cluster string `json:"cluster"`
 }
 
 // Summary says what was found in one file.
@@ -52,17 +68,19 @@ type Summary struct {
 	Routes int
 	// Policies names those that the routes were checked against, and Unseen those that were not given.
 	Policies, Unseen []string
+	Filters          []Filter
 }
 
 // Check adds problems to the documents of the roots, which are taken as parts
 // of one Envoy's configuration. loaded are the policies that serve would load.
-func Check(roots []conf.Node, loaded []*policy.Policy) map[conf.Node]*Summary {
-	in := inspection{loaded: policy.NewSet(1), inline: map[node]*policy.Policy{}, summaries: map[conf.Node]*Summary{}}
+func Check(roots []conf.Node, loaded []*policy.Policy, options Options) map[conf.Node]*Summary {
+	in := inspection{options: options, loaded: policy.NewSet(1), inline: map[node]*policy.Policy{}, summaries: map[conf.Node]*Summary{}}
 	in.loaded.Replace(slices.Clone(loaded))
 	in.reach.done = map[string]bool{}
+	in.supply = supply{routes: map[*policy.Policy][]*route{}, endpoints: map[*route]bool{}}
 	for _, root := range roots {
 		in.summaries[root] = &Summary{}
-		in.gather(node{root}, node{})
+		in.gather(node{root}, node{}, node{})
 	}
 	in.findFilters()
 	orphans := slices.Clone(in.tables)
@@ -86,18 +104,19 @@ func Check(roots []conf.Node, loaded []*policy.Policy) map[conf.Node]*Summary {
 		roots[0].Errorf("these files have no http_filters and no route with a policy, so nothing shows that calls pass mcplimit; give check the listener's file too")
 	}
 	in.reach.check()
+	in.supply.check()
 	for _, s := range in.summaries {
 		s.Policies, s.Unseen = distinct(s.Policies), distinct(s.Unseen)
 	}
 	return in.summaries
 }
 
-func (in *inspection) gather(n, listener node) {
+func (in *inspection) gather(n, listener, transport node) {
 	switch {
 	case n.isA("BootstrapConfigDump"): // the rest of the dump has all that is in force
 		return
 	case n.has("http_filters"):
-		in.chains = append(in.chains, &chain{node: n, listener: listener})
+		in.chains = append(in.chains, &chain{node: n, listener: listener, transport: transport})
 		in.clusters = append(in.clusters, n.list("clusters")...) // as `mcplimit envoy --for filter` lays them out
 		return
 	case n.has("virtual_hosts"):
@@ -108,15 +127,17 @@ func (in *inspection) gather(n, listener node) {
 		return
 	case n.has("filter_chains") || n.has("default_filter_chain"):
 		listener = n
+	case n.has("transport_socket"):
+		transport = n.get("transport_socket")
 	case n.has("cds_config"):
 		in.discovers = true
 	}
 	in.clusters = append(in.clusters, n.list("clusters")...)
 	for _, value := range n.Pairs() {
-		in.gather(node{value}, listener)
+		in.gather(node{value}, listener, transport)
 	}
 	for _, element := range n.Elements() {
-		in.gather(node{element}, listener)
+		in.gather(node{element}, listener, transport)
 	}
 }
 
@@ -130,32 +151,58 @@ func find(resources []node, name node) (found node) {
 	return found
 }
 
-// findFilters takes the ext_proc filters that mention mcplimit or, if none does, each that is alone in its chain.
+// findFilters takes the ext_proc filters that something marks as mcplimit's. Any other may be somebody else's.
 func (in *inspection) findFilters() {
-	named, found := false, false
+	var unmarked node
+	found := false
 	for _, c := range in.chains {
-		c.filters = slices.DeleteFunc(c.list("http_filters"), func(f node) bool { return !f.get("typed_config").isA("ExternalProcessor") })
-		named = named || slices.ContainsFunc(c.filters, mentionsUs)
-	}
-	for _, c := range in.chains {
-		if named || len(c.filters) > 1 {
-			c.filters = slices.DeleteFunc(c.filters, func(f node) bool { return !mentionsUs(f) })
+		for _, filter := range c.list("http_filters") {
+			switch {
+			case isOurs(filter):
+				found = true
+				c.filters = append(c.filters, filter)
+				in.summarizeFilter(filter)
+			case filter.is("ExternalProcessor"):
+				unmarked = first(unmarked, filter)
+			}
 		}
-		if len(c.filters) == 0 {
-			c.filters = nil
-		}
-		found = found || c.filters != nil
 	}
-	if !found && in.chains != nil {
+	switch {
+	case found || in.chains == nil:
+	case unmarked.Present():
+		named := describe(unmarked)
+		unmarked.Errorf("no filter calls mcplimit: nothing marks the filter %q or its cluster %q as ours; if it is, put "+
+			"mcplimit in either name, and if not, add the one that `mcplimit envoy --for filter` prints", named.Name, named.Cluster)
+	default:
 		in.chains[0].get("http_filters").Errorf("no filter calls mcplimit, so nothing is limited; add the one that `mcplimit envoy --for filter` prints")
 	}
 }
 
-func mentionsUs(filter node) bool {
-	config := filter.get("typed_config")
-	return strings.Contains(filter.text("name")+config.text("grpc_service.envoy_grpc.cluster_name"), namespace) ||
+// isOurs reports whether a filter is an ext_proc that has mcplimit in its name or its cluster's, sends a policy, or
+// takes mcplimit's metadata.
+func isOurs(filter node) bool {
+	if !filter.is("ExternalProcessor") {
+		return false
+	}
+	config, named := filter.get("typed_config"), describe(filter)
+	return strings.Contains(named.Name, namespace) || strings.Contains(named.Cluster, namespace) ||
 		policyEntry(config.list("grpc_service.initial_metadata")).Present() ||
 		slices.Contains(config.texts("metadata_options.receiving_namespaces.untyped"), namespace)
+}
+
+func describe(filter node) Filter {
+	service := filter.get("typed_config.grpc_service")
+	cluster := first(service.get("envoy_grpc.cluster_name"), service.get("google_grpc.target_uri"))
+	return Filter{Name: filter.text("name"), Cluster: cluster.Scalar()}
+}
+
+func (in *inspection) summarizeFilter(filter node) {
+	named := describe(filter)
+	for root, s := range in.summaries {
+		if root.SameFile(filter.Node) && !slices.Contains(s.Filters, named) {
+			s.Filters = append(s.Filters, named)
+		}
+	}
 }
 
 // policyEntry returns the value of the last entry of gRPC metadata that picks a policy.

@@ -18,6 +18,11 @@ import (
 
 func check(t *testing.T, policies []*policy.Policy, texts ...string) (problems conf.Problems, routes int) {
 	t.Helper()
+	return checkWith(t, Options{NoBrowsers: true}, policies, texts...)
+}
+
+func checkWith(t *testing.T, options Options, policies []*policy.Policy, texts ...string) (problems conf.Problems, routes int) {
+	t.Helper()
 	var docs []*conf.Document
 	var roots []conf.Node
 	for _, text := range texts {
@@ -27,7 +32,7 @@ func check(t *testing.T, policies []*policy.Policy, texts ...string) (problems c
 		}
 		docs, roots = append(docs, doc), append(roots, root)
 	}
-	summaries := Check(roots, policies)
+	summaries := Check(roots, policies, options)
 	for i, doc := range docs {
 		problems, routes = append(problems, doc.Problems()...), routes+summaries[roots[i]].Routes
 	}
@@ -63,7 +68,7 @@ func TestWhatIsGeneratedOrGivenAsAnExampleHasNoProblem(t *testing.T) {
 		}
 	}
 	for _, text := range []string{
-		`rules: [{name: a, rate: 1/s, per: [peer, route]}]`, `rules: [{name: a, body: 1}]`, `rules: [{name: a, body: 1GiB}]`, `endpoints: /sse`,
+		`rules: [{name: a, rate: 1/s, per: [route]}]`, `rules: [{name: a, body: 1}]`, `rules: [{name: a, body: 1GiB}]`, `endpoints: /sse`,
 		`{endpoints: ["/a/{b}/mcp", /c/*], rules: [{name: a, concurrency: 1, wait: 1h}, {name: b, timeout: 9h}]}`,
 	} {
 		p := parse(t, text)
@@ -95,13 +100,27 @@ func after(message string) []string {
 	return []string{router, `          - {name: later, typed_config: {"@type": type.googleapis.com/` + message + "}}\n" + router}
 }
 
+func before(message string) []string {
+	const ours = "          - name: mcplimit\n"
+	return []string{ours, `          - {name: earlier, typed_config: {"@type": type.googleapis.com/` + message + "}}\n" + ours}
+}
+
+// inAction returns an edit that gives the MCP route's action a field.
+func inAction(field string) []string { return []string{noTimeout, field + ", " + noTimeout} }
+
+// inUpstream returns an edit that gives the server's cluster an HTTP option.
+func inUpstream(field string) []string {
+	const cluster = "  - name: upstream\n"
+	return []string{cluster, cluster + "    typed_extension_protocol_options: {envoy.extensions.upstreams.http.v3.HttpProtocolOptions: {" + field + "}}\n"}
+}
+
 func inFilter(field string) []string {
 	return []string{"message_timeout: 13s", field + "\n              message_timeout: 13s"}
 }
 
-// Each case edits the reference, and must give exactly one problem, at the text in at.
+// Each case edits a sound configuration, and must give exactly one problem, at the text in at.
 func TestEachBadSettingIsReportedWhereItIs(t *testing.T) {
-	reference, tools := read(t, "../reference/standalone.yaml"), read(t, "../reference/policy.yaml")
+	reference, tools := read(t, "testdata/envoy.yaml"), read(t, "testdata/policy.yaml")
 	const sound = "{name: own, endpoints: /mcp, rules: [{name: a, rate: 1/s"
 	for _, c := range []struct {
 		edits    []string
@@ -137,6 +156,33 @@ func TestEachBadSettingIsReportedWhereItIs(t *testing.T) {
 		{edits: inFilter("mutation_rules: {disallow_all: true}"), at: "true", want: "mcplimit must change headers"},
 		{edits: inFilter("forward_rules: {allowed_headers: {}}"), at: "{allowed", want: "warning: mcplimit reads headers"},
 		{edits: after("v3.JwtAuthentication"), at: "{name: later", want: `this filter comes after mcplimit, so the policy "tools" never`},
+		{edits: after("v3.Decompressor"), at: "{name: later", want: "warning: this filter comes after mcplimit, which refuses a compressed"},
+		{edits: after("v3.TransformConfig, request_transformation: {body_transformation: {}}"), at: "{name: later", want: "this filter can change a call"},
+		{edits: after("v3.ExternalProcessor, processing_mode: {request_body_mode: BUFFERED}"), at: "{name: later", want: "warning: this filter can change a call"},
+		{edits: after(`v3.Lua, inline_code: "function envoy_on_request(h) h:body():setBytes('') end"`), at: "{name: later", want: "warning: this filter can change a call"},
+		{edits: after("v3.CustomResponse, action: RedirectPolicy"), at: "{name: later", want: "this filter's redirect would"},
+		{edits: before("v3.CustomResponse, action: LocalResponsePolicy"), at: "{name: earlier", want: "warning: this filter can replace a refusal"},
+		{edits: before("v3.McpJsonRestBridge"), at: "{name: earlier", want: "this filter comes before mcplimit, which then sees no MCP"},
+		{edits: before("v3.TransformConfig, response_transformation: {body_transformation: {}}"), at: "{name: earlier", want: "this filter can change a result"},
+		{edits: inAction("request_mirror_policies: [{cluster: copy}]"), at: "{cluster: copy", want: "a mirror would run"},
+		{edits: []string{`domains: ["*"]`, "request_mirror_policies: [{cluster: copy}]"}, at: "{cluster: copy", want: "a mirror would run"},
+		{edits: []string{"virtual_hosts:", "request_mirror_policies: [{cluster: copy}]\n            virtual_hosts:"}, at: "{cluster: copy", want: "a mirror would run"},
+		{edits: inUpstream("request_mirror_policies: [{cluster: copy}]"), at: "{cluster: copy", want: "a mirror would run"},
+		{edits: inUpstream("retry_policy: {retry_on: 5xx}"), at: "5xx", want: "a retry on 5xx would run"},
+		{edits: inAction("internal_redirect_policy: {}"), at: "{}", want: "Envoy would send a redirected call"},
+		{edits: inAction("internal_redirect_action: HANDLE_INTERNAL_REDIRECT"), at: "HANDLE", want: "Envoy would send a redirected call"},
+		{edits: inAction("hedge_policy: {hedge_on_per_try_timeout: true}"), at: "true", want: "a hedged request would run"},
+		{edits: inAction("retry_policy: {per_try_timeout: 2s}"), at: "2s", want: "per_try_timeout is 2s"},
+		{edits: inAction("retry_policy: {per_try_idle_timeout: 2s}"), at: "2s", want: "per_try_idle_timeout is 2s"},
+		{edits: onRoute("request_headers_to_add: [{header: {key: X-Envoy-Retry-On, value: reset}}]"), at: "reset", want: "a retry on reset would run"},
+		{edits: []string{"{cluster: upstream, " + noTimeout, "{weighted_clusters: {clusters: [{name: upstream, typed_per_filter_config: {mcplimit: {disabled: true}}}]}, " + noTimeout},
+			at: "{disabled", want: "this share of the calls"},
+		{edits: []string{"- name: plain\n", "- {match: {prefix: /old/}, route: {cluster: upstream, prefix_rewrite: /}, typed_per_filter_config: {mcplimit: {disabled: true}}}\n              - name: plain\n"},
+			at: "{match: {prefix: /old", want: "warning: this route reaches the MCP server without passing mcplimit, and its rewrite"},
+		{edits: []string{"stat_prefix: mcp", "upgrade_configs: [{upgrade_type: websocket, filters: [{name: router}]}]"}, at: "[{name: router", want: "a request that asks for this upgrade"},
+		{edits: []string{`domains: ["*"]`, "matcher: {on_no_match: {}}"}, at: "{on_no", want: "warning: the routes in a matcher"},
+		{edits: inFilter("processing_request_modifier: {name: map}"), at: "{name: map", want: "warning: this changes the attributes"},
+		{edits: []string{"message_timeout: 13s", "message_timeout: 2s\n              max_message_timeout: 3s"}, at: "2s", want: "message_timeout is 2s"},
 		{edits: after("v3.RBAC"), at: "{name: later", want: "warning: this filter comes after mcplimit, so calls that it denies"},
 		{edits: after("v3.Cors"), at: "{name: later", want: "warning: this filter comes after mcplimit, so browsers"},
 		{edits: []string{`["source.address"]`, "[]"}, at: "[]", want: "warning: callers who are counted by address"},
@@ -145,7 +191,6 @@ func TestEachBadSettingIsReportedWhereItIs(t *testing.T) {
 		{edits: []string{"forwarding_namespaces", "#"}, at: "receiving", want: `the policy "tools" reads envoy.filters.http.jwt_authn`},
 		{edits: []string{"payload_in_metadata", "#"}, at: "issuer:", want: `the policy "tools" reads claims, which`},
 		{edits: []string{"forward: true", "#"}, rules: "{name: x, per: token, rate: 1/s}", at: "issuer:", want: `the policy "tools" reads the token`},
-		{edits: []string{"v3.JwtAuthentication", "v3.Other"}, at: "name: mcplimit", want: `warning: the policy "tools" reads claims, but nothing`},
 		{edits: []string{"max_requests: 100000, max_pending_requests: 100000, max_retries", "max_retries"}, at: "{max_conn", want: "warning: once 1024 calls"},
 		{edits: []string{"http2_protocol_options", "http_protocol_options"}, at: "name: mcplimit", want: "gRPC needs HTTP/2"},
 		{edits: []string{"connection_keepalive", "other"}, at: "{other", want: "warning: if mcplimit freezes"},
@@ -203,7 +248,7 @@ const (
         stream_idle_timeout: 0s
         rds: {route_config_name: main}
         http_filters:
-        - name: limits
+        - name: mcplimit
           typed_config:
             "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
             message_timeout: 5s

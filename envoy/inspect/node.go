@@ -72,6 +72,26 @@ func (n node) isA(message string) bool {
 	return strings.HasSuffix(n.key("@type").Scalar(), "."+message)
 }
 
+// is reports whether a filter's configuration is one of these messages.
+func (n node) is(messages ...string) bool {
+	return slices.ContainsFunc(messages, n.get("typed_config").isA)
+}
+
+// mentions reports whether a word occurs in any value, or in any field's name, at or below the node.
+func (n node) mentions(word string) bool {
+	for key, value := range n.Pairs() {
+		if strings.Contains(snake(key.Scalar()), word) || (node{value}).mentions(word) {
+			return true
+		}
+	}
+	for _, element := range n.Elements() {
+		if (node{element}).mentions(word) {
+			return true
+		}
+	}
+	return strings.Contains(n.Scalar(), word)
+}
+
 func (n node) number(otherwise int64) int64 {
 	if value, err := strconv.ParseFloat(n.Scalar(), 64); err == nil {
 		return int64(min(value, 1<<62))

@@ -1,8 +1,6 @@
 package inspect
 
 import (
-	"slices"
-	"strings"
 	"time"
 
 	"mcplimit/engine/exchange"
@@ -29,7 +27,10 @@ func (r *route) extremes() policy.Extremes {
 
 func (r *route) checkWaits() {
 	wait, n := r.extremes().Wait, r.config().get("message_timeout")
-	if limit := n.duration(defaultMessageTimeout); limit <= wait && limit < rule.MaxWait {
+	limit := n.duration(defaultMessageTimeout)
+	// mcplimit extends the time of a call that waits, as far as max_message_timeout lets it.
+	extended := max(limit, r.config().get("max_message_timeout").duration(0))
+	if extended <= wait && extended < rule.MaxWait {
 		first(n, r.config()).Errorf("message_timeout is %v, so a call that waits up to %v for its turn gets 504; raise it above that", limit, wait)
 	} else if limit < time.Second {
 		first(n, r.config()).Warnf("message_timeout is %v, so a short stall of mcplimit or its store gives 504; set it to 10s", limit)
@@ -53,26 +54,16 @@ func (r *route) checkTimeouts() {
 	check("the route's timeout", first(n, r.get("route")), n.duration(defaultRouteTimeout), all)
 	n = first(r.get("route.max_stream_duration.max_stream_duration"), r.chain.get("common_http_protocol_options.max_stream_duration"))
 	check("max_stream_duration", n, n.duration(0), all)
+	n = r.retryPolicy().get("per_try_timeout")
+	check("per_try_timeout", n, n.duration(0), "a call whose headers take longer")
+	n = r.retryPolicy().get("per_try_idle_timeout")
+	check("per_try_idle_timeout", n, n.duration(0), "quiet calls and streams")
 
 	n = first(r.get("route.idle_timeout"), r.chain.get("stream_idle_timeout"))
 	if n.Present() {
 		check("the idle time-out", n, n.duration(0), "")
 	} else {
 		check("the default stream_idle_timeout", r.chain.node, defaultIdleTimeout, "quiet calls and streams")
-	}
-}
-
-// checkRetries complains of a retry policy that can send again what has been received.
-func checkRetries(retries node, harm string, harmless ...string) {
-	harmless = append(harmless, "", "connect-failure", "refused-stream", "reset-before-request")
-	if !retries.has("retriable_status_codes") {
-		harmless = append(harmless, "retriable-status-codes")
-	}
-	for condition := range strings.SplitSeq(retries.text("retry_on"), ",") {
-		if condition = strings.TrimSpace(condition); !slices.Contains(harmless, condition) && retries.get("num_retries").number(1) > 0 {
-			retries.get("retry_on").Errorf("a retry on %s would %s; retry only on connect-failure and refused-stream", condition, harm)
-			return
-		}
 	}
 }
 
@@ -96,6 +87,10 @@ func (r *route) checkBuffer() {
 	}
 }
 
+func protocolOptions(cluster node) node {
+	return cluster.get("typed_extension_protocol_options").key("envoy.extensions.upstreams.http.v3.HttpProtocolOptions")
+}
+
 // checkCluster checks the cluster by which Envoy reaches mcplimit.
 func (in *inspection) checkCluster(name node) {
 	c := find(in.clusters, name)
@@ -105,7 +100,7 @@ func (in *inspection) checkCluster(name node) {
 		}
 		return
 	}
-	options := c.get("typed_extension_protocol_options").key("envoy.extensions.upstreams.http.v3.HttpProtocolOptions")
+	options := protocolOptions(c)
 	http2 := first(options.get("explicit_http_config.http2_protocol_options"), options.get("auto_config.http2_protocol_options"),
 		options.get("auto_config"), c.get("http2_protocol_options"))
 	if !http2.Present() {

@@ -23,15 +23,20 @@ type route struct {
 // host is a virtual host.
 type host struct {
 	node
+	table  node
 	routes []node
 	takes  []func(path string) bool // for each route
 }
 
 func (in *inspection) checkTable(c *chain, table node) {
 	for _, n := range table.list("virtual_hosts") {
-		h := &host{node: n, routes: n.list("routes")}
+		h := &host{node: n, table: table, routes: n.list("routes")}
 		for _, route := range h.routes {
 			h.takes = append(h.takes, matcher(route))
+		}
+		if c.filters != nil {
+			h.get("matcher").Warnf("the routes in a matcher were not checked; write them as routes to have them checked")
+			in.reach.partial = in.reach.partial || h.has("matcher")
 		}
 		misplaced := first(h.get("metadata.filter_metadata").key(namespace), table.get("metadata.filter_metadata").key(namespace))
 		if misplaced.Present() && !slices.ContainsFunc(c.filters, readsWiderMetadata) {
@@ -45,14 +50,19 @@ func (in *inspection) checkTable(c *chain, table node) {
 				open = append(open, n)
 			}
 			for _, r := range routes {
-				if in.checkRoute(r); !n.has("route") {
+				in.checkRoute(r)
+				if !n.has("route") {
 					continue
 				}
 				serves := r.servesMCP(i)
-				if in.reach.note(r, serves); serves {
-					limited[n.text("route.cluster")] = r
-					r.checkEndpoint()
+				in.reach.note(r, serves)
+				if !serves {
+					continue
 				}
+				for _, cluster := range clustersOf(n) {
+					limited[cluster.Scalar()] = r
+				}
+				in.checkEndpoint(r)
 			}
 		}
 		h.checkWaysAround(limited, open)
@@ -67,7 +77,7 @@ func (in *inspection) through(c *chain, table node, h *host, n node) (routes []*
 	}
 	for _, filter := range c.filters {
 		own := perFilter(filter.text("name"), n, h.node, table)
-		if !own.Present() && filter.get("disabled").yes() || own.get("disabled").yes() || own.get("config.disabled").yes() {
+		if !enabled(filter, own) {
 			continue
 		}
 		routes = append(routes, &route{node: n, host: h, chain: c, filter: filter, overrides: first(own.get("overrides"), own.get("config.overrides"))})
@@ -80,6 +90,36 @@ func (in *inspection) through(c *chain, table node, h *host, n node) (routes []*
 		written.Errorf("this policy is not enforced, since the route passes no mcplimit filter; add the filter, or enable it here")
 	}
 	return routes
+}
+
+// enabled reports whether a filter runs, given the settings that a route has for it.
+func enabled(filter, own node) bool {
+	if !own.Present() {
+		return !filter.get("disabled").yes()
+	}
+	return !own.get("disabled").yes() && !own.get("config.disabled").yes()
+}
+
+// clustersOf returns the names of the clusters that a route sends to.
+func clustersOf(route node) []node {
+	if name := route.get("route.cluster"); name.Present() {
+		return []node{name}
+	}
+	var names []node
+	for _, weighted := range route.list("route.weighted_clusters.clusters") {
+		names = append(names, weighted.get("name"))
+	}
+	return names
+}
+
+// checkSplits finds a share of the route's traffic for which the filter is turned off.
+func (r *route) checkSplits() {
+	for _, weighted := range r.list("route.weighted_clusters.clusters") {
+		own := perFilter(r.filter.text("name"), weighted)
+		if own.Present() && !enabled(r.filter, own) {
+			own.Errorf("this share of the calls does not pass mcplimit; enable the filter for it")
+		}
+	}
 }
 
 // perFilter returns a filter's configuration at the first level that has one.
@@ -134,17 +174,27 @@ func matcher(route node) func(path string) bool {
 	return func(path string) bool { return path == exact }
 }
 
+// pathRewrites are the fields by which a route gives the server another path than the client sent.
+var pathRewrites = []string{"prefix_rewrite", "regex_rewrite", "path_rewrite", "path_rewrite_policy"}
+
 // checkWaysAround looks for routes by which calls reach a limited server without limits. open are those that skip the filter.
 func (h *host) checkWaysAround(limited map[string]*route, open []node) {
 	behind := func(n node) *route {
-		if !n.has("route.cluster") {
-			return nil
+		for _, cluster := range clustersOf(n) {
+			if r := limited[cluster.Scalar()]; r != nil {
+				return r
+			}
 		}
-		return limited[n.text("route.cluster")]
+		return nil
 	}
 	for _, n := range open {
-		if r := behind(n); r != nil && r.filter.Present() && (matcher(n)("/any") || r.policy != nil && leadsToEndpoint(n, r.policy)) {
+		r := behind(n)
+		switch {
+		case r == nil || !r.filter.Present():
+		case matcher(n)("/any") || r.policy != nil && leadsToEndpoint(n, r.policy):
 			n.Warnf("this route reaches the MCP server without passing mcplimit, as /mcp/ or /MCP may; enable the filter on it, or narrow its match")
+		case slices.ContainsFunc(pathRewrites, n.get("route").has):
+			n.Warnf("this route reaches the MCP server without passing mcplimit, and its rewrite may lead to an endpoint; enable the filter on it")
 		}
 	}
 	i := h.taker("/sse")
