@@ -43,6 +43,7 @@ var ErrFull = errors.New("the store for idempotency records is full")
 var ErrDown = errors.New("the store cannot be reached")
 
 // ErrUnanswered is wrapped by an error after which the store may have acted all the same.
+// A shared store takes that back once it can.
 var ErrUnanswered = errors.New("the store did not answer")
 
 // Digest is a hash of values that the store never sees.
@@ -66,7 +67,11 @@ type Admission struct {
 	// Standby lets a store that is shared decide on this replica's own counts
 	// while it cannot be reached. It never does so for a call with claims.
 	Standby bool
-	// Arrival is that of a call that has waited, as a Fleet's lines have it.
+	// Decided says that the counters hold the readings of a shared store, which has decided the call. The store
+	// that stands by for it refuses nothing: it charges the counters that were not refused, unless Dry is
+	// set, and then makes each Spend counter hold what the shared store has found.
+	Decided bool
+	// Arrival is when a call that has waited joined its queue, on the Fleet's clock.
 	Arrival int64
 
 	// Admitted is set by Admit if the call was charged.
@@ -119,6 +124,10 @@ type Counter struct {
 
 	Reading
 }
+
+// Durable reports whether every change to the counter must outlive a kill of the process, and
+// must reach a shared store exactly once. Both stores ask only this, so a new kind needs nothing else.
+func (c *Counter) Durable() bool { return c.Window.Period != "" }
 
 // GivesBack reports whether a Spend counter returns the cost of a call that ends with this outcome.
 func (c *Counter) GivesBack(o Outcome) bool {

@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"math"
 	"time"
 
 	"mcplimit/store"
@@ -82,6 +83,26 @@ func (cs *counters) admit(now time.Time, a *store.Admission, take bool) bool {
 		}
 	}
 	return take
+}
+
+// follow takes over a call that a shared store has decided. See store.Admission.Decided.
+func (cs *counters) follow(now time.Time, a *store.Admission) {
+	cursors, set := cs.open(now, a, make([]cursor, 0, usual))
+	defer cs.unlock(set)
+	for i := range cursors {
+		c := &cursors[i]
+		seen := c.Reading
+		c.Reading = store.Reading{}
+		c.Limit, c.Ahead = math.MaxInt64, 0
+		cs.readLocked(now, c)
+		if !a.Dry && !seen.Refused {
+			cs.chargeLocked(now, c)
+		}
+		if c.Kind == store.Spend && !c.Overflow && c.Used != seen.Used {
+			t := cs.writeLocked(c.place, c.findLocked(), true)
+			t.level(seen.Used, c.expiry, c.Window.Grain())
+		}
+	}
 }
 
 func (cs *counters) readLocked(now time.Time, c *cursor) {

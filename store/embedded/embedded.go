@@ -88,7 +88,13 @@ func (s *Store) openFiles(dir string) (err error) {
 
 // Admit implements store.Store.
 func (s *Store) Admit(now time.Time, a *store.Admission) (err error) {
-	if a.Admitted = false; len(a.Claims) == 0 {
+	a.Admitted = false
+	if a.Decided {
+		s.counters.follow(now, a)
+		a.Admitted = !a.Dry
+		return nil
+	}
+	if len(a.Claims) == 0 {
 		a.Admitted = s.counters.admit(now, a, !a.Dry)
 		return nil
 	}

@@ -69,15 +69,33 @@ func (t *tally) add(expiry, amount int64, grain time.Duration) (receipt int64) {
 	return expiry / int64(grain)
 }
 
-// refund takes an amount back, unless it has already expired.
-func (t *tally) refund(receipt, amount int64, grain time.Duration) {
-	i := slices.IndexFunc(t.entries, func(e entry) bool { return e.expiry/int64(grain) == receipt })
-	if i < 0 {
-		return
+// level makes the total equal to one that was counted elsewhere. When the missing
+// amount was spent is not known, so it gets the latest expiry. A surplus goes from the oldest entries.
+func (t *tally) level(total, expiry int64, grain time.Duration) {
+	if total > t.total {
+		t.add(expiry, total-t.total, grain)
 	}
+	for t.total > total {
+		t.take(0, t.total-total)
+	}
+}
+
+// refund takes an amount back from the newest entry that is no later than its receipt, unless that has expired.
+func (t *tally) refund(receipt, amount int64, grain time.Duration) {
+	for i, e := range slices.Backward(t.entries) {
+		if e.expiry/int64(grain) <= receipt {
+			t.take(i, amount)
+			return
+		}
+	}
+}
+
+// take removes up to an amount from one entry.
+func (t *tally) take(i int, amount int64) {
 	amount = min(amount, t.entries[i].amount)
 	t.total -= amount
-	if t.entries[i].amount -= amount; t.entries[i].amount == 0 {
+	t.entries[i].amount -= amount
+	if t.entries[i].amount == 0 {
 		t.entries = slices.Delete(t.entries, i, i+1)
 	}
 }

@@ -1,161 +1,225 @@
 package valkey
 
 import (
-	"math"
+	"errors"
+	"slices"
 	"time"
 
 	"mcplimit/store"
 )
 
-// maxAnswer is the largest answer that is kept. Every other call waits while the server copies one.
-const maxAnswer = 1 << 20
+const (
+	// maxAnswer is the largest answer that is kept. Every other call waits while the server copies one.
+	maxAnswer = 1 << 20
+	// markedSpan is the shortest span of a rate whose admissions are marked. A mark costs the
+	// server three commands, and a doubt about a shorter rate soon ends by itself.
+	markedSpan = 10 * time.Minute
+)
+
+// admitting is one admission on its way to the server and back.
+type admitting struct {
+	*store.Admission
+	now  time.Time
+	mode admitMode
+	// update is nil unless the admission is marked.
+	update *update
+	// own is the call's charge on the standby counts, if that has to be settled.
+	own *store.Admission
+	// unconfirmed is set if the call has made a claim that the primary's replicas may not have.
+	unconfirmed error
+}
 
 // Admit implements store.Store.
 func (s *Store) Admit(now time.Time, a *store.Admission) error {
 	a.Admitted, a.Ticket = false, s.tickets.Add(1)
-	reply, err := s.do(now, s.callOp(admit, a, func(*store.Counter) bool { return true }, true))
-	if err != nil {
-		return s.admitWithout(now, a, err)
+	if len(a.Counters)+len(a.Claims) == 0 {
+		a.Admitted = !a.Dry
+		return nil
 	}
-	a.Admitted = reply.flag()
-	for i := range a.Counters {
-		a.Counters[i].Reading = reply.reading()
+	call := &admitting{Admission: a, now: now}
+	o := s.prepare(call)
+	primary := s.primaryOf(o)
+	if _, err := s.do(now, o); err != nil {
+		return s.admitAlone(call, err)
 	}
-	for i := range a.Claims {
-		a.Claims[i].State, a.Claims[i].Answer = store.State(reply.unsigned(1)), reply.text() //nolint:gosec // one byte
+	if call.unconfirmed != nil {
+		a.Admitted = false
+		s.retries.replace(call.update, s.undoOp(call))
+		_ = s.deliver(now, call.update)() // If this fails, it is sent again.
+		return call.unconfirmed
 	}
+	s.protectFromFailover(call, primary)
 	if a.Admitted {
-		s.keep(a, s.mirror(now, a), needsSettling, a.Replay() == nil)
+		s.hold(a, call.own)
+	} else if call.mode == takeIfReplay && wouldPass(a) {
+		return errUnreplicated
 	}
 	return nil
 }
 
-func (r *reader) reading() store.Reading {
-	const refused, charged = 1, 2
-	state := r.unsigned(1)
-	found := store.Reading{Refused: state == refused, Charged: state == charged, Used: r.number(), Reset: r.duration()}
-	if found.Refused {
-		found.Wait = r.duration()
-	} else {
-		found.Receipt = r.number()
+// prepare returns the op for an admission. Its reply is read into the call before the op's caller goes on.
+func (s *Store) prepare(call *admitting) op {
+	if call.Dry {
+		call.mode = takeNothing
 	}
-	return found
-}
-
-func needsSettling(c *store.Counter) bool { return c.Charged && (c.Kind != store.Spend || c.Refund) }
-
-func undoneIfNotRun(c *store.Counter) bool {
-	return c.Charged && isSlot(c) || c.Kind == store.Spend && !c.Refused && c.GivesBack(store.NotRun)
-}
-
-func isSlot(c *store.Counter) bool { return c.Kind == store.Slot }
-
-// keep holds on to what Settle needs of an admitted call, and renews its leases until then.
-func (s *Store) keep(a, own *store.Admission, settles func(*store.Counter) bool, claims bool) {
-	h := &holding{own: own, renewal: s.callOp(renew, a, settles, claims)}
-	if len(h.renewal.keys) > 0 || own != nil {
-		s.leases.hold(a.Ticket, h)
-	}
-}
-
-// Settle implements store.Store. If the server cannot be told now, it is told when it is back.
-func (s *Store) Settle(now time.Time, a *store.Admission, end store.Settlement) error {
-	h := s.leases.release(a.Ticket)
-	if h == nil && end.Outcome != store.NotRun {
-		return nil
-	}
-	if h != nil && h.own != nil {
-		_ = s.options.Standby.Settle(now, h.own, end) // only claims can fail, and it has none
-	}
-	if end.Outcome == store.NotRun {
-		h = &holding{renewal: s.callOp(renew, a, undoneIfNotRun, a.Replay() == nil)}
-	}
-	if len(h.renewal.keys) == 0 {
-		return nil
-	}
-	if len(a.Claims) == 0 || len(end.Answer) > maxAnswer {
-		end.Answer = ""
-	}
-	return s.pay(now, debt{op: h.renewal, end: &end})()
-}
-
-// MayBlock implements store.Store.
-func (*Store) MayBlock(*store.Admission) bool { return true }
-
-// Reset implements store.Store. The other replicas' standby counts stay as they are.
-func (s *Store) Reset(now time.Time, a *store.Admission) error {
-	if _, err := s.do(now, s.callOp(reset, a, func(*store.Counter) bool { return true }, false)); err != nil {
-		return err
-	}
-	return s.options.Standby.Reset(now, a)
-}
-
-// callOp returns an op with a call's ticket, perhaps its claims, and those of its counters that are wanted.
-func (s *Store) callOp(v verb, a *store.Admission, wanted func(*store.Counter) bool, withClaims bool) op {
-	counters, claims := 0, a.Claims
-	for i := range a.Counters {
-		if wanted(&a.Counters[i]) {
-			counters++
+	o := s.admitOp(call.Admission, call.mode)
+	if o.claims && !call.Dry {
+		if to, _ := s.route(o); to == nil || to.takesClaims() {
+			o.confirm = true
+		} else {
+			call.mode = takeIfReplay
+			o = s.admitOp(call.Admission, call.mode)
 		}
 	}
-	if !withClaims {
-		claims = nil
+	if !call.Dry && (o.claims || slices.ContainsFunc(call.Counters, lastsLong)) {
+		call.update = s.track(o, true)
+		o = call.update.op
 	}
-	if counters+len(claims) == 0 {
-		return op{}
-	}
-	const room = 64 // for the head, and for each counter or claim
-	o := op{verb: v, keys: make([]string, 0, counters+len(claims)+2), args: make(writer, 0, room*(counters+len(claims)+1)), claims: len(claims) > 0}
-	if v == admit {
-		o.args = o.args.flag(a.Dry).number(a.Arrival)
-	}
-	o.args = s.ticket(o.args, a.Ticket).size(counters).size(len(claims))
-	shard := s.shard(a.Shard)
-	for _, c := range claims {
-		keep := math.Inf(1)
-		if c.Keep != store.Forever {
-			keep = float64(c.Keep.Microseconds())
+	o.onReply = func(r result) {
+		readFindings(call.Admission, r.reply)
+		if call.Admitted && len(call.Claims) > 0 && call.Replay() == nil {
+			call.unconfirmed = r.unconfirmed
 		}
-		o.keys, o.args = append(o.keys, keyName(shard, c.Key.Scope, "", c.Key.ID)), append(o.args, c.Arguments[:]...).float(keep)
-	}
-	for i := range a.Counters {
-		if c := &a.Counters[i]; wanted(c) {
-			o.addCounter(shard, c)
+		if call.Standby && call.unconfirmed == nil {
+			call.own = s.mirror(call.now, call.Admission)
 		}
 	}
 	return o
 }
 
-// promptKind is the script's name for a Spend that counts prompts.
-const promptKind = store.Repeat + 1
-
-func (o *op) addCounter(shard store.Digest, c *store.Counter) {
-	o.keys = append(o.keys, keyName(shard, c.Key.Scope, "", c.Key.ID))
-	kind, ahead, more := c.Kind, c.Ahead, make(writer, 0, len(c.Call))
-	switch {
-	case c.Kind == store.Slot:
-		o.keys, more = append(o.keys, keyName(shard, c.Key.Scope, leasesEnding, c.Key.ID)), more.duration(c.Linger)
-	case c.Kind == store.Repeat:
-		more = c.Call[:]
-	case c.Prompt.Calls > 0:
-		kind = promptKind
-		o.keys, more = append(o.keys, keyName(shard, c.Key.Scope, promptsEnding, c.Prompt.ID)), more.duration(c.Prompt.Gap).number(c.Prompt.Calls)
-	}
-	flag := c.Shadow
-	if o.verb != admit {
-		ahead, flag = c.Receipt, c.Charged
-	}
-	o.args = append(o.args, byte(kind)).flag(flag).number(window(c.Window)).number(c.Limit).number(c.Cost).number(ahead)
-	o.args = append(append(o.args, byte(len(more))), more...) //nolint:gosec // at most a digest
+func lastsLong(c store.Counter) bool {
+	return c.Kind == store.Spend && (c.Durable() || c.Window.Span >= markedSpan)
 }
 
-// window returns a span, or the length of a period below zero, or -1 for a month.
-func window(w store.Window) int64 {
-	switch w.Period {
-	case "":
-		return w.Span.Microseconds()
-	case store.Month:
-		return -1
+// wouldPass reports whether nothing that an admission found refuses it.
+func wouldPass(a *store.Admission) bool {
+	return !slices.ContainsFunc(a.Counters, func(c store.Counter) bool { return c.Refused && !c.Shadow }) &&
+		!slices.ContainsFunc(a.Claims, func(c store.Claim) bool { return c.State != store.Fresh })
+}
+
+// protectFromFailover keeps what a marked admission has spent until the primary's
+// replicas have it, so that it can be added at a new primary that has missed it.
+func (s *Store) protectFromFailover(call *admitting, primary *primaryState) {
+	if call.update == nil {
+		return
 	}
-	return -w.Length(time.Time{}).Microseconds()
+	var again op
+	if primary.replicas > 0 {
+		again = s.chargeOp(call.Admission)
+	}
+	if len(again.keys) == 0 {
+		s.retries.forget(call.update)
+		return
+	}
+	s.retries.replace(call.update, again)
+	s.retries.keepUntilReplicated(call.update, primary)
+}
+
+// undoOp returns the op that takes back all that the script may have taken for a call which was not admitted.
+// A counter in shadow may not have been charged, so it stays as it is.
+func (s *Store) undoOp(call *admitting) op {
+	taken := *call.Admission
+	taken.Counters = slices.Clone(taken.Counters)
+	taken.Claims = slices.Clone(taken.Claims)
+	for i := range taken.Claims {
+		taken.Claims[i].State = store.Fresh
+	}
+	at := s.serverTime(call.now)
+	for i := range taken.Counters {
+		c := &taken.Counters[i]
+		c.Reading = store.Reading{Receipt: receiptAt(c.Window, at)}
+	}
+	wanted := func(c *store.Counter) bool { return isSlot(c) || c.Kind == store.Spend && !c.Shadow }
+	return s.settleOp(&taken, wanted, store.Settlement{Outcome: undone})
+}
+
+// resolveDoubt queues what makes the server agree with the decision on a call whose admission it may have run.
+// It reports whether that includes what the call has spent.
+func (s *Store) resolveDoubt(call *admitting, cause error) (spendQueued bool) {
+	inDoubt := !call.Dry && errors.Is(cause, store.ErrUnanswered)
+	var fix op
+	switch {
+	case !inDoubt:
+	case call.update != nil && !call.Admitted:
+		fix = s.undoOp(call)
+	default:
+		// If the call runs, it takes its slots under a new ticket.
+		if slots := s.settleOp(call.Admission, isSlot, store.Settlement{Outcome: store.NotRun}); len(slots.keys) > 0 {
+			s.retries.sendLater(s.track(slots, false))
+		}
+		fix = s.chargeOp(call.Admission)
+	}
+	if call.update == nil {
+		return false
+	}
+	if len(fix.keys) == 0 {
+		s.retries.forget(call.update)
+		return false
+	}
+	s.retries.replace(call.update, fix)
+	s.retries.sendLater(call.update)
+	return true
+}
+
+// hold renews the leases of an admitted call until it is settled, and keeps its charge on the standby counts.
+func (s *Store) hold(a, own *store.Admission) {
+	renewal := s.callOp(renew, nil, a, holdsSlot, a.Replay() == nil)
+	if len(renewal.keys) > 0 || own != nil {
+		s.leases.hold(a.Ticket, &holding{own: own, renewal: renewal})
+	}
+}
+
+// Settle implements store.Store. If the server cannot be told now, it is told when it is back.
+func (s *Store) Settle(now time.Time, a *store.Admission, end store.Settlement) error {
+	if !a.Admitted {
+		return nil
+	}
+	s.settleStandby(now, a, s.leases.release(a.Ticket), end)
+	if len(a.Claims) == 0 || len(end.Answer) > maxAnswer {
+		end.Answer = ""
+	}
+	// changesCount is true for the counters at which the settlement would count twice if it ran twice.
+	changesCount := func(c *store.Counter) bool {
+		if c.Kind == store.Repeat {
+			return c.Charged && end.Outcome != store.NotRun && end.Result != store.Digest{}
+		}
+		return !admittedAlone(a) && getsBack(c, end.Outcome)
+	}
+	wanted := func(c *store.Counter) bool { return holdsSlot(c) || changesCount(c) }
+	o := s.settleOp(a, wanted, end)
+	if len(o.keys) == 0 {
+		return nil
+	}
+	marked := false
+	for i := range a.Counters {
+		marked = marked || changesCount(&a.Counters[i])
+	}
+	u := s.track(o, marked)
+	if len(end.Answer) > bulky {
+		end.Answer = ""
+		u.withoutAnswer = new(s.settleOp(a, wanted, end))
+	}
+	return s.deliver(now, u)()
+}
+
+// getsBack reports whether a Spend counter has anything to give back for an outcome.
+// A call that was not charged because it continued a prompt may be the last to leave that prompt.
+func getsBack(c *store.Counter, outcome store.Outcome) bool {
+	inPrompt := c.Prompt.Calls > 0 && !c.Refused && outcome == store.NotRun
+	return c.Kind == store.Spend && c.GivesBack(outcome) && (c.Charged || inPrompt)
+}
+
+// MayBlock implements store.Store.
+func (*Store) MayBlock(*store.Admission) bool { return true }
+
+// Reset implements store.Store. The other replicas' standby counts follow when they next see the counters.
+func (s *Store) Reset(now time.Time, a *store.Admission) error {
+	o := s.callOp(reset, nil, a, anyCounter, false)
+	if len(o.keys) == 0 {
+		return nil
+	}
+	if _, err := s.do(now, o); err != nil {
+		return err
+	}
+	return s.options.Standby.Reset(now, a)
 }

@@ -25,12 +25,12 @@ func (r *replica) used(c store.Counter) int64 {
 	return r.Want(false, &store.Admission{Counters: []store.Counter{c}, Dry: true}).Counters[0].Used
 }
 
-// withoutUpkeep stops the probes and the renewals, and leaves every lane in use.
+// withoutUpkeep stops the probes and the renewals, and leaves every batcher in use.
 func (r *replica) withoutUpkeep() {
 	r.stop()
 	r.upkeep.Wait()
 	for _, p := range r.link.Load().primaries {
-		p.lane.down.Store(false)
+		p.batcher.down.Store(false)
 	}
 }
 
@@ -81,7 +81,7 @@ func TestALostReplyChargesOnceAndHoldsNothing(t *testing.T) {
 			r.await(false)
 			proxy.Heal()
 			r.await(true)
-			if spent, slots := direct.used(rate), direct.used(storetest.Slot("slot", 2)); spent > 1 || slots != 0 {
+			if spent, slots := direct.used(rate), direct.used(storetest.Slot("slot", 2)); spent != 0 || slots != 0 {
 				t.Errorf("%d calls are spent, and %d running", spent, slots)
 			}
 			direct.WantState(store.Fresh, storetest.Keyed("key", 1))
@@ -99,10 +99,13 @@ func TestASettlementThatIsSentAgainRefundsOnce(t *testing.T) {
 	rate.Refund = true
 	r.Want(true, storetest.Call(rate))
 	a := r.Want(true, storetest.Call(rate))
-	again := debt{op: r.leases.calls[a.Ticket].renewal, end: &store.Settlement{Outcome: store.Failed}, unanswered: 1}
-	r.end(a, store.Settlement{Outcome: store.Failed})
-	r.debts.add(again)
-	r.repay()
+	refund := r.settleOp(a, anyCounter, store.Settlement{Outcome: store.Failed})
+	u := r.track(refund, true)
+	for range 2 {
+		if _, err := r.do(r.Now, u.op); err != nil {
+			t.Fatal(err)
+		}
+	}
 	if used := r.used(rate); used != 1 {
 		t.Errorf("%d calls are spent", used)
 	}
@@ -165,11 +168,11 @@ func TestSentinelFailover(t *testing.T) {
 			r, rate := open(t, sentinel.URL()+"?master_set=limits", brief), storetest.Rate("rate", 1)
 			rate.Window.Span = time.Hour
 			r.Want(true, storetest.Call(rate))
-			follower.Await("1", "DBSIZE")
+			follower.Await("}rate:", "KEYS", "*")
 			fail(primary, follower, sentinel)
 			follower.Await("master", "ROLE")
 			valkeytest.Eventually(t, "a call to reach the new primary", func() bool {
-				return r.Admit(r.Now, storetest.Call(storetest.Rate("after", 1e6))) == nil && follower.Do("DBSIZE") == "2"
+				return r.Admit(r.Now, storetest.Call(storetest.Rate("after", 1e6))) == nil && len(follower.List("KEYS", "*}after:*")) == 1
 			})
 			r.Want(false, storetest.Call(rate))
 		})
@@ -183,7 +186,7 @@ func TestADemotedPrimaryIsLeftForWhatItsAddressNowLeadsTo(t *testing.T) {
 	follower, pointer := primary.Replica(), primary.Pointer()
 	r := open(t, pointer.URL(), brief)
 	r.Want(true, storetest.Call(storetest.Rate("rate", 1)))
-	follower.Await("1", "DBSIZE")
+	follower.Await("}rate:", "KEYS", "*")
 	follower.Do("REPLICAOF", "NO", "ONE")
 	primary.Do("REPLICAOF", "127.0.0.1", follower.Port)
 	r.await(false)
@@ -222,7 +225,7 @@ func TestReshardingUnderLoadLosesAndDoublesNothing(t *testing.T) {
 		before := admitted.Load()
 		valkeytest.Eventually(t, "calls", func() bool { return admitted.Load() > before+20 })
 		for i, node := range nodes {
-			if node.Do("DBSIZE") == "3" {
+			if node.Do("DBSIZE") != "0" {
 				node.Move(slot, nodes[(i+1)%3], func() { time.Sleep(30 * time.Millisecond) })
 				break
 			}
@@ -253,13 +256,13 @@ func TestAMovingSlotLosesNoRecordAndNoLease(t *testing.T) {
 	}
 	// One script call renews the first call, frees all that it has, and admits the second.
 	held := r.leases.release(first.Ticket).renewal
-	end := debt{op: held, end: &store.Settlement{Outcome: store.Failed}}
-	b, lane := &batch{}, (*lane)(nil)
-	for _, o := range []op{held, end.encode(), r.callOp(admit, second, isSlot, true)} {
+	end := r.settleOp(first, holdsSlot, store.Settlement{Outcome: store.Failed})
+	b, owner := &batch{}, (*batcher)(nil)
+	for _, o := range []op{held, end, r.admitOp(second, takeAll)} {
 		to, routed := r.route(o)
-		lane, b.ops = to, append(b.ops, routed)
+		owner, b.ops = to, append(b.ops, routed)
 	}
-	if last := lane.exchange(t.Context(), b)[2]; last.err != nil || !last.reply.flag() {
+	if last := owner.exchange(t.Context(), b)[2]; last.err != nil || !last.reply.flag() {
 		t.Fatalf("the second call got %+v", last)
 	}
 	r.WantState(store.Running, storetest.Keyed("key", 1, slot))
@@ -322,10 +325,10 @@ func TestOtherPrimariesAreUsedAgainWithoutWaitingForTheCheck(t *testing.T) {
 	t.Parallel()
 	r := open(t, valkeytest.Cluster(t, valkeytest.Valkey)[0].URL(), Options{Timeout: patient})
 	r.withoutUpkeep() // as if the check were held up
-	lanes := r.link.Load().primaries
-	lanes[0].lane.expire(&batch{done: make(chan struct{})})
-	valkeytest.Eventually(t, "the others", func() bool { return !lanes[1].lane.down.Load() && !lanes[2].lane.down.Load() })
-	if !lanes[0].lane.down.Load() {
+	primaries := r.link.Load().primaries
+	primaries[0].batcher.expire(&batch{done: make(chan struct{})})
+	valkeytest.Eventually(t, "the others", func() bool { return !primaries[1].batcher.down.Load() && !primaries[2].batcher.down.Load() })
+	if !primaries[0].batcher.down.Load() {
 		t.Error("the primary at fault is in use")
 	}
 }
@@ -387,7 +390,7 @@ func TestAServerTooSlowForTwoRoundTripsStaysOutOfUse(t *testing.T) {
 	proxy := valkeytest.Start(t, valkeytest.Valkey).Proxy()
 	r := open(t, proxy.URL(), brief)
 	proxy.Add("latency", `{"latency":1800}`)
-	r.link.Load().lane(0).fail(store.ErrUnanswered)
+	r.link.Load().batcher(0).fail(store.ErrUnanswered)
 	if err := r.probeAll(t.Context(), r.link.Load().primaries); err == nil {
 		t.Error("the probe passed")
 	}

@@ -11,8 +11,8 @@ import (
 
 // Time implements store.Fleet.
 func (s *Store) Time(now time.Time) time.Time {
-	if l := s.link.Load().lane(0); l != nil {
-		return now.Add(time.Duration(l.lead.Load()) * time.Microsecond)
+	if first := s.link.Load().batcher(0); first != nil {
+		return now.Add(time.Duration(first.lead.Load()) * time.Microsecond)
 	}
 	return now
 }
@@ -21,16 +21,18 @@ func (s *Store) Time(now time.Time) time.Time {
 func (s *Store) SetLine(shard store.Digest, key store.Key, waiters []store.Waiter) {
 	const size = 3 * 8
 	name := keyName(s.shard(shard), key.Scope, "", key.ID)
-	o := op{verb: setLine, keys: []string{name}, args: make(writer, 0, 4+size*len(waiters)).size(size * len(waiters))}
+	o := op{verb: setQueue, keys: []string{name}, args: make(writer, 0, 4+size*len(waiters)).size(size * len(waiters))}
 	for _, w := range waiters {
 		o.args = o.args.number(w.Arrival).number(w.Cost).number(w.Limit)
 	}
 	s.leases.mu.Lock()
 	defer s.leases.mu.Unlock()
-	if s.leases.lines[name] = (line{key, o}); len(waiters) == 0 {
-		delete(s.leases.lines, name)
+	if len(waiters) == 0 {
+		delete(s.leases.queues, name)
+	} else {
+		s.leases.queues[name] = queue{key, o}
 	}
-	s.send(time.Time{}, o) // if it is lost, a renewal or the end of the lease puts that right
+	s.send(time.Time{}, o) // If this is lost, a renewal or the end of the lease puts that right.
 }
 
 // Enter implements store.Fleet.
@@ -47,8 +49,8 @@ func (s *Store) Enter(call store.Digest, hold, guarded bool, terms string) (stor
 	return note, func(terms string, unanswered bool) func() {
 		s.leases.release(ticket)
 		o := op{verb: leave, keys: keys, args: s.ticket(make(writer, 0, 32+len(terms)), ticket).flag(unanswered).text(terms)}
-		wait := s.pay(time.Time{}, debt{op: o})
-		return func() { _ = wait() } // it is owed
+		wait := s.deliver(time.Time{}, s.track(o, false))
+		return func() { _ = wait() } // If it fails, it is sent again.
 	}, err
 }
 
@@ -87,7 +89,8 @@ func (s *Store) Answer(call, from store.Digest, end store.Settlement) error {
 
 // tell sends a message to the replica that runs a call, if another does, and waits until that has acted.
 func (s *Store) tell(kind string, call store.Digest, rest string) error {
-	ticket, done, late := string(s.ticket(nil, s.tickets.Add(1))), make(chan struct{}), time.After(s.options.Timeout)
+	ticket := string(s.ticket(nil, s.tickets.Add(1)))
+	done, late := make(chan struct{}), time.After(s.options.Timeout)
 	s.cancels.Store(ticket, func() { close(done) })
 	defer s.cancels.Delete(ticket)
 	reply, err := s.do(time.Time{}, op{verb: tellHolder, keys: []string{noteName(call)}, args: writer(kind).text(ticket + string(call[:]) + rest)})
@@ -134,10 +137,10 @@ func (s *Store) hear(m client.PubSubMessage) {
 	case sender == s.replica:
 	case kind == nudgeMessage:
 		s.leases.mu.Lock()
-		l, waits := s.leases.lines[string(body)]
+		q, waits := s.leases.queues[string(body)]
 		s.leases.mu.Unlock()
 		if waits {
-			s.options.Listener.Nudge(l.key)
+			s.options.Listener.Nudge(q.key)
 		}
 	case (kind == cancelMessage || kind == answerMessage) && body.take(len(s.replica)) == s.replica && len(body) >= 3*digest:
 		go func() {
@@ -162,9 +165,9 @@ func (s *Store) hear(m client.PubSubMessage) {
 // nudgeAll makes up for messages that were lost, and for slots that came back as their leases ended.
 func (s *Store) nudgeAll() {
 	s.leases.mu.Lock()
-	keys := make([]store.Key, 0, len(s.leases.lines))
-	for _, l := range s.leases.lines {
-		keys = append(keys, l.key)
+	keys := make([]store.Key, 0, len(s.leases.queues))
+	for _, q := range s.leases.queues {
+		keys = append(keys, q.key)
 	}
 	s.leases.mu.Unlock()
 	for _, key := range keys {

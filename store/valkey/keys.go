@@ -26,8 +26,25 @@ func keyName(shard store.Digest, scope, part string, id store.Digest) string {
 	if shard != (store.Digest{}) {
 		name = base64.RawURLEncoding.AppendEncode(append(name, '/'), shard[:6])
 	}
-	name = append(append(append(name, '}'), rule...), part...)
+	name = append(name, '}')
+	name = append(name, rule...)
+	name = append(name, part...)
 	return string(base64.RawURLEncoding.AppendEncode(append(name, ':'), id[:]))
+}
+
+// hashTag returns the part of a key by which a sharded server places it.
+func hashTag(key string) string {
+	_, rest, _ := strings.Cut(key, "{")
+	tag, _, closed := strings.Cut(rest, "}")
+	if !closed || tag == "" {
+		return key
+	}
+	return tag
+}
+
+// marksName returns the key of this replica's marks that has the same hash tag as another key.
+func (s *Store) marksName(beside string) string {
+	return prefix + ":{" + hashTag(beside) + "}(marks):" + base64.RawURLEncoding.EncodeToString([]byte(s.replica))
 }
 
 // noteName returns the key of a call's note. It has no hash tag, so notes spread over a Cluster.

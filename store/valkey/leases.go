@@ -13,21 +13,24 @@ import (
 // renewEvery lets two renewals in a row fail within a lease, which the script makes 10 s long.
 const renewEvery = 3 * time.Second
 
-// leases is what this replica holds at the server.
+// leases is what this replica holds at the server for a limited time.
 // Renewals are queued under the lock, so none can follow the op that ends its lease.
 type leases struct {
-	mu    sync.Mutex
-	calls map[uint64]*holding // by ticket
-	lines map[string]line     // by key
+	mu     sync.Mutex
+	calls  map[uint64]*holding // by ticket
+	queues map[string]queue    // by the name of the counter's key
 }
 
+// holding is what is kept for a running call.
 type holding struct {
+	// renewal has no keys if the call holds nothing at the server.
 	renewal op
 	// own is the call's charge on the standby counts, if that must be settled.
 	own *store.Admission
 }
 
-type line struct {
+// queue is this replica's waiters for one counter.
+type queue struct {
 	key     store.Key
 	renewal op
 }
@@ -38,6 +41,7 @@ func (l *leases) hold(ticket uint64, h *holding) {
 	l.calls[ticket] = h
 }
 
+// release stops a call's renewals, and returns what was kept for it, or nil.
 func (l *leases) release(ticket uint64) *holding {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -46,48 +50,57 @@ func (l *leases) release(ticket uint64) *holding {
 	return h
 }
 
-// keepLeases renews them all in each period. Those of a slot that is moving cannot be, and may
-// run out, so they are tried again and again, to be back before another call takes their place.
+// keepLeases renews all leases in each period, until ctx ends. The leases in a slot that is moving cannot be
+// renewed, and may run out. They are tried again and again, to be back before another call takes their place.
+// Any other fault takes the batcher out of use, and its leases are renewed before it is used again.
 func (s *Store) keepLeases(ctx context.Context) {
 	const again = 50 * time.Millisecond
 	var due time.Time
 	var moving map[uint16]bool
-	store.Every(ctx, again, func() { // any other fault shows in the lane
-		if now := time.Now(); now.After(due) {
+	store.Every(ctx, again, func() {
+		now := time.Now()
+		switch {
+		case now.After(due):
 			due = now.Add(renewEvery)
-			moving, _ = s.renew(time.Time{}, inUse)
-		} else if len(moving) > 0 {
-			moving, _ = s.renew(time.Time{}, func(l *lane, slot uint16) bool { return moving[slot] && inUse(l, slot) })
+			moving, _ = s.renew(time.Time{}, anySlotInUse)
+		case len(moving) > 0:
+			moving, _ = s.renew(time.Time{}, func(to *batcher, slot uint16) bool { return moving[slot] && inUse(to) })
 		}
 	})
 }
 
-func inUse(l *lane, _ uint16) bool { return !l.down.Load() }
+func inUse(br *batcher) bool { return !br.down.Load() }
 
-// renew extends the leases that it picks, and returns the slots for which the server would not.
-// It sends a little at a time, so that calls do not wait behind it.
-func (s *Store) renew(now time.Time, picks func(*lane, uint16) bool) (moving map[uint16]bool, err error) {
+func anySlotInUse(br *batcher, _ uint16) bool { return inUse(br) }
+
+// renew extends the leases that picks accepts, and returns the slots that were moving.
+// It sends a few at a time, so that calls do not wait long behind them.
+func (s *Store) renew(now time.Time, picks func(*batcher, uint16) bool) (moving map[uint16]bool, err error) {
 	l := &s.leases
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var sent []pending
 	moving = map[uint16]bool{}
-	failed := map[*lane]bool{}
+	failed := map[*batcher]bool{}
 	await := func() {
 		l.mu.Unlock()
 		defer l.mu.Lock()
 		for _, p := range sent {
-			if _, failure := p.wait(); errors.Is(failure, errNotRun) {
-				moving[p.batch.ops[p.index].slot] = true
+			_, failure := p.wait()
+			o := p.batch.ops[p.index]
+			if errors.Is(failure, errNotRun) {
+				moving[o.slot] = true
 			} else if failure != nil {
-				to, _ := s.route(p.batch.ops[p.index].op)
-				failed[to], err = true, cmp.Or(err, failure)
+				to, _ := s.route(o.op)
+				failed[to] = true
+				err = cmp.Or(err, failure)
 			}
 		}
 		sent = sent[:0]
 	}
 	send := func(o op) {
-		if to, r := s.route(o); to != nil && !failed[to] && picks(to, r.slot) {
+		to, r := s.route(o)
+		if to != nil && !failed[to] && picks(to, r.slot) {
 			sent = append(sent, to.add(now, r))
 		}
 		if len(sent) == maxOps {
@@ -99,8 +112,8 @@ func (s *Store) renew(now time.Time, picks func(*lane, uint16) bool) (moving map
 			send(h.renewal)
 		}
 	}
-	for _, ln := range l.lines {
-		send(ln.renewal)
+	for _, q := range l.queues {
+		send(q.renewal)
 	}
 	await()
 	return moving, err

@@ -19,8 +19,8 @@ var files embed.FS
 // script runs any number of ops, one after the other, as one atomic step.
 type script struct{ text, sha string }
 
-// parts is a set of the files that not every script needs. The server makes each
-// function of a script anew for every call, which would cost a lone op a fifth more.
+// parts is a set of the files that not every script needs. The server makes each function
+// of a script anew for every call, so with all files a lone op would cost a fifth more.
 type parts uint8
 
 const (
@@ -33,10 +33,12 @@ const (
 
 // scripts holds the script for each set of parts.
 var scripts = sync.OnceValue(func() (all [allParts + 1]script) {
-	optional := map[string]parts{"4-records.lua": recordsPart, "6-running.lua": runningPart, "7-notes.lua": notesPart, "8-probe.lua": probePart}
+	optional := map[string]parts{
+		"4-records.lua": recordsPart, "6-running.lua": runningPart, "7-notes.lua": notesPart, "8-probe.lua": probePart,
+	}
 	entries, _ := files.ReadDir("lua") // embedded, so there is no error
 	for wanted := range allParts + 1 {
-		joined := []string{"#!lua"} // with this first line the server refuses the script whole if it cannot write
+		joined := []string{"#!lua"} // With this line, a server that cannot write refuses the script before it starts.
 		for _, entry := range entries {
 			if optional[entry.Name()]&^wanted == 0 {
 				file, _ := files.ReadFile("lua/" + entry.Name())
@@ -59,11 +61,12 @@ const (
 	settle
 	renew
 	reset
-	setLine
+	setQueue
 	enter
 	leave
 	remember
 	tellHolder
+	charge
 )
 
 // op is one request to the script. Its keys share a hash tag.
@@ -71,8 +74,16 @@ type op struct {
 	verb verb
 	keys []string
 	args writer
-	// claims is set if it is on a call that has any.
+	// claims is set if the op has a call's claims.
 	claims bool
+	// mark, unless it is 0, is a number by which the script knows whether the op has
+	// taken effect before. The last key then holds this replica's marks.
+	mark uint64
+	// confirm asks the primary's replicas to confirm what the op writes.
+	confirm bool
+	// onReply, if not nil, is called with a successful result before the op's caller goes on.
+	// The calls for one primary are in the order in which the ops ran.
+	onReply func(result)
 }
 
 func (o *op) needs() (needed parts) {
@@ -80,7 +91,7 @@ func (o *op) needs() (needed parts) {
 	case admit:
 	case probe:
 		needed = probePart
-	case settle, renew, reset, setLine:
+	case settle, renew, reset, setQueue, charge:
 		needed = runningPart
 	case enter, leave, remember, tellHolder:
 		needed = notesPart

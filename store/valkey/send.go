@@ -7,49 +7,53 @@ import (
 	"mcplimit/store"
 )
 
-// The server has done nothing, and may if it is asked again.
+// After these errors the server has done nothing, and it may succeed if it is asked again a little later.
 var (
-	errNotRun = errors.New("the store is moving these keys, or its clock has jumped")
+	errNotRun = errors.New("the store is moving these keys")
 	errBusy   = errors.New("too many large answers are being stored or replayed at once")
 )
 
-// route returns an op's lane, which is nil before the first connection.
-func (s *Store) route(o op) (*lane, routed) {
+// route returns an op's batcher, which is nil before the first connection.
+func (s *Store) route(o op) (*batcher, routed) {
 	k := s.link.Load()
 	slot := k.slot(o.keys[0])
-	return k.lane(slot), routed{o, slot}
+	return k.batcher(slot), routed{o, slot}
 }
 
 // send queues an op, and does not wait.
 func (s *Store) send(now time.Time, o op) pending {
-	l, r := s.route(o)
-	if m := s.moving.Load(); l == nil || l.down.Load() || m != nil && m.slot == r.slot && time.Now().Before(m.until) {
+	to, r := s.route(o)
+	if to == nil || to.down.Load() || s.isMoving(r.slot) {
 		return pending{err: store.ErrDown}
 	}
-	return l.add(now, r)
+	return to.add(now, r)
 }
 
-// movingSlot is one that a Cluster is taking long to move. Calls do not wait for it.
+// movingSlot is a slot that a Cluster is taking long to move. Calls do not wait for it.
 type movingSlot struct {
 	slot  uint16
 	until time.Time
 }
 
-// do runs an op.
-func (s *Store) do(now time.Time, o op) (reader, error) {
-	if len(o.keys) == 0 {
-		return reader(writer(nil).flag(true)), nil
-	}
-	return s.insist(now, s.send(now, o))
+func (s *Store) isMoving(slot uint16) bool {
+	m := s.moving.Load()
+	return m != nil && m.slot == slot && time.Now().Before(m.until)
 }
 
-// insist waits for an op, and until its deadline sends it again while the server says that it did not run.
-func (s *Store) insist(now time.Time, first pending) (reader, error) {
+// do runs an op.
+func (s *Store) do(now time.Time, o op) (reader, error) { return s.await(now, s.send(now, o)) }
+
+// await waits for an op. While the server says that the op did not run, await sends it again, for one time-out at most.
+func (s *Store) await(now time.Time, first pending) (reader, error) {
 	const pause = 5 * time.Millisecond
 	reply, err := first.wait()
-	for first.batch != nil && (errors.Is(err, errNotRun) || errors.Is(err, errBusy)) {
-		o := first.batch.ops[first.index]
-		if time.Until(first.batch.deadline) < 2*pause {
+	if err == nil || first.batch == nil {
+		return reply, err
+	}
+	o := first.batch.ops[first.index]
+	deadline := time.Now().Add(s.options.Timeout)
+	for errors.Is(err, errNotRun) || errors.Is(err, errBusy) {
+		if time.Until(deadline) < 2*pause {
 			if errors.Is(err, errNotRun) {
 				s.moving.Store(&movingSlot{o.slot, time.Now().Add(checkEvery)})
 			}

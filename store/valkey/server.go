@@ -29,8 +29,9 @@ type Server struct {
 // No error repeats any of the URL, since a mistyped password can be anywhere in it.
 func ParseURL(text, password string) (*Server, error) {
 	u, err := url.Parse(strings.TrimSpace(text))
-	if err != nil || u.Fragment != "" || strings.Contains(u.Path, "@") || u.User == nil && strings.Contains(u.RawQuery, "@") {
-		return nil, errors.New("this is not a valid URL; in a password, write / as %2F, ? as %3F, # as %23 and % as %25, or give it as --store-password")
+	if err != nil || splitsPassword(u) {
+		return nil, errors.New("this is not a valid URL; in a password, write / as %2F, ? as %3F, # as %23 and % as %25, " +
+			"or give it as --store-password")
 	}
 	if !slices.Contains([]string{"redis", "rediss", "valkey", "valkeys"}, u.Scheme) {
 		return nil, errors.New("a store's URL begins with redis:// or, for TLS, rediss://")
@@ -57,11 +58,24 @@ func ParseURL(text, password string) (*Server, error) {
 	}
 	o.Password = cmp.Or(o.Password, password)
 	// A command that may have run is never sent again, and one connection keeps ops in order.
-	o.DisableRetry, o.DisableCache, o.AlwaysPipelining, o.PipelineMultiplex = true, true, true, -1
-	o.ClientName, o.Dialer.Timeout, o.ReadBufferEachConn, o.WriteBufferEachConn = "mcplimit", connectWithin, 64<<10, 64<<10
+	o.DisableRetry = true
+	o.AlwaysPipelining = true
+	o.PipelineMultiplex = -1
+	// The user then needs no right to any CLIENT command.
+	o.DisableCache = true
+	o.ClientSetInfo = client.DisableClientSetInfo
+	o.ClientName = "mcplimit"
+	o.Dialer.Timeout = connectWithin
+	o.ReadBufferEachConn, o.WriteBufferEachConn = 64<<10, 64<<10
 	o.Sentinel.Username, o.Sentinel.Password = query.Get("sentinel_username"), query.Get("sentinel_password")
-	o.Sentinel.Dialer, o.Sentinel.TLSConfig, o.Sentinel.TopologyRefreshInterval = o.Dialer, o.TLSConfig, time.Second
+	o.Sentinel.Dialer, o.Sentinel.TLSConfig = o.Dialer, o.TLSConfig
+	o.Sentinel.TopologyRefreshInterval = time.Second
 	return &Server{name: u.Scheme + "://" + u.Host + u.Path, options: o}, nil
+}
+
+// splitsPassword reports whether a #, / or ? in a password has been read as the start of the URL's next part.
+func splitsPassword(u *url.URL) bool {
+	return u.Fragment != "" || strings.Contains(u.Path, "@") || u.User == nil && strings.Contains(u.RawQuery, "@")
 }
 
 // dialTLS wants a certificate for the host that is dialled. A node that is known only by its address may have the URL's instead.
@@ -81,7 +95,8 @@ func dialTLS(ctx context.Context, addr string, dialer *net.Dialer, config *tls.C
 // diagnose returns what lies behind a connection that was dropped or stayed silent. Under TLS 1.3
 // a server turns a client's certificate down after the handshake, and the first write hides that.
 func (s *Server) diagnose(err error) error {
-	o, dropped := &s.options, errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) || errors.Is(err, io.EOF)
+	o := &s.options
+	dropped := errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) || errors.Is(err, io.EOF)
 	switch {
 	case o.TLSConfig == nil && dropped:
 		return fmt.Errorf("%w; if it wants TLS, begin the URL with rediss://", err)
@@ -109,7 +124,8 @@ func loadTLS(config *tls.Config, query url.Values) error {
 	}
 	if ca != "" {
 		pem, err := os.ReadFile(ca)
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
 			return fmt.Errorf("ca: %w", cmp.Or(err, errors.New(ca+" holds no PEM certificate")))
 		}
 	}

@@ -1,59 +1,98 @@
 package valkey
 
 import (
-	"errors"
-	"math"
 	"slices"
 	"time"
 
 	"mcplimit/store"
 )
 
-// mirror charges this replica's own counts with a call that the server has
-// admitted, so that an outage hands out no fresh allowance. It returns the
-// charge if that has to be settled.
+// The standby store is never given a claim, and nothing else can make it fail. So this file ignores its errors.
+
+// aloneTicket is set in the ticket of a call that this replica admitted on its standby counts.
+const aloneTicket = 1 << 63
+
+func admittedAlone(a *store.Admission) bool { return a.Ticket&aloneTicket != 0 }
+
+// mirror brings the standby counts level with what the server has found, so that an outage hands out
+// no fresh allowance. It returns the call's charge on them, if that has to be settled.
 func (s *Store) mirror(now time.Time, a *store.Admission) *store.Admission {
-	if !a.Standby {
-		return nil
+	own := &store.Admission{Decided: true, Dry: !a.Admitted, Counters: slices.Clone(a.Counters)}
+	if a.Replay() != nil {
+		own.Counters = slices.DeleteFunc(own.Counters, func(c store.Counter) bool { return isSlot(&c) })
 	}
-	own, replay := &store.Admission{Counters: make([]store.Counter, 0, len(a.Counters))}, a.Replay() != nil
-	for _, c := range a.Counters {
-		if c.Limit, c.Ahead = math.MaxInt64, 0; !c.Refused && (!replay || c.Kind != store.Slot) {
-			own.Counters = append(own.Counters, c)
-		}
-	}
-	_ = s.options.Standby.Admit(now, own) // only claims can fail
+	_ = s.options.Standby.Admit(now, own)
 	return unsettled(own)
 }
 
+// unsettled returns own if its caller is sure to settle it, and otherwise nil.
 func unsettled(own *store.Admission) *store.Admission {
 	for i := range own.Counters {
-		if needsSettling(&own.Counters[i]) {
+		if c := &own.Counters[i]; c.Charged && (c.Kind != store.Spend || c.Refund) {
 			return own
 		}
 	}
 	return nil
 }
 
-// admitWithout deals with a call on which the server gave no decision.
-func (s *Store) admitWithout(now time.Time, a *store.Admission, cause error) error {
-	if !a.Dry && errors.Is(cause, store.ErrUnanswered) {
-		// It may have taken slots and claims. What it may have spent has no receipt, and stays spent.
-		if taken := s.callOp(settle, a, isSlot, true); len(taken.keys) > 0 {
-			s.debts.add(debt{op: taken, end: &store.Settlement{Outcome: store.Failed}})
-		}
-	}
-	if !a.Standby || len(a.Claims) > 0 {
+// admitAlone deals with a call on which the server gave no decision.
+func (s *Store) admitAlone(call *admitting, cause error) error {
+	if !call.Standby || len(call.Claims) > 0 {
+		s.resolveDoubt(call, cause)
 		return cause
 	}
 	s.options.Failed(cause)
-	own := &store.Admission{Counters: slices.Clone(a.Counters), Dry: a.Dry}
-	_ = s.options.Standby.Admit(now, own) // only claims can fail
-	copy(a.Counters, own.Counters)
-	if a.Admitted = own.Admitted; a.Admitted {
-		// The server learns of the call's slots when they are next renewed.
-		a.Ticket = s.tickets.Add(1)
-		s.keep(a, unsettled(own), func(c *store.Counter) bool { return c.Charged && isSlot(c) }, false)
+	own := &store.Admission{Counters: slices.Clone(call.Counters), Dry: call.Dry}
+	_ = s.options.Standby.Admit(call.now, own)
+	call.Admitted = own.Admitted
+	at := s.serverTime(call.now)
+	for i := range call.Counters {
+		c := &call.Counters[i]
+		c.Reading = own.Counters[i].Reading
+		c.Receipt = receiptAt(c.Window, at)
 	}
+	spendQueued := s.resolveDoubt(call, cause)
+	if !call.Admitted {
+		return nil
+	}
+	for i := range call.Counters {
+		if c := &call.Counters[i]; hasSpent(c) && !spendQueued {
+			s.addToBacklog(call.Shard, c, c.Cost)
+		}
+	}
+	// The server learns of the call's slots when they are next renewed.
+	call.Ticket = s.tickets.Add(1) | aloneTicket
+	s.hold(call.Admission, unsettled(own))
 	return nil
+}
+
+// settleStandby ends a call on the standby counts and in the backlog. held is nil if nothing was kept for the call.
+func (s *Store) settleStandby(now time.Time, a *store.Admission, held *holding, end store.Settlement) {
+	switch {
+	case held != nil && held.own != nil:
+		_ = s.options.Standby.Settle(now, held.own, end)
+	case a.Standby && end.Outcome == store.NotRun:
+		_ = s.options.Standby.Settle(now, standbyQuotas(a), end)
+	}
+	if !admittedAlone(a) {
+		return
+	}
+	for i := range a.Counters {
+		if c := &a.Counters[i]; hasSpent(c) && c.GivesBack(end.Outcome) {
+			s.addToBacklog(a.Shard, c, -c.Cost)
+		}
+	}
+}
+
+// standbyQuotas rebuilds a call's charge on the standby's quotas, which is not kept because few calls need it.
+// In both stores a quota's receipt is the end of its period: here in microseconds, and there in nanoseconds.
+func standbyQuotas(a *store.Admission) *store.Admission {
+	own := &store.Admission{}
+	for _, c := range a.Counters {
+		if c.Kind == store.Spend && c.Window.Period != "" {
+			c.Receipt = time.UnixMicro(c.Receipt).UnixNano()
+			own.Counters = append(own.Counters, c)
+		}
+	}
+	return own
 }

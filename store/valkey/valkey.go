@@ -1,5 +1,3 @@
-// Package valkey is the store that replicas share, on Valkey or Redis 7 and
-// later. All its arithmetic is in one Lua script, and runs on the server's clock.
 package valkey
 
 import (
@@ -22,7 +20,7 @@ const DefaultTimeout = 200 * time.Millisecond
 
 // Options configure a Store. All but Timeout and Simulated must be set.
 type Options struct {
-	// Timeout is the longest that a call waits for the server.
+	// Timeout is how long the server has for a round trip. Time in which this process is starved does not count.
 	Timeout time.Duration
 	// Standby keeps this replica's own counts, for admissions that may use them.
 	Standby  store.Store
@@ -46,17 +44,21 @@ type Store struct {
 	tickets atomic.Uint64
 	link    atomic.Pointer[link]
 	moving  atomic.Pointer[movingSlot]
+	// sharded is set once a server that is no Cluster has refused keys of several hash tags in one script call.
+	sharded atomic.Bool
 	leases  leases
-	debts   debts
-	cancels sync.Map // by ticket, the func to call when a message about a call has been acted on
+	retries retryQueue
+	backlog backlog
+	// cancels holds, by ticket, the func to call when another replica has acted on a message about a call.
+	cancels sync.Map
 
 	faults chan error
 	closed chan struct{}
 	stop   context.CancelFunc
 	// stopListening ends the subscription of the current client.
 	stopListening context.CancelFunc
-	upkeep        sync.WaitGroup // the loops, which may replace the client
-	work          sync.WaitGroup // what ends with a client
+	// upkeep counts the loops, which may replace the client, and work the goroutines that end with a client.
+	upkeep, work sync.WaitGroup
 }
 
 // Open connects, and keeps connected until Close. It fails only if the server
@@ -67,8 +69,10 @@ func Open(ctx context.Context, server *Server, o Options) (*Store, error) {
 	_, _ = rand.Read(id[:]) // never fails
 	s := &Store{
 		server: server, options: o, replica: string(id[:]),
-		leases: leases{calls: map[uint64]*holding{}, lines: map[string]line{}}, debts: debts{bulk: make(chan struct{}, 1)},
-		faults: make(chan error, 1), closed: make(chan struct{}),
+		leases:  leases{calls: map[uint64]*holding{}, queues: map[string]queue{}},
+		retries: retryQueue{bulk: make(chan struct{}, 1), updates: map[*update]uint16{}},
+		backlog: backlog{sums: map[bucket]int64{}},
+		faults:  make(chan error, 1), closed: make(chan struct{}),
 	}
 	s.link.Store(&link{})
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -113,21 +117,33 @@ func (s *Store) watch(ctx context.Context, up bool) {
 			found(cause)
 		}
 		err := s.check(ctx, found)
-		if m := s.moving.Load(); err == nil && m != nil && time.Since(m.until) < checkEvery+s.options.Timeout { // by then a call has tried again
+		// If a slot is still moving, a call will have found that again within this time.
+		if m := s.moving.Load(); err == nil && m != nil && time.Since(m.until) < checkEvery+s.options.Timeout {
 			err = errNotRun
 		}
-		s.repay()
+		_ = s.catchUp(inUse) // A failure takes the batcher out of use, which the next round reports.
 		found(err)
 	}
 }
 
+// report tells the operator that the store has gone, with the cause, or that it is back.
 func (s *Store) report(ctx context.Context, err error) {
-	if s.options.Reachable(err == nil); err != nil {
-		s.options.Log.Error("the store cannot be reached; on_store_error applies until it can", "store", s.server.String(), "error", err.Error())
+	s.options.Reachable(err == nil)
+	if err != nil {
+		const message = "the store cannot be reached; on_store_error applies until it can"
+		s.options.Log.Error(message, "store", s.server.String(), "error", err.Error())
 		return
 	}
 	s.options.Log.Info("the store is connected", "store", s.server.String())
 	s.warnOfEviction(ctx)
+}
+
+// serverTime returns the present on the server's clock, which in a test is the time that it gave.
+func (s *Store) serverTime(given time.Time) time.Time {
+	if s.options.Simulated {
+		return given
+	}
+	return s.Time(time.Now())
 }
 
 // shard returns what is added to the hash tag. Only a Cluster has a use for it.
@@ -147,7 +163,7 @@ func (s *Store) ticket(w writer, n uint64) writer {
 func (s *Store) Close() error {
 	s.stop()
 	s.upkeep.Wait()
-	s.repay()
+	_ = s.catchUp(inUse) // There is no later time to try.
 	close(s.closed)
 	s.retire(s.link.Load().client)
 	s.work.Wait()

@@ -84,7 +84,7 @@ func (r *replica) end(a *store.Admission, s store.Settlement) { r.Timeline.Settl
 // leaser lets a timeline renew leases.
 type leaser struct{ *Store }
 
-func (l leaser) Renew(now time.Time) { _, _ = l.renew(now, inUse) }
+func (l leaser) Renew(now time.Time) { _, _ = l.renew(now, anySlotInUse) }
 
 func servers(t *testing.T, kind string) []*valkeytest.Server {
 	if kind == "cluster" {
@@ -142,7 +142,7 @@ func TestEveryKeyExpiresUnlessKeptForever(t *testing.T) {
 	r.end(r.Want(true, forever), store.Settlement{Answer: "kept", Result: store.Digest{1}})
 	r.end(r.Want(true, everything("lost")), store.Settlement{Outcome: store.Abandoned})
 	r.Want(true, everything("running"))
-	r.SetLine(store.Digest{}, store.Key{Scope: "policy/line"}, []store.Waiter{{Arrival: 1, Cost: 1, Limit: 1}})
+	r.SetLine(store.Digest{}, store.Key{Scope: "policy/queue"}, []store.Waiter{{Arrival: 1, Cost: 1, Limit: 1}})
 	if _, _, err := r.Enter(store.Digest{1}, true, true, "terms"); err != nil {
 		t.Fatal(err)
 	}
@@ -152,7 +152,7 @@ func TestEveryKeyExpiresUnlessKeptForever(t *testing.T) {
 			t.Errorf("%q lasts for ever: %v", key, lasts)
 		}
 	}
-	if len(keys) != 11 {
+	if len(keys) != 12 {
 		t.Errorf("the keys are %q", keys)
 	}
 }

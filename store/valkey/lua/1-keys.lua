@@ -5,30 +5,44 @@
 local pack, unpack_from, call = struct.pack, struct.unpack, redis.call
 local floor, max, sub, format = math.floor, math.max, string.sub, string.format
 
----@type number, number, string
-local now, deadline, replica = unpack_from("<ddc8", ARGV[1])
+---@type number, number, number, string
+local now, deadline, oldest_mark, replica = unpack_from("<dddc8", ARGV[1])
 local keys, ops = KEYS, ARGV[2]
 
--- Tests give the time; keys then outlive it, since it may stand still.
+---Runs a command that comes before the probe can check it. Not every server's error names a command that is denied.
+---@param command string
+---@param ... string
+---@return string[]
+local function call_or_name(command, ...)
+	local reply = redis.pcall(command, ...)
+	if reply.err then
+		error({ err = "ERR a script may not run " .. command .. " here: " .. reply.err })
+	end
+	return reply
+end
+
+-- How many milliseconds a key outlives its value. A test gives the time, which may stand still, so its keys last longer.
 local grace = 3600000
 if now == 0 then
-	local time = call("TIME")
-	now, grace = time[1] * 1e6 + time[2], 2
+	local time = call_or_name("TIME")
+	now = time[1] * 1e6 + time[2]
+	grace = 2
 end
 
 local LEASE = 10e6
 local CHANNEL = "mcplimit:1"
 
----By the numbers of script.go. Each takes the index of its first key and the place of its arguments.
----@type (fun(key: integer, at: integer): string?)[]
+---The ops, by their numbers in script.go. Each takes the index of its first key, the place of
+---its arguments, its mark or 0, and the index of its last key, which for a marked op holds the marks.
+---@type (fun(key: integer, at: integer, mark: number, last_key: integer): string?)[]
 local verbs = {}
 
----What the keys that are strings hold, or "". Those with an expiry are written or deleted once, when every op has
----run. No key is deleted sooner, for while a Cluster moves its slot, it could not be made again.
+---values has the content of each key that is a string, or "". Those that have an entry in expiries are written or
+---deleted once, after the last op. No key is deleted sooner: while a Cluster moves its slot, it could not be made again.
 ---@type table<string, string>, table<string, number|false>
 local values, expiries = {}, {}
-for first = 0, #keys - 1, 4000 do -- Lua passes 8,000 arguments at most
-	local found = call("MGET", unpack(keys, first + 1, math.min(first + 4000, #keys)))
+for first = 0, #keys - 1, 4000 do -- Lua passes 8,000 arguments at most.
+	local found = call_or_name("MGET", unpack(keys, first + 1, math.min(first + 4000, #keys)))
 	for i = 1, #found do
 		values[keys[first + i]] = found[i] or ""
 	end
@@ -43,11 +57,26 @@ local log, logged = { 0, 0, 0, 0, 0, 0, 0, 0, 0 }, 0
 ---@param expiry number
 local function put(key, value, expiry)
 	local n = logged + 3
-	log[n - 2], log[n - 1], log[n], logged = key, values[key], expiries[key] or false, n
+	log[n - 2], log[n - 1], log[n] = key, values[key], expiries[key] or false
+	logged = n
 	values[key], expiries[key] = value, expiry
 end
 
----Most expiries of a batch are the same few.
+---The keys in which this script call has set marks.
+---@type table<string, boolean>
+local marked = {}
+
+---Records that an op has taken effect, and returns whether this is the first time.
+---@param key string
+---@param mark number
+---@return boolean
+local function set_mark(key, mark)
+	local text = format("%d", mark)
+	marked[key] = true
+	return call("ZADD", key, text, text) == 1
+end
+
+---The results of milliseconds_until. Most keys of a batch have one of a few expiries.
 ---@type table<number, string>
 local spelt = {}
 

@@ -1,6 +1,6 @@
--- A tally is amounts, and when each comes back: the twin of the embedded store's. Its value is
+-- A tally is amounts, and when each comes back: the same as in the embedded store. Its value is
 -- the total, the length of the entries, and the entries: pairs of an expiry and an amount, by
--- expiry. What follows them, its extra, is a repeat's two digests, or else the lines of waiters.
+-- expiry. What follows them, its extra, is a repeat's two digests, or else the queues of waiters.
 
 local ENTRY = 16
 

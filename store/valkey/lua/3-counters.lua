@@ -8,7 +8,7 @@ local COUNTER = "<BBddddBc0"
 -- A claim is its arguments, and how long to keep it, which may be infinite.
 local CLAIM, CLAIM_SIZE = "<c16d", 24
 
--- A tally's lines are one segment for each replica that has waiters for it: the
+-- A tally's queues are one segment for each replica that has waiters for it: the
 -- replica, the end of its lease, and its waiters' arrivals, costs and limits.
 local SEGMENT = "<c8dI4c0"
 
@@ -16,15 +16,15 @@ local SEGMENT = "<c8dI4c0"
 local CLOCK_SLACK = 60e6
 
 ---Returns the cost of those who wait at other replicas, and came first.
----@param lines string
+---@param queues string
 ---@param arrival number 0 for a call that has not waited
 ---@param limit number
 ---@return number
-local function ahead_elsewhere(lines, arrival, limit)
+local function ahead_elsewhere(queues, arrival, limit)
 	local ahead, at = 0, 1
-	while at <= #lines do
+	while at <= #queues do
 		local owner, lease, waiters
-		owner, lease, waiters, at = unpack_from(SEGMENT, lines, at)
+		owner, lease, waiters, at = unpack_from(SEGMENT, queues, at)
 		for i = 1, owner ~= replica and lease > now and #waiters or 0, 3 * 8 do
 			local came, cost, most = unpack_from("<ddd", waiters, i)
 			if arrival ~= 0 and (came > arrival or came == arrival and owner > replica) then

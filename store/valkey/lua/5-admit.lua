@@ -1,7 +1,8 @@
 -- Every op on a call begins with its ticket and how many counters and claims it has.
 -- The claims come next, among the keys too, and then the counters.
 local CALL = "<c16I4I4"
-local ADMIT = "<Bd" .. CALL -- before that, whether it is dry, and its arrival
+local ADMIT = "<Bd" .. CALL -- An admission begins with its mode and its arrival.
+local TAKE_ALL, TAKE_IF_REPLAY = 0, 2 -- In mode 1 nothing is taken.
 
 ---Room for one call's readings, and for the keys of the slots that it takes.
 ---@type string[], string[]
@@ -27,9 +28,12 @@ local function count_all(counters, key, at, ticket, take, replay, arrival)
 		if state == REFUSED and take and shadow == 0 then
 			return false
 		elseif state == CHARGED and kind == SLOT then
-			taken, slots[taken + 1] = taken + 1, keys[key + 1]
+			taken = taken + 1
+			slots[taken] = keys[key + 1]
 		end
-		readings[i + 1], key, at = pack(READING, state, used, reset, note), key + 1 + kind % 2, after
+		readings[i + 1] = pack(READING, state, used, reset, note)
+		key = key + 1 + kind % 2
+		at = after
 	end
 	for i = 1, taken do
 		lease_slot(slots[i], ticket)
@@ -39,12 +43,12 @@ end
 
 ---Admit: checks all that a call needs, and takes all of it or nothing. The reply is
 ---empty for a replay that must ask again, because there is no room for its answer.
-verbs[2] = function(key, from)
-	local dry, arrival, ticket, counters, claims, at = unpack_from(ADMIT, ops, from)
-	local take, states, free, replay = dry == 0, nil, nil, nil
+verbs[2] = function(key, from, mark, marks)
+	local mode, arrival, ticket, counters, claims, at = unpack_from(ADMIT, ops, from)
+	local take, states, free, replay = mode == TAKE_ALL, nil, nil, nil
 	if claims > 0 then
 		states, free, replay = read_records(claims, key, at)
-		take = take and free
+		take = free and (take or replay and mode == TAKE_IF_REPLAY)
 		if take and replay and answer_room <= 0 then
 			return ""
 		end
@@ -58,7 +62,11 @@ verbs[2] = function(key, from)
 		take = false
 		count_all(counters, key + claims, at + size, ticket, false, replay, arrival)
 	end
-	readings[1], readings[counters + 2] = take and "\1" or "\0", states and tell_records(states, key, take) or ""
+	readings[1] = take and "\1" or "\0"
+	readings[counters + 2] = states and tell_records(states, key, take) or ""
+	if take and mark ~= 0 then
+		set_mark(keys[marks], mark)
+	end
 	if states and take and not replay then
 		save_records(claims, key, at, ticket, now + LEASE)
 	end

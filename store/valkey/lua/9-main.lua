@@ -1,13 +1,20 @@
--- The reply is the time, then each op's own. Past the deadline the replica has
--- gone on without us, as after a freeze, so nothing is done.
+-- The reply is the time, and then each op's own reply with its length before it. After the
+-- deadline, as when the server wakes from a freeze, the replica has gone on, so no op is run.
+
+-- How long marks are kept after their replica's last op. An outage may last this long.
+local KEEP_MARKS = "86400000"
+
 local replies = { pack("<d", now), "", "", "", "", "", "", "", "" }
 if deadline == 0 or now <= deadline then
 	local key, at, n = 1, 1, 1
 	while at <= #ops do
-		local verb, key_count, size, from = unpack_from("<BI4I4", ops, at)
-		local reply = verbs[verb](key, from) or ""
+		local verb, mark, key_count, size, from = unpack_from("<BdI4I4", ops, at)
+		local reply = verbs[verb](key, from, mark, key + key_count - 1) or ""
 		replies[n + 1] = pack("<I4", #reply)
-		replies[n + 2], n, key, at = reply, n + 2, key + key_count, from + size
+		replies[n + 2] = reply
+		n = n + 2
+		key = key + key_count
+		at = from + size
 	end
 	for name, expiry in pairs(expiries) do
 		if expiry and expiry > now then
@@ -15,6 +22,10 @@ if deadline == 0 or now <= deadline then
 		elseif expiry then
 			call("DEL", name)
 		end
+	end
+	for name in pairs(marked) do
+		call("ZREMRANGEBYSCORE", name, "0", format("(%d", oldest_mark))
+		call("PEXPIRE", name, KEEP_MARKS)
 	end
 end
 return table.concat(replies)

@@ -13,6 +13,10 @@ redis = {}
 function redis.call(...) end
 
 ---@param ... string
+---@return any
+function redis.pcall(...) end
+
+---@param ... string
 ---@return boolean
 function redis.acl_check_cmd(...) end
 

@@ -15,8 +15,8 @@ import (
 	"mcplimit/store/valkey/valkeytest"
 )
 
-// twins gives the script and the embedded store the same calls.
-type twins struct {
+// parity gives the script and the embedded store the same calls.
+type parity struct {
 	shared  *Store
 	own     store.Store
 	scope   string
@@ -24,7 +24,7 @@ type twins struct {
 	running [][2]*store.Admission
 }
 
-func (w *twins) draw(t *rapid.T) [2]*store.Admission {
+func (w *parity) draw(t *rapid.T) [2]*store.Admission {
 	digest := func(name string) store.Digest { return store.Digest{rapid.ByteRange(1, 2).Draw(t, name)} }
 	kinds := []store.Counter{
 		{Window: store.Window{Span: time.Second}, Refund: true},
@@ -48,7 +48,7 @@ func (w *twins) draw(t *rapid.T) [2]*store.Admission {
 	return [2]*store.Admission{&a, &b}
 }
 
-func (w *twins) each(t *rapid.T, pair [2]*store.Admission, do func(store.Store, *store.Admission) error) {
+func (w *parity) each(t *rapid.T, pair [2]*store.Admission, do func(store.Store, *store.Admission) error) {
 	for i, s := range []store.Store{w.shared, w.own} {
 		if err := do(s, pair[i]); err != nil {
 			t.Fatal(err)
@@ -70,7 +70,7 @@ func findings(a *store.Admission) string {
 	return text
 }
 
-func (w *twins) admit(t *rapid.T) {
+func (w *parity) admit(t *rapid.T) {
 	pair := w.draw(t)
 	w.each(t, pair, func(s store.Store, a *store.Admission) error { return s.Admit(w.now, a) })
 	if got, want := findings(pair[0]), findings(pair[1]); got != want {
@@ -81,7 +81,7 @@ func (w *twins) admit(t *rapid.T) {
 	}
 }
 
-func (w *twins) settle(t *rapid.T) {
+func (w *parity) settle(t *rapid.T) {
 	if len(w.running) == 0 {
 		return
 	}
@@ -94,14 +94,14 @@ func (w *twins) settle(t *rapid.T) {
 	w.running = slices.Delete(w.running, i, i+1)
 }
 
-func (w *twins) reset(t *rapid.T) {
+func (w *parity) reset(t *rapid.T) {
 	w.each(t, w.draw(t), func(s store.Store, a *store.Admission) error { return s.Reset(w.now, a) })
 }
 
-func (w *twins) advance(t *rapid.T) {
+func (w *parity) advance(t *rapid.T) {
 	const ms = time.Millisecond
 	w.now = w.now.Add(rapid.SampledFrom([]time.Duration{time.Microsecond, 4 * ms, 400 * ms, time.Second, 9 * time.Second}).Draw(t, "step"))
-	_, _ = w.shared.renew(w.now, inUse) // a failure shows in the next call
+	_, _ = w.shared.renew(w.now, anySlotInUse) // a failure shows in the next call
 }
 
 func TestTheScriptAndTheEmbeddedStoreFindTheSame(t *testing.T) {
@@ -111,7 +111,7 @@ func TestTheScriptAndTheEmbeddedStoreFindTheSame(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		runs++
 		own, _ := embedded.Open(embedded.Options{})
-		w := &twins{shared: shared, own: own, scope: fmt.Sprint("run ", runs, "/rule "), now: storetest.Start}
+		w := &parity{shared: shared, own: own, scope: fmt.Sprint("run ", runs, "/rule "), now: storetest.Start}
 		for range rapid.IntRange(40, 150).Draw(t, "steps") {
 			rapid.SampledFrom([]func(*rapid.T){w.admit, w.admit, w.admit, w.admit, w.settle, w.settle, w.settle, w.advance, w.advance, w.reset}).Draw(t, "action")(t)
 		}
