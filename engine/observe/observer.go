@@ -20,6 +20,8 @@ type Observer interface {
 	Ended(now time.Time, r *Record)
 	// Unplaced reports the refusal of a request that no policy could be applied to.
 	Unplaced(now time.Time, f *refusal.Facts, cause error)
+	// Raised reports an event. It never waits for a disk or the network.
+	Raised(now time.Time, e Event)
 	// StoreFailed reports an error of the store.
 	StoreFailed(now time.Time, err error)
 }
@@ -62,6 +64,9 @@ func (Nobody) Ended(time.Time, *Record) {}
 
 // Unplaced implements Observer.
 func (Nobody) Unplaced(time.Time, *refusal.Facts, error) {}
+
+// Raised implements Observer.
+func (Nobody) Raised(time.Time, Event) {}
 
 // StoreFailed implements Observer.
 func (Nobody) StoreFailed(time.Time, error) {}
