@@ -185,7 +185,6 @@ func awkwardJobs(n, depth int) []job {
 	long, objects := `"`+strings.Repeat("x", 10*n)+`"`, result(`{"structuredContent":[`+members(`{"a":%d}`)+`]}`)
 	return []job{
 		{"keys in the arguments", digested, callWith(`{` + members(`"k%d":1`) + `}`), mcp.JSON, aReply, "content", chunked},
-		{"keys in the envelope", checked, `{` + members(`"k%d":1`) + `,` + aCall[1:], mcp.JSON, aReply, "content", chunked},
 		{"keys in a result", checked, aCall, mcp.JSON, result(`{` + members(`"k%d":1`) + `}`), "k1", chunked},
 		{"keys in a schema", widening, aList, mcp.JSON, tool(`{"$ref":"#/$defs/a","$defs":{"a":{"required":["a"],` + members(`"k%d":1`) + `}}}`), `"code"`, chunked},
 		{"deep arguments", digested, callWith(nest(`{"b":`, long, `,"a":1}`)), mcp.JSON, aReply, "content", chunked},

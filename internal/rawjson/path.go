@@ -128,11 +128,11 @@ func read(at Place, path Path, visit func(Place)) error {
 	}
 	switch value := Unwrap(at.Value); {
 	case path[0] != Each:
-		var member [1]gjson.Result
-		if err := Members(value, path[:1], member[:]); err != nil {
+		member, err := readMember(value, path[0])
+		if err != nil {
 			return err
 		}
-		return read(Place{member[0], at.Indexes}, path[1:], visit)
+		return read(Place{member, at.Indexes}, path[1:], visit)
 	case value.IsArray():
 		s := Scan(value.Raw)
 		for i := range s.Elements {
@@ -172,74 +172,6 @@ func Member(object gjson.Result, name string) gjson.Result {
 		}
 	}
 	return gjson.Result{}
-}
-
-// Members puts the member called names[i] in values[i]. It fails, after reading
-// what it can, if the object repeats any key or has one that differs from a
-// wanted name only in letter case: parsers disagree about both.
-func Members(object gjson.Result, names []string, values []gjson.Result) error {
-	return MembersWith(object, names, values, nil)
-}
-
-// Inner asks for members of a member, in the same pass. Err is as from Members.
-type Inner struct {
-	Of     int // which of the outer names
-	Names  []string
-	Values []gjson.Result
-	Err    error
-}
-
-// MembersWith is Members, and also fills in inner.
-func MembersWith(object gjson.Result, names []string, values []gjson.Result, inner *Inner) error {
-	s := Scan(object.Raw)
-	s.members(object, names, values, inner)
-	return s.Err
-}
-
-func (s *Scanner) members(root gjson.Result, names []string, values []gjson.Result, inner *Inner) {
-	var seen keySet
-	for name := range s.Members {
-		if !seen.add(name) {
-			s.repeated(name)
-		}
-		i, start := s.match(names, name), s.at
-		switch {
-		case i < 0:
-			continue
-		case inner != nil && i == inner.Of:
-			own := Scanner{doc: s.doc, at: start}
-			own.members(root, inner.Names, inner.Values, nil)
-			s.at, inner.Err = own.at, own.Err
-		default:
-			s.Skip()
-		}
-		values[i] = s.Since(start).Value()
-		values[i].Index += root.Index
-	}
-}
-
-// keySet allocates nothing for the small objects that most requests hold.
-type keySet struct {
-	few  [16]string
-	n    int
-	rest map[string]struct{}
-}
-
-func (s *keySet) add(key string) bool {
-	if slices.Contains(s.few[:s.n], key) {
-		return false
-	}
-	if s.n < len(s.few) {
-		s.few[s.n] = key
-		s.n++
-		return true
-	}
-	if s.rest == nil {
-		s.rest = map[string]struct{}{}
-	}
-	before := len(s.rest)
-	s.rest[key] = struct{}{}
-	return len(s.rest) > before
 }
 
 // Clip shortens what a caller sent to a length that suits a message or a log.
