@@ -152,7 +152,7 @@ func texts(out []string, value wire) []string {
 		case stringValue:
 			out = append(out, string(f.bytes))
 		case numberValue:
-			out = append(out, strconv.FormatFloat(math.Float64frombits(f.number), 'f', -1, 64))
+			out = append(out, identity.FormatNumber(math.Float64frombits(f.number)))
 		case boolValue:
 			out = append(out, strconv.FormatBool(f.number != 0))
 		case listValue:

@@ -56,7 +56,7 @@ func TestMessagesReadAsGenerated(t *testing.T) {
 	p := proxy{m.raw}
 	same(t, []bool{true, true, true, true, true, true}, []bool{m.kind == requestHeaders, m.headersEnd(), m.observing, m.hasConfig, request == buffered, response == lockstep})
 	same(t, mcp.Headers{{Name: "a", Value: "raw"}, {Name: "b", Value: "text"}, {Name: "c"}}, m.headers())
-	same(t, [][]string{{"1000000000000000000000"}, {"second"}, {"first"}, {"0", "false", "x"}, {"whole"}, nil},
+	same(t, [][]string{{identity.FormatNumber(1e21)}, {"second"}, {"first"}, {"0", "false", "x"}, {"whole"}, nil},
 		[][]string{p.Attribute("n"), p.Metadata(identity.JWTNamespace, []string{"b", "sub"}), p.Claim("sub"), p.Claim("org.id"), p.Claim("x.y"), p.Claim("org")})
 
 	body := &procv3.HttpBody{Body: []byte("chunk"), EndOfStream: true}

@@ -42,7 +42,8 @@ func (t *Table) Describe(name string, values []string) (Assumed, error) {
 	// A name in an endpoint has no sources, and is in lower case.
 	like := source{lower: a.Ref >= builtIns}
 	for _, s := range d.sources {
-		if like.lower = like.lower && s.lower; like.split == "" {
+		like.lower = like.lower && s.lower
+		if like.split == "" {
 			like.split = s.split
 		}
 	}

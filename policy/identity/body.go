@@ -22,6 +22,8 @@ func jsonValues(root gjson.Result, path rawjson.Path) (values []string, err erro
 			case gjson.Null:
 			case gjson.String:
 				values = append(values, v.Str)
+			case gjson.Number:
+				values = append(values, rawjson.Decimal(v.Raw)) // To a server, 7, 7.0 and 7e0 are one value.
 			default:
 				values = append(values, v.Raw)
 			}

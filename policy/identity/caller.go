@@ -10,7 +10,7 @@ import (
 )
 
 // Proxy is what the proxy knows of a request beyond its headers. A list gives
-// several values, and a number or a boolean its text.
+// several values, a boolean its text, and a number what FormatNumber returns.
 type Proxy interface {
 	Attribute(name string) []string
 	Metadata(namespace string, path []string) []string
@@ -119,7 +119,8 @@ func (c *Caller) Argument(path rawjson.Path) (value gjson.Result) {
 // Header returns a header's value. Repeating it with another value is a fault.
 func (c *Caller) Header(name string) string {
 	values, err := single("header", name, c.Headers.Values(name))
-	if c.Fail(err); len(values) == 0 {
+	c.Fail(err)
+	if len(values) == 0 {
 		return ""
 	}
 	return values[0]
@@ -150,7 +151,8 @@ func (c *Caller) resolve(ref Ref) known {
 	for i := range d.sources {
 		s := &d.sources[i]
 		k.values, k.err = c.read(s)
-		if k.values = s.refine(k.values); len(k.values) > 0 || k.err != nil {
+		k.values = s.refine(k.values)
+		if len(k.values) > 0 || k.err != nil {
 			k.own = s.own()
 			return *k
 		}

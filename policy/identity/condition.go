@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"mcplimit/internal/rawjson"
 	"mcplimit/policy/conf"
 )
 
@@ -37,17 +38,22 @@ type Clause struct {
 	Values []string
 
 	networks []netip.Prefix
+	// numbers are the values that are numbers, spelt as those from arguments and bodies are.
+	numbers []string
 }
 
 // Holds reports whether the caller has one of the values.
-func (t Clause) Holds(c *Caller) bool { return slices.ContainsFunc(c.Values(t.Ref), t.takes) }
+func (clause Clause) Holds(c *Caller) bool {
+	return slices.ContainsFunc(c.Values(clause.Ref), clause.takes)
+}
 
-func (t Clause) takes(value string) bool {
-	if listed := slices.Contains(t.Values, value); listed || t.networks == nil {
+func (clause Clause) takes(value string) bool {
+	listed := slices.Contains(clause.Values, value) || slices.Contains(clause.numbers, value)
+	if listed || clause.networks == nil {
 		return listed
 	}
 	own, err := parseNetwork(value)
-	return err == nil && slices.ContainsFunc(t.networks, func(n netip.Prefix) bool { return n.Bits() <= own.Bits() && n.Contains(own.Addr()) })
+	return err == nil && slices.ContainsFunc(clause.networks, func(n netip.Prefix) bool { return n.Bits() <= own.Bits() && n.Contains(own.Addr()) })
 }
 
 // parseNetwork takes a single address too.
@@ -58,19 +64,21 @@ func parseNetwork(text string) (netip.Prefix, error) {
 	return netip.ParsePrefix(text)
 }
 
-func (t *Clause) addNetwork(value conf.Node) {
+func (clause *Clause) addNetwork(value conf.Node) {
 	switch n, err := parseNetwork(value.Text()); {
 	case err != nil:
 		value.Warnf("no caller has this address; write one such as 192.0.2.7, or a network such as 10.0.0.0/8")
 	case n.Addr().Is6() && n.Bits() > ipv6Bits:
 		value.Warnf("an IPv6 caller is known only by their /64, so this matches nobody; write %s", network(n.Addr().String()))
 	default:
-		t.networks = append(t.networks, n)
+		clause.networks = append(clause.networks, n)
 	}
 }
 
 // Condition holds when all its clauses do. The empty one always holds.
 type Condition []Clause
+
+var jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$`)
 
 // Condition reads a map such as {plan: [free, trial]}.
 func (t *Table) Condition(n conf.Node) (condition Condition) {
@@ -84,8 +92,12 @@ func (t *Table) Condition(n conf.Node) (condition Condition) {
 				value.Warnf("%q is one value and compares as written; write several as [a, b], and match part of one with an identity's pattern", text)
 			}
 			clause.Values = append(clause.Values, text)
+			if t.Inputs(clause.Ref)&(OnArguments|OnBody) != 0 && jsonNumber.MatchString(text) {
+				clause.numbers = append(clause.numbers, rawjson.Decimal(text))
+			}
 		}
-		if condition = append(condition, clause); clause.Ref != None {
+		condition = append(condition, clause)
+		if clause.Ref != None {
 			t.defs[clause.Ref].compared = append(t.defs[clause.Ref].compared, clause.Values...)
 		}
 	}

@@ -44,7 +44,8 @@ func (c *Caller) Key(refs []Ref) (key Digest, missing Ref) {
 		// The count is 0 before a stand-in, so that nobody can claim an address as a name.
 		input = binary.AppendUvarint(input, uint64(len(values)))
 		if len(values) == 0 {
-			if values = []string{strings.Join(c.Values(Address), "")}; missing == None {
+			values = []string{strings.Join(c.Values(Address), "")}
+			if missing == None {
 				missing = ref
 			}
 		}

@@ -93,7 +93,8 @@ func (c *Caller) WhoLabel() string {
 func (t *Table) Spell(clause Clause) string {
 	values := make([]string, len(clause.Values))
 	for i, value := range clause.Values {
-		if values[i] = printable.Value(value); t.defs[clause.Ref].secret {
+		values[i] = printable.Value(value)
+		if t.defs[clause.Ref].secret {
 			values[i] = veil(value)
 		}
 	}

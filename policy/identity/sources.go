@@ -49,11 +49,13 @@ func network(address string) string {
 	withPort, err := netip.ParseAddrPort(address)
 	ip := withPort.Addr()
 	if err != nil {
-		if ip, err = netip.ParseAddr(address); err != nil {
-			return address
-		}
+		ip, err = netip.ParseAddr(strings.Trim(address, "[]"))
 	}
-	if ip = ip.Unmap(); ip.Is6() {
+	if err != nil {
+		return address
+	}
+	ip = ip.Unmap()
+	if ip.Is6() {
 		return netip.PrefixFrom(ip, ipv6Bits).Masked().String()
 	}
 	return ip.String()
@@ -68,11 +70,11 @@ func (s *source) own() bool {
 func (c *Caller) read(s *source) (values []string, err error) {
 	switch s.kind {
 	case "claim":
-		return c.Proxy.Claim(s.name), nil
+		return s.checkNumbers(c.Proxy.Claim(s.name))
 	case "metadata":
-		return c.Proxy.Metadata(s.name, s.path), nil
+		return s.checkNumbers(c.Proxy.Metadata(s.name, s.path))
 	case "attribute":
-		return c.Proxy.Attribute(s.name), nil
+		return s.checkNumbers(c.Proxy.Attribute(s.name))
 	case "argument":
 		return jsonValues(c.Arguments(), s.path)
 	case "body":
@@ -125,7 +127,8 @@ func Unescape(s string) string {
 
 // single fails on values that differ: servers disagree about which one counts.
 func single(kind, name string, values []string) ([]string, error) {
-	if values = slices.Compact(values); len(values) > 1 {
+	values = slices.Compact(values)
+	if len(values) > 1 {
 		return values[:1], fmt.Errorf("the %s %q is sent more than once", kind, name)
 	}
 	return values, nil

@@ -184,7 +184,8 @@ func (s *source) read(n conf.Node) Inputs {
 		s.otherNode = n
 		return 0
 	case "header", "query":
-		if s.name = n.Text(); s.kind == "header" && s.name != "" {
+		s.name = n.Text()
+		if s.kind == "header" && s.name != "" {
 			s.name = HeaderName(n)
 		}
 		n.Warnf("callers can send any value in the %s %q; rely on it only if a filter before mcplimit sets or checks it", s.kind, s.name)
@@ -205,7 +206,8 @@ func HeaderName(n conf.Node) string {
 
 // HeaderKey returns the name under which a proxy shows a header.
 func HeaderKey(name string) string {
-	if name = strings.ToLower(name); name == "host" {
+	name = strings.ToLower(name)
+	if name == "host" {
 		return ":authority"
 	}
 	return name
