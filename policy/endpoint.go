@@ -82,9 +82,10 @@ func (e *endpoint) match(p string, c *identity.Caller) bool {
 	}
 	m := e.pattern.FindStringSubmatch(p)
 	if m == nil {
-		if m = e.pattern.FindStringSubmatch(p + "/"); m == nil {
-			return false
-		}
+		m = e.pattern.FindStringSubmatch(p + "/")
+	}
+	if m == nil {
+		return false
 	}
 	for i, ref := range e.captures {
 		if i+1 < len(m) {
@@ -110,10 +111,13 @@ func (p *Policy) EndpointExpressions() (expressions []string) {
 // EndpointGlobs returns the endpoints, with * for each part that varies. There are none if every path is one.
 func (p *Policy) EndpointGlobs() (globs []string) {
 	for _, e := range p.endpoints {
-		globs = append(globs, endpointParts.ReplaceAllString(e.text, "*"))
+		globs = append(globs, e.glob())
 	}
 	return globs
 }
+
+// glob returns the endpoint with * for each part that varies.
+func (e *endpoint) glob() string { return endpointParts.ReplaceAllString(e.text, "*") }
 
 // PathFor returns the path of the endpoint that a described caller uses: the
 // one with the most names, among those whose names are all given. blank are

@@ -13,6 +13,7 @@ import (
 var policyFields = schema.Fields{
 	schema.Optional("name", schema.Text, "The policy's name in Envoy's configuration and in metrics. The default is the file's."),
 	schema.Optional("endpoints", schema.Like(schema.Texts, "/mcp"), "The HTTP paths that speak MCP. {name} in one defines an identity."),
+	schema.Optional("exempt", schema.Like(schema.Texts, "/other/mcp"), "Paths on which MCP passes without limits. Anywhere else off the endpoints it gets 404."),
 	schema.Optional("identity", schema.Map(schema.List(schema.Ref("source"))), "Who is calling: names, each with one or more sources, of which the first with a value wins."),
 	schema.Optional("prompts", rule.PromptFields().Object(), "What count: prompts takes to be one prompt."),
 	schema.Optional("rules", schema.List(schema.Ref("rule")), "The limits. Every rule that matches a request applies."),

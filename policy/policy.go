@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"mcplimit/internal/catalog"
 	"mcplimit/internal/glob"
 	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
@@ -40,7 +41,11 @@ type Policy struct {
 	index     *index
 	shard     identity.Ref
 	endpoints []endpoint
-	routes    glob.List
+	exempt    []exemption
+	scopes    []string
+	// defaults are learnt from the tool lists that pass. No other part changes, but for the index's cache.
+	defaults *catalog.Defaults
+	routes   glob.List
 }
 
 // Fallback is a way to do without the store.
@@ -70,11 +75,15 @@ func compile(file string, doc *conf.Document, root conf.Node) (*Policy, conf.Pro
 		Report:       readReport(f.Get("report")),
 		Catalog:      readCatalog(f.Get("catalog")),
 		OnStoreError: cmp.Or(Fallback(f.Get("on_store_error").Choice(string(Local), string(Allow), string(Refuse))), Local),
+		defaults:     &catalog.Defaults{},
 		routes:       readGlobs(f.Get("routes")),
 	}
 	f.Get("$schema").Text() // for editors; it only has to be text
 	for _, n := range f.Get("endpoints").List() {
 		p.endpoints = append(p.endpoints, readEndpoint(n, p.Identities))
+	}
+	for _, n := range f.Get("exempt").List() {
+		p.exempt = append(p.exempt, readExemption(n, p.endpoints))
 	}
 	p.Identities.Define(f.Get("identity"))
 	p.Capture = readCapture(f.Get("capture"), p.Identities)
@@ -97,7 +106,7 @@ func (p *Policy) readRules(f conf.Fields) {
 	p.shard = p.Identities.Lookup(f.Get("shard"))
 	reader := ruleReader{
 		env: rule.Env{
-			Policy: p.Name, Shadow: p.Shadow, Identities: p.Identities, Reported: p.Report.Data,
+			Policy: p.Name, Shadow: p.Shadow, Identities: p.Identities, Reported: p.Report.Data, Defaults: p.defaults,
 			Refusals: refusal.ReadShapes(f.Get("refusals")), Prompts: rule.ReadPrompts(f.Get("prompts"), p.Identities),
 		},
 		endpoints: p.endpoints, shard: p.shard,
@@ -106,10 +115,13 @@ func (p *Policy) readRules(f conf.Fields) {
 	var places []conf.Node
 	for _, n := range f.Get("rules").List() {
 		if r := reader.read(n); r != nil {
-			p.Rules, places = append(p.Rules, r), append(places, n)
+			p.Rules = append(p.Rules, r)
+			places = append(places, n)
 		}
 	}
 	p.checkPlans(places)
+	p.collectScopes()
+	reader.env.Scopes = p.scopes
 }
 
 // WithRules returns a copy of the policy that matches only some of its rules.

@@ -6,6 +6,7 @@ import (
 
 	"mcplimit/internal/catalog"
 	"mcplimit/internal/mcp"
+	"mcplimit/internal/rawjson"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/rule"
 )
@@ -15,24 +16,32 @@ type Request struct {
 	*identity.Caller
 	Policy *Policy
 	paths  []string // the readings of its path
+	exempt bool
 }
 
 // Begin places a request, given its headers.
 func (p *Policy) Begin(headers mcp.Headers, proxy identity.Proxy) Request {
 	q := Request{Caller: &identity.Caller{Headers: headers, Proxy: proxy}, Policy: p, paths: readings(headers.Get(":path"))}
 	p.Identities.Bind(q.Caller)
-	if p.endpoints == nil {
+	q.applyExemptions(q.findEndpoint())
+	return q
+}
+
+// findEndpoint sets Endpoint if any reading of the path speaks MCP, and returns the
+// endpoint that matched. A policy without endpoints takes every path, and gives nil.
+func (q *Request) findEndpoint() *endpoint {
+	if q.Policy.endpoints == nil {
 		q.Endpoint = q.paths[0]
 	}
 	for _, path := range q.paths {
-		for i := range p.endpoints {
-			if p.endpoints[i].match(path, q.Caller) {
+		for i := range q.Policy.endpoints {
+			if e := &q.Policy.endpoints[i]; e.match(path, q.Caller) {
 				q.Endpoint = path
-				return q
+				return e
 			}
 		}
 	}
-	return q
+	return nil
 }
 
 // Plan applies every rule that matches. It fails if a rule that is not in
@@ -47,7 +56,8 @@ func (q *Request) Plan(plan *rule.Plan) (err error) {
 			r.visit(q, 0, func(l *rule.Limit, _ bool) { l.Prepare(q.Caller, plan) })
 		}
 	}
-	_ = q.TakeFault() // the next loop finds it again
+	plan.FillDefaults(q.Caller)
+	_ = q.TakeFault() // The next loop finds it again.
 	plan.Matched = make([]*rule.Limit, 0, len(rules))
 	for _, r := range rules {
 		shadow := r.limit.Shadow
@@ -59,6 +69,7 @@ func (q *Request) Plan(plan *rule.Plan) (err error) {
 			err = fault
 		}
 	}
+	plan.MirrorArguments(q.Caller)
 	if shard := q.Policy.shard; shard != identity.None && len(plan.Counters)+len(plan.Claims) > 0 {
 		plan.Admission.Shard, _ = q.Key([]identity.Ref{shard})
 	}
@@ -88,7 +99,7 @@ func (q Request) Covers(message mcp.Request) (covered bool) {
 	return covered
 }
 
-// unread is all that is not known from a request's headers.
+// unread are the inputs that are not known from a request's headers.
 const unread = identity.OnCall | identity.OnArguments | identity.OnBody
 
 // NeedsBody reports whether any rule would read the request's body, and whether
@@ -168,8 +179,10 @@ func (q *Request) lasting(ref identity.Ref) bool {
 	return ref != identity.Session && q.Table().Inputs(ref) == identity.OnCaller
 }
 
-// Maker returns a digest of the caller, given their CallerKey, that is the same for all the counters that they can
-// make under per, by what they call or by new sessions. ok is false if they can make only one.
+// Maker returns the digest under which a caller's counters are counted against their
+// share of --max-keys. caller is their CallerKey. One caller can create many counters
+// if per holds something that they choose, such as the tool or the session. ok is
+// false if it does not, and they can create only one.
 func (q *Request) Maker(caller identity.Digest, per []identity.Ref) (_ identity.Digest, ok bool) {
 	fixed := slices.DeleteFunc(slices.Clone(per), func(ref identity.Ref) bool { return !q.lasting(ref) })
 	if len(fixed) == len(per) {
@@ -207,6 +220,9 @@ func (q *Request) Lister() func(tool string) catalog.Edits {
 			}
 		}
 		edits.Hidden = edits.Hidden && !seesAll
+		edits.SawDefault = func(path rawjson.Path, value string) {
+			q.Policy.defaults.Set(catalog.Argument{Endpoint: q.Endpoint, Tool: tool, Path: path.String()}, value)
+		}
 		return edits
 	}
 }

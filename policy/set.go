@@ -40,13 +40,19 @@ type Set struct {
 // NewSet returns an empty set that keeps up to maxInline inline policies compiled.
 func NewSet(maxInline int) *Set {
 	s := &Set{maxInline: maxInline, inline: map[string]func() choice{}}
-	s.Replace(nil)
+	s.loaded.Store(new([]*Policy))
 	return s
 }
 
 // Replace swaps all the loaded policies at once.
 func (s *Set) Replace(policies []*Policy) {
 	slices.SortFunc(policies, func(a, b *Policy) int { return strings.Compare(a.Name, b.Name) })
+	// Clients do not list the tools again after a reload, so what was learnt from their lists has to stay.
+	for _, old := range s.Loaded() {
+		if i := slices.IndexFunc(policies, func(p *Policy) bool { return p.Name == old.Name }); i >= 0 {
+			policies[i].defaults.CopyFrom(old.defaults)
+		}
+	}
 	s.loaded.Store(&policies)
 }
 
@@ -133,8 +139,8 @@ func (s *Set) entry(text string) func() choice {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if read = s.inline[text]; read != nil {
-		return read
+	if added := s.inline[text]; added != nil {
+		return added
 	}
 	for other := range s.inline {
 		if len(s.inline) < s.maxInline {

@@ -84,7 +84,7 @@ func TestASchemaThatForbidsNothingIsLeftAlone(t *testing.T) {
 func TestBoundsAreShownOnlyOnDeclaredArguments(t *testing.T) {
 	most := rawjson.Open(`{"maxLength":2,"minLength":1}`)
 	e := Edits{
-		Bounds:    []Bound{{path("best.text"), most, false}, {path("absent"), most, true}, {path("child"), nil, true}, {path("hits"), nil, true}, {path("cursor"), most, false}},
+		Bounds:    []Bound{{Path: path("best.text"), Keywords: most}, {Path: path("absent"), Keywords: most, Required: true}, {Path: path("child"), Required: true}, {Path: path("hits"), Required: true}, {Path: path("cursor"), Keywords: most}},
 		Arguments: []Member{{path("cursor"), `{"maxLength":256}`}, {path("hits"), `{}`}},
 	}
 	got := gjson.Get(listed(t, e, "inputSchema", withDefs), "[required,properties.best.anyOf.0.properties.text,properties.cursor,properties.absent,properties.hits.type,$defs.Hit.properties.text]").Raw

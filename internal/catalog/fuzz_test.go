@@ -16,7 +16,7 @@ var everyEdit = Edits{
 	Dropped: []rawjson.Path{path("a.#.b"), path("b")}, Shortened: []rawjson.Path{path("a"), path("c.b")},
 	Members:  []Member{{path("notice"), `{"type":"string"}`}, {path("c.left"), `{"type":"integer"}`}},
 	Refusals: [][]string{{"code"}},
-	Bounds:   []Bound{{path("a.#.b"), rawjson.Open(`{"maxLength":2}`), true}}, Arguments: []Member{{path("c.cursor"), `{}`}},
+	Bounds:   []Bound{{Path: path("a.#.b"), Keywords: rawjson.Open(`{"maxLength":2}`), Required: true}}, Arguments: []Member{{path("c.cursor"), `{}`}},
 }
 
 // FuzzSchemaText wants any JSON in a schema's place to stay JSON, and a schema whose references resolve to stay one.

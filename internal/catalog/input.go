@@ -14,9 +14,16 @@ type Bound struct {
 	// Keywords are JSON Schema's: minimum, maxLength, default and the like.
 	Keywords rawjson.Object
 	Required bool
+	// Clamp, if not nil, returns the value within the bound that is nearest to a default, or "" if there is none.
+	Clamp func(value string) string
 }
 
 func (e *Edits) inputSchema(schema string) string {
+	for _, b := range e.Bounds {
+		if e.SawDefault != nil && len(b.Path) > 0 && b.Path[len(b.Path)-1] != rawjson.Each {
+			e.SawDefault(b.Path, listedDefault(schema, b.Path))
+		}
+	}
 	for _, argument := range e.Arguments {
 		schema = declare(schema, argument)
 	}
@@ -44,7 +51,10 @@ func (b Bound) show(root string) string {
 		return root
 	}
 	name := b.Path[len(b.Path)-1]
-	return editSchema(root, b.Path[:len(b.Path)-1], func(parent *rawjson.Object) {
+	clamped := b.clampDefault(root)
+	// A replica that has seen no list does not know the server's default, so clients must not rely on it.
+	mustSend := b.Required || clamped != root
+	return editSchema(clamped, b.Path[:len(b.Path)-1], func(parent *rawjson.Object) {
 		if name == rawjson.Each {
 			editMember(parent, "items", b.tighten)
 		} else if declared := property(*parent, name); declared != "" {
@@ -53,7 +63,7 @@ func (b Bound) show(root string) string {
 			}
 			// A client mirrors such an argument in a header, which a default of ours would lack.
 			mirrored := b.Keywords.Get("default") != "" && rawjson.Member(gjson.Parse(declared), "x-mcp-header").Exists()
-			if required, others := requires(*parent, name); (b.Required || mirrored) && !required {
+			if required, others := requires(*parent, name); (mustSend || mirrored) && !required {
 				parent.Set("required", rawjson.Array(append(others, rawjson.Quote(name))))
 			}
 		}

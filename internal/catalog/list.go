@@ -18,6 +18,8 @@ type Edits struct {
 	Hidden bool
 	// Bounds are shown on the arguments that the tool declares.
 	Bounds []Bound
+	// SawDefault, if not nil, is told the server's own default for each bounded argument: JSON, or "" for none.
+	SawDefault func(path rawjson.Path, value string)
 	// Arguments are accepted although the server does not know them.
 	Arguments []Member
 

@@ -27,8 +27,10 @@ type Facts struct {
 	At   time.Time
 	// Window is the length of a rate's span or of a quota's current period.
 	Window time.Duration
-	// Challenge makes the refusal an HTTP 401 with this WWW-Authenticate.
+	// Challenge makes the refusal an HTTP error with this WWW-Authenticate, whatever its shape.
 	Challenge string
+	// Scopes are added to the challenge, as those that the client should ask for.
+	Scopes []string
 	// Code replaces Status as the JSON-RPC error code, if not 0.
 	Code int
 	// Shape is the rule's refusal; nil picks the default for the request.

@@ -54,9 +54,7 @@ func (f *Facts) Render(to Target) Reply {
 		return r
 	}
 	failure := mcp.ErrorObject(cmp.Or(shape.code, f.Code, f.Status), message, cmp.Or(data, f.Object().String()))
-	if r.Status = cmp.Or(shape.status, r.Status); form == HTTP && (shape.status == 0 || shape.Form != HTTP && r.Status == http.StatusOK) {
-		r.Status = f.Status
-	}
+	r.Status = f.status(shape, form)
 	plain := false
 	switch {
 	case form == HTTP && shape.Form == HTTP && shape.data != nil:
@@ -71,6 +69,18 @@ func (f *Facts) Render(to Target) Reply {
 	}
 	f.addHeaders(&r, shape)
 	return r
+}
+
+// status returns the HTTP status of an error that is sent in this form.
+func (f *Facts) status(shape *Shape, form string) int {
+	if form != HTTP {
+		return cmp.Or(shape.status, http.StatusOK)
+	}
+	// A 200 that was written for a JSON-RPC error would make an HTTP error look like a success.
+	if shape.status == 0 || shape.Form != HTTP && shape.status == http.StatusOK {
+		return f.Status
+	}
+	return shape.status
 }
 
 // form returns the shape's form, or the nearest that can be delivered.
@@ -108,7 +118,7 @@ func (f *Facts) ToolResult() string {
 
 func (f *Facts) addHeaders(r *Reply, shape *Shape) {
 	if f.Challenge != "" {
-		r.Set("www-authenticate", f.Challenge)
+		r.Set("www-authenticate", f.challengeHeader())
 	}
 	if f.Wait > 0 && r.Status != http.StatusOK {
 		r.Set("retry-after", integer(Seconds(f.Wait)))

@@ -20,13 +20,18 @@ const (
 	HTTP      = "http"
 )
 
-// Shape is a form and what the policy says about it. What it leaves unsaid is
-// as in the built-in shape.
+// InsufficientScope is the name of the built-in shape for step-up authorization.
+// It is a 403 with a challenge where a new token would help, and else the default shape.
+const InsufficientScope = "insufficient_scope"
+
+// Shape is a form and the parts of it that the policy writes. Any other part is
+// as in the built-in shape. The zero value picks the default form for each request.
 type Shape struct {
 	Form string
 	// Members names the members of a tool error's structuredContent.
 	Members []string
 
+	stepUp       bool
 	status, code int
 	text         template // a tool error's text, or an error's message
 	data         template // structuredContent, an error's data, or an HTTP body
@@ -38,6 +43,9 @@ type header struct {
 	name  string
 	value template
 }
+
+// AsksForScopes reports whether the shape is the built-in insufficient_scope.
+func (s *Shape) AsksForScopes() bool { return s != nil && s.stepUp }
 
 // EndsSessions reports whether the shape is sent with an HTTP error status.
 func (s *Shape) EndsSessions() bool {
@@ -87,6 +95,9 @@ func ReadShapes(section conf.Node) Shapes {
 		form := e.Value.Fields(formFields.Names()...).OneOf(e.Value, formFields.Names()...)
 		shapes[e.Name] = readShape(form.Name, form.Value)
 	}
+	if shapes[InsufficientScope] == nil { // A policy may have its own shape of this name.
+		shapes[InsufficientScope] = &Shape{stepUp: true}
+	}
 	return shapes
 }
 
@@ -121,7 +132,8 @@ func readShape(form string, n conf.Node) *Shape {
 			s.data = jsonTemplate(body)
 		}
 	}
-	if s.status, _ = conf.Parse(f.Get("status"), parseStatus); s.status == http.StatusNotFound {
+	s.status, _ = conf.Parse(f.Get("status"), parseStatus)
+	if s.status == http.StatusNotFound {
 		f.Get("status").Warnf("MCP clients take 404 to mean that their session is gone; choose another status")
 	}
 	for _, e := range f.Get("headers").Entries() {

@@ -56,7 +56,8 @@ func (s *settings) readAmount(override conf.Fields) amount {
 	kind := s.limit.Kind
 	a := amount{from: identity.None, most: Unlimited}
 	if kind.unit == nil {
-		if a.value = 1; s.value.Is("unlimited") {
+		a.value = 1
+		if s.value.Is("unlimited") {
 			a.value = Unlimited
 		}
 		return a
@@ -82,7 +83,8 @@ func (s *settings) readAmount(override conf.Fields) amount {
 		return parse(text)
 	})
 	value, ok := conf.Parse(s.value, parse)
-	if a.value = a.round(value); ok && (value < a.least || value > a.most) {
+	a.value = a.round(value)
+	if ok && (value < a.least || value > a.most) {
 		s.value.Errorf("%s is beyond the ends of the rule's range or tiers; choose a value within them, or widen them", s.value.Text())
 	}
 	// An override that lifts a limit or allows nothing means it, whatever the caller brings.
@@ -111,7 +113,8 @@ func (a *amount) readScale(f conf.Fields, parse func(string) (int64, error)) {
 			n.Errorf("this tier is outside the rule's range; remove it or widen the range")
 		}
 	}
-	if slices.Sort(a.tiers); len(a.tiers) > 0 {
+	slices.Sort(a.tiers)
+	if len(a.tiers) > 0 {
 		a.least, a.most = a.tiers[0], a.tiers[len(a.tiers)-1]
 	}
 }
@@ -127,13 +130,21 @@ func (a *amount) round(value int64) int64 {
 
 // Number returns the limit for a caller, in calls, bytes or nanoseconds.
 func (l *Limit) Number(c *identity.Caller) int64 {
-	if values := c.Values(l.amount.from); len(values) > 0 {
-		const most = 1 << 60
-		if n, ok := number(values[0]); ok && n*l.Kind.unit.scale >= 1 {
-			return l.amount.round(int64(min(n*l.Kind.unit.scale, most)))
-		}
+	if l.amount.from == identity.None {
+		return l.amount.value
 	}
-	return l.amount.value
+	n, ok := number(c.Amount(l.amount.from))
+	n *= l.Kind.unit.scale
+	// A count of 0 means that the caller has none. A size or a time of 0 usually means that none is set.
+	least := 1.0
+	if l.Has(Counts) {
+		least = 0
+	}
+	if !ok || n < least {
+		return l.amount.value
+	}
+	const most = 1 << 60
+	return l.amount.round(int64(min(n, most)))
 }
 
 // Written returns the number that applies to a caller who brings none.

@@ -20,7 +20,7 @@ type behaviour interface {
 
 // An argumentFiller changes a call's arguments. Its kind has the trait FillsArguments.
 type argumentFiller interface {
-	fill(c *identity.Caller, p *Plan)
+	fill(l *Limit, c *identity.Caller, p *Plan)
 }
 
 // A resultReader looks at how a call ended, and adjusts what the store is told.

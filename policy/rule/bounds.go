@@ -193,23 +193,6 @@ func (e end) fault(v gjson.Result) string {
 	return wrongType
 }
 
-func (all bounds) fill(c *identity.Caller, p *Plan) {
-	for i := range all {
-		b := &all[i]
-		if b.fallback == "" || !c.Request.Params.IsObject() {
-			continue
-		}
-		before := c.Arguments().Raw
-		if c.Arguments().Type == gjson.Null {
-			before = "{}"
-		}
-		if after := rawjson.SetMissing(before, b.Path, b.fallback); after != before {
-			p.Arguments = after
-			c.Fill(after)
-		}
-	}
-}
-
 func (all bounds) apply(l *Limit, _ int64, c *identity.Caller, p *Plan) {
 	const mostNamed = 25 // of one bound's faults, which a # can multiply
 	var names, faults []string
@@ -222,7 +205,8 @@ func (all bounds) apply(l *Limit, _ int64, c *identity.Caller, p *Plan) {
 				if len(faults) == 0 {
 					limit = beyond
 				}
-				if found++; found <= mostNamed {
+				found++
+				if found <= mostNamed {
 					names = append(names, b.Path.Name(at))
 					faults = append(faults, b.Path.Name(at)+" must "+fault)
 				}
@@ -245,8 +229,12 @@ func (all bounds) apply(l *Limit, _ int64, c *identity.Caller, p *Plan) {
 }
 
 func (all bounds) show(_ *identity.Caller, e *catalog.Edits) {
-	for _, b := range all {
-		e.Bounds = append(e.Bounds, b.Bound)
+	for i := range all {
+		shown := all[i].Bound
+		if all[i].fallback == "" {
+			shown.Clamp = all[i].clamp
+		}
+		e.Bounds = append(e.Bounds, shown)
 	}
 }
 

@@ -63,6 +63,8 @@ func (b idempotency) key(c *identity.Caller) string {
 	switch v := c.Argument(b.argument); v.Type {
 	case gjson.Null, gjson.String:
 		return v.Str
+	case gjson.Number:
+		return rawjson.Decimal(v.Raw)
 	default:
 		return v.Raw
 	}

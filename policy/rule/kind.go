@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"mcplimit/internal/catalog"
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
@@ -59,7 +60,7 @@ type Kind struct {
 func (k *Kind) Options() schema.Fields {
 	options := slices.Concat(schema.Fields{
 		schema.Optional(k.Name, schema.Either(k.value, schema.Unlimited), k.doc),
-		schema.Optional("refusal", schema.Like(schema.Text, refusal.ToolError, refusal.RPCError, refusal.HTTP), "The shape of the refusal: a built-in one, or a name under refusals."),
+		schema.Optional("refusal", schema.Like(schema.Text, refusal.ToolError, refusal.RPCError, refusal.HTTP, refusal.InsufficientScope), "The shape of the refusal: a built-in one, or a name under refusals."),
 		schema.Optional("shadow", schema.Bool, "Count, log and measure, but refuse and change nothing."),
 	}, k.options)
 	if k.unit == nil {
@@ -84,6 +85,10 @@ type Env struct {
 	Prompts    Prompts
 	// Reported are the paths in a result's data that the report is written to.
 	Reported []rawjson.Path
+	// Defaults are those that the servers have listed for bounded arguments.
+	Defaults *catalog.Defaults
+	// Scopes are the OAuth scopes that any rule names. They are set once all rules are read.
+	Scopes []string
 }
 
 // settings is what a kind reads itself from.
@@ -98,7 +103,7 @@ type settings struct {
 
 // Read compiles a rule, and returns its limit followed by one for each override.
 func (k *Kind) Read(env *Env, name string, base conf.Fields, overrides []conf.Fields) []*Limit {
-	common := Limit{Rule: name, Kind: k, Traits: k.Traits, Per: env.Identities.LookupAll(base.Get("per"))}
+	common := Limit{Rule: name, Kind: k, Traits: k.Traits, Per: env.Identities.LookupAll(base.Get("per")), defaults: env.Defaults}
 	if k.Has(NeedsPer) && !base.Has("per") {
 		base.Key(k.Name).Errorf("%s needs per, to say whose calls belong together; add it, as in per: [user]", k.Name)
 	}
@@ -118,6 +123,9 @@ func (k *Kind) Read(env *Env, name string, base conf.Fields, overrides []conf.Fi
 		}
 		limit.Shadow = s.fields.Get("shadow").Bool() || env.Shadow
 		limit.Refusal = env.Refusals.Lookup(s.fields.Get("refusal"))
+		if limit.Refusal.AsksForScopes() && !k.Has(GuardsAccess) {
+			s.fields.Get("refusal").Errorf("only a require rule has scopes to ask for; choose another refusal")
+		}
 		limit.amount = s.readAmount(layer)
 		if k.unit != nil || !s.value.Is("unlimited") {
 			limit.behaviour = k.read(s)

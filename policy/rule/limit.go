@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"mcplimit/internal/catalog"
+	"mcplimit/internal/mcp"
+	"mcplimit/internal/rawjson"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
 	"mcplimit/store"
@@ -27,6 +29,7 @@ type Limit struct {
 	Wait time.Duration
 
 	scope     string
+	defaults  *catalog.Defaults
 	amount    amount
 	behaviour behaviour // nil if lifted, for kinds without a number
 }
@@ -45,6 +48,29 @@ type Plan struct {
 	Budgets   []Budget
 	// Arguments replaces the call's, unless it is "".
 	Arguments string
+	// Headers replace those of the request that mirror a changed argument. An empty value removes one.
+	Headers mcp.Headers
+
+	moved []movedDefault
+}
+
+// MirrorArguments sets Headers, once every limit has been applied. A server
+// refuses a call whose headers and arguments disagree.
+func (p *Plan) MirrorArguments(c *identity.Caller) {
+	if p.Arguments == "" {
+		return
+	}
+	for i := range p.Budgets {
+		fragments := p.Budgets[i].Fragments
+		if fragments == nil {
+			continue
+		}
+		sent := rawjson.Get(c.Request.Arguments.Raw, fragments.Argument).String()
+		forwarded := rawjson.Get(p.Arguments, fragments.Argument).String()
+		if sent != "" && sent != forwarded {
+			p.Headers = append(p.Headers, c.Headers.Remirror(sent, forwarded)...)
+		}
+	}
 }
 
 // Fallback notes that the address stood in for an identity.
@@ -54,7 +80,7 @@ type Fallback struct{ Rule, Identity string }
 // Apply, so that every rule judges the arguments that the server will get.
 func (l *Limit) Prepare(c *identity.Caller, p *Plan) {
 	if filler, ok := l.behaviour.(argumentFiller); ok && !l.Shadow {
-		filler.fill(c, p)
+		filler.fill(l, c, p)
 	}
 }
 

@@ -24,16 +24,24 @@ func requireKind() *Kind {
 
 func readRequire(s *settings) behaviour {
 	n := s.fields.Get("challenge")
-	challenge := strings.TrimSpace(cmp.Or(n.Text(), "Bearer"))
-	if strings.ContainsFunc(challenge, unicode.IsControl) {
+	b := require{
+		condition: s.Identities.Condition(s.value),
+		challenge: strings.TrimSpace(cmp.Or(n.Text(), "Bearer")),
+	}
+	if strings.ContainsFunc(b.challenge, unicode.IsControl) {
 		n.Errorf("a challenge is one header value; write it on one line")
 	}
-	return require{s.Identities.Condition(s.value), challenge}
+	if s.limit.Refusal.AsksForScopes() {
+		b.stepUp = readStepUp(s, b.condition)
+	}
+	return b
 }
 
 type require struct {
 	condition identity.Condition
 	challenge string
+	// stepUp is nil unless the rule's refusal is insufficient_scope.
+	stepUp *stepUp
 }
 
 // Requirement returns the condition of a require limit, and nil for any other.
@@ -46,29 +54,47 @@ func (b require) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 	if b.condition.Holds(c, 0) == identity.Yes {
 		return
 	}
-	f := b.signIn(l, n)
-	if !c.Anonymous() {
-		var lacking []string
-		for _, clause := range b.condition {
-			if !clause.Holds(c) {
-				lacking = append(lacking, c.Table().Name(clause.Ref))
-			}
-		}
-		f = l.forbidden(n, lacking)
+	var f *refusal.Facts
+	switch {
+	case c.Anonymous():
+		f = b.signIn(l, n)
+	case b.stepUp != nil && b.stepUp.others.Holds(c, 0) == identity.Yes:
+		p.askForScopes(b.lacksScopes(l, n, b.stepUp.scopesFor(c)))
+		return
+	default:
+		f = l.forbidden(n, b.lacking(c))
 	}
 	// Whoever may not call a tool is told that, and nothing about its other limits.
 	p.Refusals = slices.Insert(p.Refusals, 0, f)
 }
 
+// lacking returns the names of the identities in which the caller fails the condition.
+func (b require) lacking(c *identity.Caller) (names []string) {
+	for _, clause := range b.condition {
+		if !clause.Holds(c) {
+			names = append(names, c.Table().Name(clause.Ref))
+		}
+	}
+	return names
+}
+
 func (b require) reads() []identity.Ref { return b.condition.Refs() }
 
 func (b require) show(c *identity.Caller, e *catalog.Edits) {
-	e.Hidden = e.Hidden || b.condition.Holds(c, identity.OnArguments) == identity.No
+	condition := b.condition
+	if b.stepUp != nil {
+		// A client asks for a scope only when a call is refused, so it has to see the tool.
+		condition = b.stepUp.others
+	}
+	e.Hidden = e.Hidden || condition.Holds(c, identity.OnArguments) == identity.No
 }
 
 func (b require) signIn(l *Limit, n int64) *refusal.Facts {
 	f := l.refuse(http.StatusUnauthorized, n, "Sign in to make this call.")
 	f.Challenge = b.challenge
+	if b.stepUp != nil {
+		f.Scopes = b.stepUp.needed()
+	}
 	return f
 }
 
@@ -78,10 +104,20 @@ func (l *Limit) forbidden(n int64, lacking []string) *refusal.Facts {
 }
 
 func (b require) describe(l *Limit, n int64, to Audience) (d Description) {
-	if words := to.Condition(b.condition); words != "" {
-		d.Limit = "Needs " + words
-		d.refuses("You are not signed in", b.signIn(l, n))
-		d.refuses("You do not have access", l.forbidden(n, []string{to.Name(b.condition[0].Ref)}))
+	words := to.Condition(b.condition)
+	if words == "" {
+		return d
+	}
+	d.Limit = "Needs " + words
+	d.refuses("You are not signed in", b.signIn(l, n))
+	others := b.condition
+	if b.stepUp != nil {
+		others = b.stepUp.others
+		d.note("If you lack only a scope, the tools are still listed, and a call tells your client which scope to ask for.")
+		d.refuses("Your token lacks a scope", b.lacksScopes(l, n, b.stepUp.needed()))
+	}
+	if len(others) > 0 {
+		d.refuses("You do not have access", l.forbidden(n, []string{to.Name(others[0].Ref)}))
 	}
 	return d
 }
