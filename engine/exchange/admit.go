@@ -25,7 +25,8 @@ func (x *Exchange) admit(now time.Time) Step {
 			}
 			break
 		}
-		if x.terms.gauge = x.readGauge(now); a.Admitted {
+		x.terms.allowance = leastAllowance(now, &x.request.Policy.Report, &x.plan)
+		if a.Admitted {
 			x.noteCounters(now)
 			x.shares.countKeys(now, &x.plan)
 			break
@@ -133,17 +134,18 @@ func (x *Exchange) answerFromMemory(now time.Time) (_ Step, answered bool) {
 		if x.request.Request.Modern(x.request.Headers) {
 			result = mcp.Complete(result)
 		}
-	} else if result = x.keptList(now); result != "" {
+	} else if result = x.list().kept(now); result != "" {
 		x.outcome.Decision = observe.Cached
 	} else {
 		return Step{}, false
 	}
-	body, f := x.screen(now, mcp.ResultMessage(x.request.Request.ID, result), true)
+	body, f := x.check().message(now, mcp.ResultMessage(x.request.Request.ID, result), true)
 	if f != nil {
 		return x.refuse(now, f), true
 	}
 	x.phase = done
-	headers := append(x.reportHeaders(now), mcp.Header{Name: "content-type", Value: mcp.JSON})
+	headers := x.terms.allowance.headers(now, &x.request.Policy.Report)
+	headers = append(headers, mcp.Header{Name: "content-type", Value: mcp.JSON})
 	return Step{Do: Answer, Status: http.StatusOK, Headers: headers, Body: body, Refusal: x.outcome.takeNote()}, true
 }
 

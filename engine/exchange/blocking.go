@@ -22,15 +22,15 @@ func (x *Exchange) waitsForStore() bool {
 
 // MayBlock reports whether the next chunk of a body, or a Wake if size is 0, can take long.
 func (x *Exchange) MayBlock(size int) bool {
-	switch r := x.reply; {
+	switch r := x.response; {
 	case x.phase == reading: // It yields before it uses the store. A batch asks the fleet even sooner.
 		return x.body.Len()+size > largeBody || x.engine.Fleet != nil && x.request.Headers.Session() != ""
 	case x.phase == done:
 		return false
-	case r == nil || r.opaque:
+	case r == nil || r.handling == unread:
 		return x.slowStore
 	default:
-		return x.slowStore || r.decoder != nil || r.unit.Len()+size > largeBody
+		return x.slowStore || r.decoder != nil || r.framer.Len()+size > largeBody
 	}
 }
 

@@ -113,7 +113,7 @@ type Exchange struct {
 	cancels   []mcp.ID  // the ids that a batch cancels
 	terms     terms
 	listed    uint64 // the ticket for keeping a copy of the list
-	reply     *reply
+	response  *response
 	outcome   outcome
 }
 
@@ -132,9 +132,7 @@ func (x *Exchange) Deadline() (deadline time.Time) {
 	case waiting:
 		return x.until
 	case running:
-		if x.reply != nil && !x.reply.headSent {
-			deadline = x.reply.headDue
-		}
+		deadline = x.response.headDeadline()
 		if len(x.plan.Timeouts) > 0 {
 			if due := x.outcome.Forwarded.Add(x.plan.Timeouts[0].After); deadline.IsZero() || due.Before(deadline) {
 				return due
@@ -167,8 +165,9 @@ func (x *Exchange) Wake(now time.Time) Step {
 		}
 		x.outcome.note(now, f)
 	}
-	if r := x.reply; r != nil && !r.headSent && !r.headDue.IsZero() && !now.Before(r.headDue) {
-		return x.relay(x.sendHead(now), false)
+	due := x.response.headDeadline()
+	if !due.IsZero() && !now.Before(due) {
+		return x.response.relay(x.response.takeHead(now), false)
 	}
 	return Step{}
 }
@@ -178,12 +177,12 @@ func (x *Exchange) Close(now time.Time) {
 	defer x.uncount()
 	x.leaveQueue(now)
 	x.settle(now, store.Settlement{Outcome: store.Abandoned})
-	if x.reply != nil {
-		x.reply.close(&x.shares)
+	if x.response != nil {
+		x.response.close()
 	}
 	x.shares.body.Free()
 	x.phase = done
-	hungUp := x.needs.reads && x.request.Request.ID != "" && !x.outcome.answered && x.reply == nil
+	hungUp := x.needs.reads && x.request.Request.ID != "" && !x.outcome.answered && x.response == nil
 	x.outcome.end(now, x.terms.budgets, hungUp)
 }
 
@@ -207,13 +206,14 @@ func (x *Exchange) target(begun bool) refusal.Target {
 func (x *Exchange) render(now time.Time, f *refusal.Facts, begun bool) refusal.Reply {
 	x.outcome.note(now, f)
 	reply := f.Render(x.target(begun))
-	if reply.Result && x.reports() {
-		reply.Body = x.report(now, mcp.ParseReply(reply.Body), x.terms.gauge, true)
+	report := &x.request.Policy.Report
+	if reply.Result {
+		reply.Body = x.terms.allowance.addToRefusal(now, report, reply.Body)
 	}
 	if reply.Result && x.request.Request.Method == mcp.TasksResult {
 		reply.Body = mcp.OfTask(reply.Body, x.request.Request.Name)
 	}
-	for _, h := range x.reportHeaders(now) {
+	for _, h := range x.terms.allowance.headers(now, report) {
 		if reply.Headers.Get(h.Name) == "" {
 			reply.Headers = append(reply.Headers, h)
 		}

@@ -5,38 +5,58 @@ import (
 	"strings"
 	"time"
 
+	"mcplimit/engine/observe"
 	"mcplimit/internal/mcp"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
 	"mcplimit/store"
 )
 
+// This file bounds the memory that an incomplete frame of a response takes.
+
 // earlyFrom is the size from which holding a result costs enough to refuse it unfinished.
 const earlyFrom = 256 << 10
 
-// edge is how much of each end of a skipped unit is kept, to find its id in.
-const edge = 1024
-
-// guard keeps an incomplete unit from taking more memory than it must.
-func (x *Exchange) guard(now time.Time) {
-	r, limits := x.reply, &x.engine.Limits
-	switch r.count(x.engine.Observer); {
-	case x.refuseEarly(now):
-	case r.unit.Len() > limits.MaxResult:
-		x.overflow(now, resultTooLarge(limits.MaxResult, r.unit.Len()))
-	default:
-		if f := x.shares.holdResult(r.unit.Len(), !r.tapped); f != nil {
-			x.overflow(now, f)
-		}
+// guard keeps an incomplete frame from taking more memory than it must.
+func (r *response) guard(now time.Time) {
+	r.reportHeld()
+	if r.refuseEarly(now) {
+		return
+	}
+	size, limit := r.framer.Len(), r.x.engine.Limits.MaxResult
+	if size > limit {
+		r.overflow(now, resultTooLarge(limit, size))
+		return
+	}
+	noRoom := r.x.shares.holdResult(size, r.handling == held)
+	if noRoom != nil {
+		r.overflow(now, noRoom)
 	}
 }
 
-// refuseEarly refuses the call's result as soon as its beginning is over a budget
-// that cannot shrink it. Looking only when the size has doubled keeps that linear.
-func (x *Exchange) refuseEarly(now time.Time) bool {
-	r := x.reply
+// release gives back the memory of the current frame.
+func (r *response) release() {
+	r.framer.Release()
+	r.reportHeld()
+	r.x.shares.result.Free()
+	r.nextLook = 0
+}
+
+// reportHeld brings the metric of held bytes up to date.
+func (r *response) reportHeld() {
+	change := r.framer.Len() - r.reported
+	r.reported = r.framer.Len()
+	if change != 0 {
+		r.x.engine.Observer.Add(nil, "", observe.HeldBytes, int64(change))
+	}
+}
+
+// mayRefuseEarly reports whether the incomplete frame is worth looking into: it is
+// large, and over a budget, and no budget could shrink it.
+func (r *response) mayRefuseEarly() bool {
+	x, size := r.x, r.framer.Len()
 	// A body that is small or has all come is judged whole, with its true size and outcome.
-	if r.unit.Len() < max(earlyFrom, r.inspect) || r.unit.Len() == r.length {
+	if size < max(earlyFrom, r.nextLook) || size == r.length {
 		return false
 	}
 	if x.request.Request.ID == "" || len(x.plan.Claims) > 0 || x.request.Request.Method == mcp.TasksGet {
@@ -44,25 +64,33 @@ func (x *Exchange) refuseEarly(now time.Time) bool {
 	}
 	over := false
 	for i := range x.terms.budgets {
-		if b := &x.terms.budgets[i]; !b.Shadow {
-			if b.Flexible() {
-				return false
-			}
-			over = over || r.unit.Len() > b.Bytes
-		}
-	}
-	if !over {
-		return false
-	}
-	r.inspect = 2 * r.unit.Len()
-	event := r.message(r.unit.String())
-	m := mcp.ParseReply(event.Data)
-	if r.sse && !m.IsResponse() || isInterim(&m) || m.IsToolList() {
-		return false
-	}
-	for i := range x.terms.budgets {
 		b := &x.terms.budgets[i]
-		size, exact := len(event.Data), !b.PerCopy && !r.sse && r.length > 0
+		if b.Shadow {
+			continue
+		}
+		if b.Flexible() {
+			return false
+		}
+		over = over || size > b.Bytes
+	}
+	return over
+}
+
+// refuseEarly refuses the call's result as soon as its beginning is over a budget
+// that cannot shrink it. Looking only when the size has doubled keeps that linear.
+func (r *response) refuseEarly(now time.Time) bool {
+	if !r.mayRefuseEarly() {
+		return false
+	}
+	r.nextLook = 2 * r.framer.Len()
+	frame := r.framer.Peek()
+	m := mcp.ParseReply(frame.Message)
+	if r.framer.Events && !m.IsResponse() || isInterim(&m) || m.IsToolList() {
+		return false
+	}
+	for i := range r.x.terms.budgets {
+		b := &r.x.terms.budgets[i]
+		size, exact := len(frame.Message), !b.PerCopy && !r.framer.Events && r.length > 0
 		if b.PerCopy {
 			copies, _ := mcp.Copies(m.Result)
 			size = copies.Copy() - mcp.PartialSlack
@@ -70,58 +98,60 @@ func (x *Exchange) refuseEarly(now time.Time) bool {
 			size = r.length
 		}
 		if size > b.Bytes && !b.Shadow {
-			x.unread(now, &m)
-			r.stop, r.eventID = b.TooLarge(size, exact), event.ID
+			r.settleUnfinished(now, &m)
+			r.stop, r.stopEvent = b.TooLarge(size, exact), frame.EventID
 			return true
 		}
 	}
 	return false
 }
 
-// unread settles a call whose result is too large to be read to its end.
+// settleUnfinished settles a call whose result is too large to be read to its end.
 // It counts as a success unless its beginning, m, says otherwise.
-func (x *Exchange) unread(now time.Time, m *mcp.Reply) {
+func (r *response) settleUnfinished(now time.Time, m *mcp.Reply) {
 	s := store.Settlement{Outcome: store.Succeeded, Result: identity.Sum("unread")}
 	if m.Failed() {
 		s.Outcome = store.Failed
 	}
-	x.outcome.ResultSize, x.outcome.Unfinished = max(x.reply.unit.Len(), x.reply.length), x.reply.length == 0
-	x.answered(now, s)
+	r.x.outcome.ResultSize = max(r.framer.Len(), r.length)
+	r.x.outcome.Unfinished = r.length == 0
+	r.x.answered(now, s)
 }
 
-// overflow deals with a unit that cannot be held any longer.
-func (x *Exchange) overflow(now time.Time, f *refusal.Facts) {
-	r := x.reply
-	unit := r.unit.String()
-	event := r.message(unit)
-	m := mcp.ParseReply(event.Data)
-	isResult := m.Method == "" || m.IsResponse() || m.Ambiguous != nil || strings.HasPrefix(m.Method, "notifications/tasks")
+// overflow deals with a frame that cannot be held any longer, for the cause that f gives.
+func (r *response) overflow(now time.Time, f *refusal.Facts) {
+	x := r.x
+	frame := r.framer.Peek()
+	m, size := mcp.ParseReply(frame.Message), len(frame.Message)
 	if m.Method == "" && x.request.Request.ID != "" {
-		x.unread(now, &m)
+		r.settleUnfinished(now, &m)
 		for i := range x.terms.budgets {
-			if b := &x.terms.budgets[i]; !b.PerCopy && len(event.Data) > b.Bytes && b.Shadow {
-				x.outcome.note(now, b.TooLarge(len(event.Data), false))
+			b := &x.terms.budgets[i]
+			if b.Shadow && !b.PerCopy && size > b.Bytes {
+				x.outcome.note(now, b.TooLarge(size, false))
 			}
 		}
 	}
-	switch r.eventID = event.ID; {
-	case !isResult || !x.needs.checks:
-		r.mode = spilling
-		r.pass(unit)
-	case x.request.Request.ID != "" || !r.sse:
-		r.stop = x.ownRefusal(f, len(event.Data))
-	default:
-		r.mode, r.skipped = skipping, f
-		r.first, r.last = strings.Clone(event.Data[:min(edge, len(event.Data))]), strings.Clone(unit[max(len(unit)-edge, 0):])
+	mayBeResult := m.Method == "" || m.IsResponse() || m.Ambiguous != nil ||
+		strings.HasPrefix(m.Method, "notifications/tasks")
+	switch {
+	case !mayBeResult || !x.needs.checks:
+		r.send(r.framer.Pass())
+	case x.request.Request.ID != "" || !r.framer.Events:
+		r.stop, r.stopEvent = r.inBudgetsWords(f, size), frame.EventID
+	default: // The stream carries the results of other calls, and goes on without this one.
+		r.dropped = f
+		r.framer.Drop()
 	}
-	r.release(&x.shares)
+	r.release()
 }
 
-// ownRefusal puts a built-in limit's refusal of a result in the words of a
+// inBudgetsWords puts a built-in limit's refusal of a result in the words of a
 // budget that the result is over too, so that a policy's fixed texts hold.
-func (x *Exchange) ownRefusal(f *refusal.Facts, size int) *refusal.Facts {
-	for i := range x.terms.budgets {
-		if b := &x.terms.budgets[i]; !b.Shadow && size > b.Bytes && f.Status == http.StatusRequestEntityTooLarge {
+func (r *response) inBudgetsWords(f *refusal.Facts, size int) *refusal.Facts {
+	for i := range r.x.terms.budgets {
+		b := &r.x.terms.budgets[i]
+		if !b.Shadow && size > b.Bytes && f.Status == http.StatusRequestEntityTooLarge {
 			return b.TooLarge(size, false)
 		}
 	}

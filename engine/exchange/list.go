@@ -15,8 +15,14 @@ import (
 	"mcplimit/policy/identity"
 )
 
-// editList makes a tools/list response this caller's.
-func (x *Exchange) editList(now time.Time, m *mcp.Reply) (string, error) {
+// toolList edits the list of tools for one caller, and keeps copies of it.
+type toolList struct{ x *Exchange }
+
+func (x *Exchange) list() toolList { return toolList{x} }
+
+// edit makes a tools/list response this caller's.
+func (l toolList) edit(now time.Time, m *mcp.Reply) (string, error) {
+	x := l.x
 	p := x.request.Policy
 	return catalog.Rewrite(m, catalog.Options{
 		MaxName: p.Catalog.MaxName, TTL: p.Catalog.TTL, Private: p.PrivateList,
@@ -27,15 +33,16 @@ func (x *Exchange) editList(now time.Time, m *mcp.Reply) (string, error) {
 	}, x.request.Lister())
 }
 
-func (x *Exchange) keepsLists() bool {
-	message := &x.request.Request
-	return x.request.Policy.Catalog.Every > 0 && message.Method == mcp.ToolsList && message.ID != ""
+// isKept reports whether the request asks for a list of which copies are kept.
+func (l toolList) isKept() bool {
+	message := &l.x.request.Request
+	return l.x.request.Policy.Catalog.Every > 0 && message.Method == mcp.ToolsList && message.ID != ""
 }
 
-// listKey names all that a server's list may depend on. Credentials that the policy does
+// key names all that a server's list may depend on. Credentials that the policy does
 // not read count too, since the server may, and so do the headers by which some servers pick tools.
-func (x *Exchange) listKey() catalog.CopyKey {
-	q := &x.request
+func (l toolList) key() catalog.CopyKey {
+	q := &l.x.request
 	who := q.Who()
 	_, query, _ := strings.Cut(q.Headers.Get(":path"), "?")
 	parts := []string{
@@ -50,16 +57,17 @@ func (x *Exchange) listKey() catalog.CopyKey {
 			parts = append(parts, h.Name, h.Value)
 		}
 	}
-	return catalog.CopyKey{Policy: q.Policy.Name, Caller: x.shares.caller(), Request: identity.Sum(parts...)}
+	return catalog.CopyKey{Policy: q.Policy.Name, Caller: l.x.shares.caller(), Request: identity.Sum(parts...)}
 }
 
-// keptList returns the kept copy that answers this request, or "".
-func (x *Exchange) keptList(now time.Time) (result string) {
-	if !x.keepsLists() {
+// kept returns the kept copy that answers this request, or "".
+func (l toolList) kept(now time.Time) (result string) {
+	if !l.isKept() {
 		return ""
 	}
 	var age time.Duration
-	if result, age, x.listed = x.engine.lists.Get(now, x.listKey()); result == "" {
+	result, age, l.x.listed = l.x.engine.lists.Get(now, l.key())
+	if result == "" {
 		return ""
 	}
 	return rawjson.Rewrite(result, rawjson.Path{"ttlMs"}, func(raw string) string { // the client counts it from now
@@ -67,12 +75,17 @@ func (x *Exchange) keptList(now time.Time) (result string) {
 	})
 }
 
-// keepList keeps the list that the server has sent, as it sent it.
-func (x *Exchange) keepList(now time.Time, m *mcp.Reply) {
-	if !x.keepsLists() || x.outcome.Decision == observe.Cached || !m.IsToolList() || m.Ambiguous != nil || rawjson.Check(m.Raw, mcp.ReplyDepth) != nil {
+// keep keeps the list that the server has sent, as it sent it.
+func (l toolList) keep(now time.Time, m *mcp.Reply) {
+	x := l.x
+	if !l.isKept() || x.outcome.Decision == observe.Cached || !m.IsToolList() {
+		return
+	}
+	if m.Ambiguous != nil || rawjson.Check(m.Raw, mcp.ReplyDepth) != nil {
 		return
 	}
 	c := &x.request.Policy.Catalog
 	asked := min(rawjson.Member(m.Result, "ttlMs").Num, float64(c.AtMost.Milliseconds()))
-	x.engine.lists.Put(x.listKey(), x.listed, m.Result.Raw, now, max(c.Every, time.Duration(max(asked, 0))*time.Millisecond))
+	lifetime := max(c.Every, time.Duration(max(asked, 0))*time.Millisecond)
+	x.engine.lists.Put(l.key(), x.listed, m.Result.Raw, now, lifetime)
 }

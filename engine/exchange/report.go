@@ -8,99 +8,124 @@ import (
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy"
 	"mcplimit/policy/refusal"
+	"mcplimit/policy/rule"
 )
 
-// gauge is the counter that a report describes. Its rule is "" if there is none.
-type gauge struct {
+// allowance is what a caller has left of the counter that a report describes.
+// Its rule is "" if there is no such counter, and then it reports nothing.
+type allowance struct {
 	rule             string
 	limit, remaining int64
 	reset            time.Time
 	window           time.Duration
 }
 
-func (x *Exchange) reports() bool {
-	r := &x.request.Policy.Report
-	return r.Headers != "" || r.InResults()
-}
+// reports reports whether a policy tells callers what they have left.
+func reports(r *policy.Report) bool { return r.Headers != "" || r.InResults() }
 
-// readGauge picks, from what the store has just said, the counter with the least left.
-func (x *Exchange) readGauge(now time.Time) (g gauge) {
-	if !x.reports() {
-		return g
+// leastAllowance picks, from what the store has just said, the counter with the least left.
+func leastAllowance(now time.Time, report *policy.Report, plan *rule.Plan) (least allowance) {
+	if !reports(report) {
+		return least
 	}
-	for i, l := range x.plan.Counters {
+	for i, l := range plan.Counters {
 		if !l.Spends() {
 			continue
 		}
-		c := &x.plan.Admission.Counters[i]
-		other := gauge{l.Rule, c.Limit, max(c.Limit-c.Used, 0), now.Add(c.Reset), c.Window.Length(now)}
-		if g.rule == "" || other.remaining < g.remaining || other.remaining == g.remaining && other.reset.After(g.reset) {
-			g = other
+		c := &plan.Admission.Counters[i]
+		a := allowance{l.Rule, c.Limit, max(c.Limit-c.Used, 0), now.Add(c.Reset), c.Window.Length(now)}
+		lastsLonger := a.remaining == least.remaining && a.reset.After(least.reset)
+		if least.rule == "" || a.remaining < least.remaining || lastsLonger {
+			least = a
 		}
 	}
-	return g
+	return least
 }
 
-// peek reads the gauge without charging anything.
+// peek reads the caller's allowance without charging anything.
 func (x *Exchange) peek(now time.Time) {
-	if !x.reports() {
+	report := &x.request.Policy.Report
+	if !reports(report) {
 		return
 	}
 	dry := x.plan.Admission
 	dry.Claims, dry.Dry = nil, true
-	if err := x.engine.Store.Admit(now, &dry); err != nil {
+	err := x.engine.Store.Admit(now, &dry)
+	if err != nil {
 		x.engine.Observer.StoreFailed(now, err)
 		return
 	}
-	x.terms.gauge = x.readGauge(now)
+	x.terms.allowance = leastAllowance(now, report, &x.plan)
 }
 
-func (x *Exchange) reportHeaders(now time.Time) mcp.Headers {
-	g := &x.terms.gauge
-	switch reset, window := refusal.Seconds(g.reset.Sub(now)), refusal.Seconds(g.window); {
-	case g.rule == "":
-	case x.request.Policy.Report.Headers == policy.Draft06:
-		return refusal.Draft06(g.limit, g.remaining, reset, window)
-	case x.request.Policy.Report.Headers == policy.Draft10:
-		return refusal.Draft10(g.rule, g.limit, g.remaining, reset, window)
+// headers returns the RateLimit headers that the policy asks for.
+func (a *allowance) headers(now time.Time, report *policy.Report) mcp.Headers {
+	if a.rule == "" {
+		return nil
+	}
+	reset, window := refusal.Seconds(a.reset.Sub(now)), refusal.Seconds(a.window)
+	switch report.Headers {
+	case policy.Draft06:
+		return refusal.Draft06(a.limit, a.remaining, reset, window)
+	case policy.Draft10:
+		return refusal.Draft10(a.rule, a.limit, a.remaining, reset, window)
 	}
 	return nil
 }
 
-// report writes a gauge into a tool result. The text of a refusal of ours stays as it is.
-func (x *Exchange) report(now time.Time, m mcp.Reply, g gauge, ours bool) string {
-	paths, at, message := &x.request.Policy.Report, rawjson.Path{"result"}, m.Raw
-	if g.rule == "" || !paths.InResults() {
+// addToResult writes the allowance into one of the server's tool results, in every copy of its data.
+func (a *allowance) addToResult(now time.Time, report *policy.Report, m *mcp.Reply) string {
+	if a.rule == "" || !report.InResults() {
+		return m.Raw
+	}
+	value := a.json(now)
+	message := setInMeta(m, report.Meta, value)
+	if len(report.Data) == 0 {
 		return message
 	}
-	value := `{"limit":` + strconv.FormatInt(g.limit, 10) + `,"remaining":` + strconv.FormatInt(g.remaining, 10) +
-		`,"reset":` + strconv.FormatInt(refusal.Seconds(g.reset.Sub(now)), 10) + `}`
-	write := func(doc string, under rawjson.Path) string {
-		for _, path := range paths.Data {
-			doc, _ = rawjson.Set(doc, under.Join(path...), value)
-		}
-		return doc
-	}
-	if len(paths.Meta) > 0 {
-		message = m.WithMeta(func(meta string) string {
-			for _, path := range paths.Meta {
-				meta, _ = rawjson.Set(meta, path[1:], value)
-			}
-			return meta
-		})
-	}
-	if len(paths.Data) == 0 {
-		return message
-	}
-	if ours {
-		if at = at.Join("structuredContent"); rawjson.Get(message, at).IsObject() {
-			return write(message, at)
-		}
-		return message
-	}
-	result := mcp.ReadResult(message, at)
+	result := mcp.ReadResult(message, rawjson.Path{"result"})
 	if !result.Open() || result.Data[0] != '{' || result.OneOfSeveral() {
 		return message
 	}
-	return result.Render(write(result.Data, nil), "")
+	return result.Render(setAll(result.Data, nil, report.Data, value), "")
+}
+
+// addToRefusal writes the allowance into a tool error of ours, whose text stays as it is.
+func (a *allowance) addToRefusal(now time.Time, report *policy.Report, message string) string {
+	if a.rule == "" || !report.InResults() {
+		return message
+	}
+	m, value := mcp.ParseReply(message), a.json(now)
+	message = setInMeta(&m, report.Meta, value)
+	structured := rawjson.Path{"result", "structuredContent"}
+	if !rawjson.Get(message, structured).IsObject() {
+		return message
+	}
+	return setAll(message, structured, report.Data, value)
+}
+
+func (a *allowance) json(now time.Time) string {
+	return `{"limit":` + strconv.FormatInt(a.limit, 10) + `,"remaining":` + strconv.FormatInt(a.remaining, 10) +
+		`,"reset":` + strconv.FormatInt(refusal.Seconds(a.reset.Sub(now)), 10) + `}`
+}
+
+// setInMeta sets each of paths, which begin with _meta, in the result of a message.
+func setInMeta(m *mcp.Reply, paths []rawjson.Path, value string) string {
+	if len(paths) == 0 {
+		return m.Raw
+	}
+	return m.WithMeta(func(meta string) string {
+		for _, path := range paths {
+			meta, _ = rawjson.Set(meta, path[1:], value)
+		}
+		return meta
+	})
+}
+
+// setAll sets each of paths, below under, in a document.
+func setAll(doc string, under rawjson.Path, paths []rawjson.Path, value string) string {
+	for _, path := range paths {
+		doc, _ = rawjson.Set(doc, under.Join(path...), value)
+	}
+	return doc
 }

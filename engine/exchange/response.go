@@ -21,76 +21,95 @@ const (
 	headHold = 30 * time.Second
 )
 
-// reply is the state of the server's response.
-type reply struct {
-	// opaque is set when the body is not read, and tapped when it is read but passed on as it comes.
-	opaque, tapped bool
-	sse            bool
-	decoder        *body.Decoder
-	length         int // as declared, or 0
+// handling says what is done with the body of a response.
+type handling uint8
 
-	head      mcp.Headers // our changes to it
+const (
+	// unread bodies are relayed as they come.
+	unread handling = iota
+	// tapped bodies are relayed as they come, and a copy is read.
+	tapped
+	// held bodies are relayed frame by frame, each once it has been checked.
+	held
+)
+
+// response carries the server's response to the client. This file decides what is
+// relayed and when, frames.go reads the body, and guard.go bounds its memory.
+// What a message may say is up to the checker.
+type response struct {
+	x        *Exchange
+	handling handling
+	decoder  *body.Decoder // It is nil unless the body is compressed.
+	framer   body.Framer
+	length   int // The declared length of the body, or 0.
+
+	head      mcp.Headers // Our changes to the response's headers.
 	headSent  bool
-	headDue   time.Time
+	headDue   time.Time // When the head is sent even without a body, if it is not zero.
 	chunkSeen bool
-	lastEvent string // the latest id that an event has had
+	lastEvent string // The latest id that an event has had.
 
-	units
-	out  body.Buffer    // to be relayed next
-	stop *refusal.Facts // ends the response, after out
-}
+	reported int            // The bytes of the current frame that the metric of held bytes includes.
+	nextLook int            // The size at which to look into the incomplete frame again.
+	dropped  *refusal.Facts // Why the current frame is being dropped.
 
-func (r *reply) close(s *shares) {
-	r.release(s)
-	if r.decoder != nil {
-		r.decoder.Close()
-	}
-}
-
-// sendHead returns a step with the response's head, unless that has gone.
-func (x *Exchange) sendHead(now time.Time) Step {
-	r := x.reply
-	if r.headSent {
-		return Step{}
-	}
-	r.headSent = true
-	return Step{Head: true, Headers: append(r.head, x.reportHeaders(now)...)}
+	out       body.Buffer    // What is relayed next.
+	stop      *refusal.Facts // The refusal that ends the response, after out.
+	stopEvent string         // The id of the event that this refusal replaces.
 }
 
 // ResponseHeaders takes the head of the response. end is set if no body follows.
 func (x *Exchange) ResponseHeaders(now time.Time, headers mcp.Headers, end bool) Step {
-	status, _ := strconv.Atoi(headers.Get(":status")) // the proxy always sends a number
+	status, _ := strconv.Atoi(headers.Get(":status")) // The proxy always sends a number.
 	if x.phase == reading && status == http.StatusRequestEntityTooLarge && !x.request.Policy.Shadow {
 		// The body overflowed the proxy's buffer, and its plain 413 would end some clients' sessions.
-		if length := x.declaredLength(); length > x.maxBody || length == 0 && x.ceiling != nil {
+		length := x.declaredLength()
+		if length > x.maxBody || length == 0 && x.ceiling != nil {
 			return x.refuse(now, x.oversize(length))
 		}
 		return x.refuse(now, proxyBufferFull())
 	}
-	r := &reply{opaque: true}
-	if x.reply = r; x.phase != running {
-		x.leaveQueue(now) // the proxy itself has answered
+	r := &response{x: x}
+	x.response = r
+	if x.phase != running { // The proxy itself has answered.
+		x.leaveQueue(now)
 		x.phase = done
-		return x.relay(x.sendHead(now), end)
+		return r.relay(r.takeHead(now), end)
 	}
 	if x.outcome.Span != nil {
 		x.outcome.Span.Status(status)
 	}
-	if status >= http.StatusBadRequest || status >= http.StatusMultipleChoices && x.request.Request.ID != "" {
+	return r.begin(now, status, headers, end)
+}
+
+// ResponseBody takes the next part of the response's body.
+func (x *Exchange) ResponseBody(now time.Time, chunk string, end bool) Step {
+	return x.response.take(now, chunk, end)
+}
+
+// begin acts on the head of a response that the server has sent.
+func (r *response) begin(now time.Time, status int, headers mcp.Headers, end bool) Step {
+	x := r.x
+	awaited := x.request.Request.ID != ""
+	if status >= http.StatusBadRequest || status >= http.StatusMultipleChoices && awaited {
 		x.answered(now, store.Settlement{Outcome: outcomeOf(status), Result: identity.Sum(headers.Get(":status"))})
-	} else if err := x.open(headers, end); err != nil && x.needs.checks {
-		return x.refuse(now, unreadable(err))
+	} else if !end {
+		err := r.open(headers)
+		if err != nil && x.needs.checks {
+			return x.refuse(now, unreadable(err))
+		}
 	}
-	if r.opaque || x.request.Request.ID == "" {
-		x.plan.Timeouts = nil // the head is all the result that there is to wait for
+	if r.handling == unread || !awaited {
+		x.plan.Timeouts = nil // The head is all the result that there is to wait for.
 	}
 	if end {
-		x.finish(now)
+		r.finish(now)
 	}
-	if !x.holdsHead() {
-		return x.relay(x.sendHead(now), end)
+	if !r.holdsHead() {
+		return r.relay(r.takeHead(now), end)
 	}
-	if limit := x.timeLimit(); r.sse && x.link.Delivery == Duplex && (limit == 0 || limit > clientPatience) {
+	limit := x.timeLimit()
+	if r.framer.Events && x.link.Delivery == Duplex && (limit == 0 || limit > clientPatience) {
 		r.headDue = x.outcome.Began.Add(headHold)
 	}
 	return Step{}
@@ -98,9 +117,9 @@ func (x *Exchange) ResponseHeaders(now time.Time, headers mcp.Headers, end bool)
 
 // holdsHead reports whether to keep the head until there is a body to go with it.
 // Only then can a stream still be ended with a refusal that clients can read.
-func (x *Exchange) holdsHead() bool {
-	message := &x.request.Request
-	return !x.reply.opaque && !x.reply.tapped && x.link.Delivery != Lockstep && message.ID != "" && message.Method != mcp.Listen
+func (r *response) holdsHead() bool {
+	message := &r.x.request.Request
+	return r.handling == held && r.x.link.Delivery != Lockstep && message.ID != "" && message.Method != mcp.Listen
 }
 
 func outcomeOf(status int) store.Outcome {
@@ -116,80 +135,61 @@ func outcomeOf(status int) store.Outcome {
 }
 
 // open prepares to read a body that is MCP, if anything needs it.
-func (x *Exchange) open(headers mcp.Headers, end bool) (err error) {
-	r, media := x.reply, strings.ToLower(headers.Get("content-type"))
-	r.sse = strings.Contains(media, mcp.EventStream)
-	if end || !x.needs.reads || x.link.Delivery == Unseen || !r.sse && !strings.Contains(media, "json") {
+func (r *response) open(headers mcp.Headers) error {
+	x := r.x
+	media := strings.ToLower(headers.Get("content-type"))
+	r.framer.Events = strings.Contains(media, mcp.EventStream)
+	r.framer.Eager = x.link.Delivery == Lockstep // Trailers would hide the end of the body.
+	if !x.needs.reads || x.link.Delivery == Unseen || !r.framer.Events && !strings.Contains(media, "json") {
 		return nil
 	}
-	r.tapped = !x.needs.holds
-	if encoding := strings.Join(headers.Values("content-encoding"), ", "); encoding == "" || strings.EqualFold(encoding, "identity") {
-		r.length, _ = strconv.Atoi(cmp.Or(headers.Get("content-length"), "0")) // the proxy has checked it
-	} else if r.decoder, err = body.NewDecoder(encoding); err != nil {
-		return err
-	} else if !r.tapped {
+	encoding := strings.Join(headers.Values("content-encoding"), ", ")
+	if encoding == "" || strings.EqualFold(encoding, "identity") {
+		r.length, _ = strconv.Atoi(cmp.Or(headers.Get("content-length"), "0")) // The proxy has checked it.
+	} else {
+		decoder, err := body.NewDecoder(encoding)
+		if err != nil {
+			return err
+		}
+		r.decoder = decoder
+	}
+	r.handling = tapped
+	if x.needs.holds {
+		r.handling = held
+	}
+	if r.handling == held && r.decoder != nil {
 		r.head = mcp.Headers{{Name: "content-encoding"}}
 	}
-	r.opaque = false
 	return nil
 }
 
-// ResponseBody takes the next part of the response's body.
-func (x *Exchange) ResponseBody(now time.Time, chunk string, end bool) Step {
-	r := x.reply
-	if !r.opaque && x.phase == running {
+// take acts on a chunk of the body.
+func (r *response) take(now time.Time, chunk string, end bool) Step {
+	if r.handling != unread && r.x.phase == running {
 		r.chunkSeen = true
-		x.read(now, chunk, end)
+		r.read(now, chunk, end)
 	}
 	if r.stop != nil {
-		return x.cut(now, r.stop)
+		return r.x.cut(now, r.stop)
 	}
 	if end {
-		x.finish(now)
+		r.finish(now)
 	}
-	if r.opaque || r.tapped {
-		r.out.Reset()
-		return x.relay(Step{Body: chunk}, end)
+	if r.handling != held {
+		return r.relay(Step{Body: chunk}, end)
 	}
 	if r.out.Len() == 0 && !end {
 		return Step{}
 	}
-	step := x.sendHead(now)
+	step := r.takeHead(now)
 	step.Body = r.out.Take()
-	return x.relay(step, end)
-}
-
-func (x *Exchange) read(now time.Time, chunk string, end bool) {
-	r := x.reply
-	if r.decoder == nil {
-		x.consume(now, chunk)
-	} else if err := r.decoder.Feed(chunk, end, func(piece string) bool {
-		// One small chunk can decode to any size.
-		if x.consume(now, piece); r.out.Len() > x.engine.Limits.MaxResult {
-			x.giveUp(resultTooLarge(x.engine.Limits.MaxResult, r.out.Len()))
-		}
-		return r.stop == nil && !r.opaque
-	}); err != nil {
-		x.giveUp(unreadable(err))
-	}
-	if r.stop == nil && (end || x.link.Delivery == Lockstep && r.looksComplete()) {
-		x.endUnit(now)
-	}
-}
-
-// giveUp stops reading. A tapped response goes on unread; any other is ended.
-func (x *Exchange) giveUp(f *refusal.Facts) {
-	if r := x.reply; r.tapped {
-		r.opaque = true
-		r.release(&x.shares)
-	} else if r.stop == nil {
-		r.stop = f
-	}
+	return r.relay(step, end)
 }
 
 // finish settles a call whose response has ended. If a result was due and has
 // not settled it, the server may still be working.
-func (x *Exchange) finish(now time.Time) {
+func (r *response) finish(now time.Time) {
+	x := r.x
 	if x.park(now) {
 		return
 	}
@@ -200,37 +200,76 @@ func (x *Exchange) finish(now time.Time) {
 	x.settle(now, s)
 }
 
-func (x *Exchange) relay(step Step, end bool) Step {
-	step.Do, step.End, step.Refusal = Relay, end, x.outcome.takeNote()
+// headDeadline returns when the head must be sent even without a body, or the zero time. r may be nil.
+func (r *response) headDeadline() time.Time {
+	if r == nil || r.headSent {
+		return time.Time{}
+	}
+	return r.headDue
+}
+
+// takeHead returns a step with the response's head, unless that has gone.
+func (r *response) takeHead(now time.Time) Step {
+	if r.headSent {
+		return Step{}
+	}
+	r.headSent = true
+	report := r.x.terms.allowance.headers(now, &r.x.request.Policy.Report)
+	return Step{Head: true, Headers: append(r.head, report...)}
+}
+
+// relay completes a step that sends part of the response.
+func (r *response) relay(step Step, end bool) Step {
+	step.Do, step.End, step.Refusal = Relay, end, r.x.outcome.takeNote()
 	if end {
-		x.phase = done
+		r.x.phase = done
 	}
 	return step
 }
 
 // cut ends a call with a refusal, in the best way that is still open.
 func (x *Exchange) cut(now time.Time, f *refusal.Facts) Step {
-	r := x.reply
-	unsolicited := r != nil && r.stop == nil
-	if r == nil || !r.chunkSeen || r.opaque || r.tapped || r.mode == spilling || unsolicited && x.link.Delivery != Duplex {
+	if !x.response.canCarryRefusal() {
 		return x.refuse(now, f)
 	}
 	x.settle(now, store.Settlement{Outcome: store.Abandoned})
-	r.release(&x.shares)
+	return x.response.endWith(now, f)
+}
+
+// canCarryRefusal reports whether a refusal can be sent as the rest of this response. r may be nil.
+func (r *response) canCarryRefusal() bool {
+	if r == nil || !r.chunkSeen || r.handling != held || r.framer.Mode() == body.Passing {
+		return false
+	}
+	// Only a duplex proxy takes a body that is no answer to a chunk.
+	return r.stop != nil || r.x.link.Delivery == Duplex
+}
+
+// endWith sends what has been checked so far, and then a refusal as the end of the response.
+func (r *response) endWith(now time.Time, f *refusal.Facts) Step {
+	r.release()
 	begun := r.headSent || r.out.Len() > 0
-	own := x.render(now, f, begun)
-	step := x.sendHead(now)
-	switch {
-	case r.sse && x.request.Request.ID == "":
-		step.Body = r.out.Take() // a GET has no id to answer; the client resumes it
-	case r.sse && (begun || own.Result):
-		step.Body = r.out.Take() + mcp.Event{ID: r.eventID, Data: own.Body}.String()
+	own := r.x.render(now, f, begun)
+	step := r.takeHead(now)
+	switch events := r.framer.Events; {
+	case events && r.x.request.Request.ID == "":
+		step.Body = r.out.Take() // A GET has no id to answer. The client resumes it.
+	case events && (begun || own.Result):
+		step.Body = r.out.Take() + r.framer.Wrap(r.stopEvent, own.Body)
 	default:
 		step.Body = own.Body
 		if step.Head {
 			step.Status, step.Headers = own.Status, append(mcp.Headers{{Name: "content-encoding"}}, own.Headers...)
 		}
 	}
-	r.stop, r.opaque = nil, true
-	return x.relay(step, true)
+	r.stop, r.handling = nil, unread
+	return r.relay(step, true)
+}
+
+// close gives back all that the response holds.
+func (r *response) close() {
+	r.release()
+	if r.decoder != nil {
+		r.decoder.Close()
+	}
 }

@@ -16,7 +16,7 @@ const parkedFor = time.Minute
 
 // park reports whether the call, whose response has ended without a result, goes on.
 func (x *Exchange) park(now time.Time) bool {
-	t, event := &x.ticket, x.reply.lastEvent
+	t, event := &x.ticket, x.response.lastEvent
 	if event == "" || x.outcome.answered || !t.entered || !x.needs.slots && len(x.plan.Claims) == 0 {
 		return false
 	}

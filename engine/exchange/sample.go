@@ -19,15 +19,15 @@ func (e *Engine) Sample(p *policy.Policy, s rule.Sample, message *mcp.Request) r
 	if x.plan, x.request.Endpoint = s.Plan, ""; message != nil {
 		x.request.Endpoint, x.request.Request = "/", *message
 	}
-	x.terms.gauge = x.readGauge(now)
+	x.terms.allowance = leastAllowance(now, &x.request.Policy.Report, &x.plan)
 	return x.render(now, &facts, false)
 }
 
 // Preview returns what the client would get if a limit refused the call of a
 // closed exchange, which must be its engine's only one. ok is false if the limit has no refusal to show.
 func (x *Exchange) Preview(now time.Time, l *rule.Limit) (reply refusal.Reply, ok bool) {
-	counters, gauge := x.plan.Admission.Counters, x.terms.gauge
-	defer func() { x.plan.Admission.Counters, x.terms.gauge = counters, gauge }()
+	counters, left := x.plan.Admission.Counters, x.terms.allowance
+	defer func() { x.plan.Admission.Counters, x.terms.allowance = counters, left }()
 	x.plan.Admission.Counters = slices.Clone(counters)
 	// The counters were empty before this call, and a call that is refused before it runs leaves them so.
 	ran := l.Has(rule.LimitsTime) || slices.ContainsFunc(x.plan.Budgets, func(b rule.Budget) bool { return b.Limit == l })
@@ -40,8 +40,9 @@ func (x *Exchange) Preview(now time.Time, l *rule.Limit) (reply refusal.Reply, o
 	if f == nil {
 		return reply, false
 	}
-	if x.terms.gauge = x.readGauge(now); l.Has(rule.LimitsBody) { // it is refused before any counter is read
-		x.terms.gauge.rule = ""
+	x.terms.allowance = leastAllowance(now, &x.request.Policy.Report, &x.plan)
+	if l.Has(rule.LimitsBody) { // it is refused before any counter is read
+		x.terms.allowance.rule = ""
 	}
 	outcome := x.outcome
 	reply = x.render(now, f, false)

@@ -15,7 +15,7 @@ type terms struct {
 	tool       string
 	toolResult bool
 	budgets    []rule.Budget
-	gauge      gauge
+	allowance  allowance
 	// unanswered is set while the server may still send the result.
 	unanswered bool
 }
@@ -42,10 +42,10 @@ func (t terms) with(earlier terms) terms {
 
 // storedTerms is terms as a shared store keeps them, which is part of its format.
 type storedTerms struct {
-	Tool       string         `json:"t,omitempty"`
-	ToolResult bool           `json:"r,omitempty"`
-	Budgets    []storedBudget `json:"b,omitempty"`
-	Gauge      *storedGauge   `json:"g,omitempty"`
+	Tool       string           `json:"t,omitempty"`
+	ToolResult bool             `json:"r,omitempty"`
+	Budgets    []storedBudget   `json:"b,omitempty"`
+	Allowance  *storedAllowance `json:"g,omitempty"`
 }
 
 type storedBudget struct {
@@ -55,7 +55,7 @@ type storedBudget struct {
 	Cursor   string `json:"c,omitempty"`
 }
 
-type storedGauge struct {
+type storedAllowance struct {
 	Rule      string        `json:"r"`
 	Limit     int64         `json:"l"`
 	Remaining int64         `json:"n"`
@@ -69,8 +69,8 @@ func (t *terms) encode(p *policy.Policy) string {
 		b := &t.budgets[i]
 		s.Budgets = append(s.Budgets, storedBudget{b.Rule, p.Override(b.Limit), b.Bytes, b.CursorArgument()})
 	}
-	if g := &t.gauge; g.rule != "" {
-		s.Gauge = &storedGauge{g.rule, g.limit, g.remaining, g.reset.UnixMilli(), g.window}
+	if g := &t.allowance; g.rule != "" {
+		s.Allowance = &storedAllowance{g.rule, g.limit, g.remaining, g.reset.UnixMilli(), g.window}
 	}
 	text, _ := json.Marshal(&s) // strings and numbers
 	return rawjson.String(text)
@@ -91,8 +91,8 @@ func decodeTerms(p *policy.Policy, text string) terms {
 			t.budgets = append(t.budgets, p.Ceiling...)
 		}
 	}
-	if g := s.Gauge; g != nil {
-		t.gauge = gauge{g.Rule, g.Limit, g.Remaining, time.UnixMilli(g.Reset), g.Window}
+	if g := s.Allowance; g != nil {
+		t.allowance = allowance{g.Rule, g.Limit, g.Remaining, time.UnixMilli(g.Reset), g.Window}
 	}
 	return t
 }
