@@ -199,3 +199,24 @@ func TestATasksResultIsHeldToItsCallsBudget(t *testing.T) {
 	ask("tasks/result", "free", answer("9", text("PAD5000"))).ok()
 	r.post("["+rpc("9", "tasks/result", `{"taskId":"old"}`)+"]").is(400, "batch")
 }
+
+func TestTextIsNeverThrownAwayForTheDataBesideIt(t *testing.T) {
+	r := start(t, setup{policy: `
+rules:
+  - name: results
+    result: 2KiB
+    overrides:
+      - {tools: drops, shrink: {drop: absent}}
+      - {tools: shortens, shrink: {shorten: file}}
+      - {tools: pages, page: {items: hits}}
+      - {tools: parts, fragments: {field: file}}`})
+	document := `{"type":"text","text":"` + pad(5000) + `"}`
+	for _, tool := range []string{"drops", "shortens", "pages", "parts"} {
+		for _, data := range []string{`{"file":"a.md"}`, `{"result":"ok"}`, `{"result":["ok"]}`} {
+			r.call(tool, `{"result":{"content":[`+document+`],"structuredContent":`+data+`}}`).refused("The call ran")
+		}
+	}
+	// A summary stays when the data beside it is made smaller.
+	r.call("shortens", `{"result":{"content":[{"type":"text","text":"One file."}],"structuredContent":{"file":"`+pad(5000)+`"}}}`).
+		ok().has("result.content.0.text", `"One file."`)
+}

@@ -96,7 +96,7 @@ func open(t *rapid.T, m *Method, out string, limit int) (data gjson.Result, size
 		return gjson.Parse(last), size
 	}
 	data = gjson.ParseBytes(s.Result.StructuredContent)
-	if texts > 0 && !reflect.DeepEqual(gjson.Parse(last).Value(), data.Value()) && (last != "rendering." || data.Get("notice").Exists()) {
+	if texts > 0 && !reflect.DeepEqual(gjson.Parse(last).Value(), data.Value()) && last != "rendering." {
 		t.Fatalf("the copies differ: %s", out)
 	}
 	return data, size
@@ -231,9 +231,9 @@ func TestParticularResults(t *testing.T) {
 		"the server's notice":     {message(`{"notice":"Hi.","a":` + x(50) + `}`), 30, drop("D.", "a"), "structuredContent", `{"notice":"Hi. D."}`},
 		"a notice with no place":  {message(`{"notice":1,"a":` + x(50) + `}`), 30, drop("D.", "a"), "[structuredContent,content.#.text]", `[{"notice":1},["D."]]`},
 		"data that is an array":   {message(`[1,2,3,4,5]`), 6, shorten("S.", "."), "[structuredContent,content.#.text]", `[[1,2],["S."]]`},
-		"text that is replaced":   {message(`{"a":1}`, x(200)), 99, drop("D.", "a"), "content.#.text", `["{\"a\":1}","The text was replaced by the data's JSON to fit the size limit."]`},
+		"text that says more":     {message(`{"a":1}`, x(200)), 99, drop("D.", "a"), "content.#.text", ""},
 		"no content":              {`{"result":{"structuredContent":[1,2,3]}}`, 4, shorten("S.", "."), "@this", `{"structuredContent":[1],"content":[{"type":"text","text":"S."}]}`},
-		"a wrapper":               {message(`{"result":[{"a":`+x(50)+`}]}`, `"one item"`), 40, drop("D.", "#.a"), "content.#.text", `["{\"result\":[{}],\"notice\":\"D.\"}"]`},
+		"a wrapper":               {message(`{"result":[{"a":`+x(50)+`}]}`, rawjson.Quote(`{"a":`+x(50)+`}`)), 40, drop("D.", "#.a"), "content.#.text", `["{\"result\":[{}],\"notice\":\"D.\"}"]`},
 		"a wrapper that is named": {message(`{"result":` + x(50) + `}`), 30, shorten("S.", "result"), "structuredContent", `{"result":"xxx","notice":"S."}`},
 	} {
 		outcome := method(true, c.step).Fit(c.in, at, c.limit, Cursor{})

@@ -224,11 +224,10 @@ func InWrapper(path rawjson.Path) rawjson.Path {
 	return path
 }
 
-// Unify makes the data's JSON replace the text blocks, if they are another
-// rendering of structuredContent, which could not follow a change of the data.
-// It reports whether the text may have said more than the data; a wrapper's does not.
-func (r *Result) Unify() (lossy bool) {
-	if len(r.texts) == 0 || r.structured.Raw == "" || r.echoes > 0 {
+// Unify makes the data's JSON replace the text blocks, so that they follow a
+// change of the data. It does so only if the data holds all that they say.
+func (r *Result) Unify() (replaced bool) {
+	if len(r.texts) == 0 || r.structured.Raw == "" || r.echoes > 0 || !r.textsAreInData() {
 		return false
 	}
 	for i := range r.texts {
@@ -236,6 +235,21 @@ func (r *Result) Unify() (lossy bool) {
 	}
 	r.texts[0].role, r.echoes = copied, 1
 	return !r.wrapped
+}
+
+// textsAreInData reports whether the one text is a member of the data, or the texts are the elements of a member.
+func (r *Result) textsAreInData() bool {
+	spells := func(b textBlockAt, value string) bool {
+		if value[0] == '"' {
+			return rawjson.Plain(b.text.Raw) == rawjson.Plain(value)
+		}
+		text := rawjson.Unquote(b.text.Raw)
+		return rawjson.Check(text, ReplyDepth) == nil && rawjson.Equal(text, value)
+	}
+	return slices.ContainsFunc(rawjson.Open(r.Data), func(member rawjson.Field) bool {
+		return len(r.texts) == 1 && spells(r.texts[0], member.Value) ||
+			slices.EqualFunc(r.texts, rawjson.Elements(member.Value), spells)
+	})
 }
 
 // Render returns the message with data in every copy, and with remark, unless
