@@ -50,8 +50,6 @@ func (t *Table) mark(ref Ref) string {
 type Captured struct {
 	Name, Mark string
 	Values     []string
-	// Joined is set if there is only what Show gave, which may be several values or the beginning of one.
-	Joined bool
 }
 
 // mostCaptured bounds the values of one identity in a capture.
@@ -164,10 +162,10 @@ func (r *Restorer) Restore(captured []Captured) Restored {
 	return out
 }
 
-// find returns what was captured of an identity: by its definition or, in a line without marks, by its name.
+// find returns what was captured of an identity, which it knows by its definition and not by its name.
 func (r *Restorer) find(ref Ref, captured []Captured) *Captured {
 	for i := range captured {
-		if c := &captured[i]; c.Mark == r.marks[ref] || c.Mark == "" && c.Name == r.table.Name(ref) {
+		if c := &captured[i]; c.Mark == r.marks[ref] {
 			return c
 		}
 	}
@@ -176,12 +174,9 @@ func (r *Restorer) find(ref Ref, captured []Captured) *Captured {
 
 func (r *Restorer) read(ref Ref, c *Captured) (values []string, lacks string) {
 	d := &r.table.defs[ref]
-	if values = slices.Clone(c.Values); len(values) > mostCaptured || c.Joined && len(values) > 0 && strings.HasSuffix(values[0], "…") {
+	values = slices.Clone(c.Values)
+	if len(values) > mostCaptured {
 		return values, fmt.Sprintf("the identity %q was cut short in the capture", d.name)
-	}
-	joined := c.Joined && len(values) > 0 && r.table.several(ref)
-	if joined {
-		values = strings.Fields(values[0])
 	}
 	for i, value := range values {
 		if !strings.HasPrefix(value, "sha256:") {
@@ -194,7 +189,7 @@ func (r *Restorer) read(ref Ref, c *Captured) (values []string, lacks string) {
 		}
 		if ok {
 			values[i] = plain
-		} else if isNumber || joined && d.compared != nil {
+		} else if isNumber {
 			lacks = fmt.Sprintf("the identity %q is a secret, of which the capture has only a digest", d.name)
 		}
 	}

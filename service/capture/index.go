@@ -26,18 +26,12 @@ const (
 
 // Index knows where the calls of some capture files are.
 type Index struct {
-	// Policies holds what was captured under each policy's name.
-	Policies map[string]*Captured
+	// Policies holds the names of those that captured a call.
+	Policies map[string]bool
 	// Bytes is the size of all the files.
 	Bytes int64
 
 	blocks []block // by first
-}
-
-// Captured sums up one policy's lines.
-type Captured struct {
-	// Named holds the identities that any line without sources has a value for.
-	Named map[string]bool
 }
 
 type block struct {
@@ -49,7 +43,7 @@ type block struct {
 
 // Scan indexes files, and the .jsonl files of directories. It tells progress how many of how many bytes it has read.
 func Scan(ctx context.Context, paths []string, progress func(done, all int64)) (*Index, error) {
-	x := &Index{Policies: map[string]*Captured{}}
+	x := &Index{Policies: map[string]bool{}}
 	files, err := x.list(paths)
 	if err != nil {
 		return nil, err
@@ -154,18 +148,8 @@ func (x *Index) note(text string) (first time.Time, lines int) {
 		if first.IsZero() || l.Time.Before(first) {
 			first = l.Time
 		}
-		c := x.Policies[l.Policy]
-		if c == nil {
-			c = &Captured{Named: map[string]bool{}}
-			x.Policies[strings.Clone(l.Policy)] = c
-		}
-		if l.Sources == "" {
-			scanner := rawjson.Scan(l.Identities)
-			for name := range scanner.Members {
-				if !c.Named[name] {
-					c.Named[strings.Clone(name)] = true
-				}
-			}
+		if !x.Policies[l.Policy] {
+			x.Policies[strings.Clone(l.Policy)] = true
 		}
 	}
 	return first, lines

@@ -13,9 +13,7 @@ import (
 // Line is a captured call as it is read back. Its strings, but for Decision,
 // share the memory of many other lines, so clone what is to be kept.
 type Line struct {
-	Time time.Time
-	// Coarse is set if Time is in whole milliseconds.
-	Coarse   bool
+	Time     time.Time
 	Duration time.Duration
 	// Wait is the time until the call went to the server, if Admitted says that it did.
 	Wait      time.Duration
@@ -23,8 +21,7 @@ type Line struct {
 	Selective bool
 
 	Policy, Tool, Decision, Rule string
-	// Identities, Values and Sources are JSON objects. A line without Sources
-	// also lacks Values, Wait, Admitted, Selective, BodySize and Failed.
+	// Identities, Values and Sources are JSON objects.
 	Identities, Values, Sources string
 
 	// Arguments and Result are JSON, or "" if there was none or it was cut.
@@ -51,7 +48,8 @@ func (l *Line) parse(text string, head bool) bool {
 	scanner := rawjson.Scan(text)
 	for name := range scanner.Members {
 		argumentsCut, resultCut = argumentsCut || name == "arguments_truncated", resultCut || name == "result_truncated"
-		if l.set(name, scanner.Skip().Raw); head && (l.complete() || l.Sources != "" && l.Policy != "" && !l.Time.IsZero()) {
+		l.set(name, scanner.Skip().Raw)
+		if head && l.Sources != "" && l.Policy != "" && !l.Time.IsZero() {
 			return true
 		}
 	}
@@ -65,14 +63,14 @@ func (l *Line) parse(text string, head bool) bool {
 }
 
 func (l *Line) complete() bool {
-	return l.Decision != "" && l.Tool != "" && l.Policy != "" && l.Identities != "" && !l.Time.IsZero()
+	return l.Decision != "" && l.Tool != "" && l.Policy != "" && l.Identities != "" && l.Sources != "" && !l.Time.IsZero()
 }
 
 func (l *Line) set(name, value string) {
 	switch name {
 	case "time":
 		if t, err := time.Parse(time.RFC3339, rawjson.Unquote(value)); err == nil && t.Unix() > 0 && t.Unix() < math.MaxInt64/int64(2*time.Second) {
-			l.Time, l.Coarse = t.UTC(), len(value) < len(timeFormat)
+			l.Time = t.UTC()
 		}
 	case "duration_ms":
 		l.Duration = duration(value)

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
-	"strings"
-	"time"
 
 	"mcplimit/engine/exchange"
 	"mcplimit/engine/observe"
@@ -28,13 +26,12 @@ const (
 )
 
 func endingOf(l *capture.Line) ending {
-	ran := l.Admitted || l.Sources == "" && l.Decision != observe.Refused
 	switch {
 	case l.ResultSize > 0:
 		return answered
-	case l.Decision == observe.Refused && (ran || l.Sources == "" && strings.Contains(l.Result+l.ResultStart, `"kind":"timeout"`)):
+	case l.Decision == observe.Refused && l.Admitted:
 		return timedOut
-	case !ran:
+	case !l.Admitted:
 		return neverRan
 	case l.Decision == observe.Cancelled:
 		return hungUp
@@ -72,7 +69,7 @@ func (r *replayer) play(l *capture.Line) {
 	r.sweep(l.Time)
 	r.calls++
 	r.first, r.last = cmp.Or(r.first, l.Time), l.Time
-	r.selective, r.sparse = r.selective || l.Selective, r.sparse || l.Sources == ""
+	r.selective = r.selective || l.Selective
 	if l.Rule == malformed { // what was wrong with it is not captured, and no draft would accept it
 		r.changes[Change{recorded(l), observe.Refused, malformed}]++
 		return
@@ -80,11 +77,8 @@ func (r *replayer) play(l *capture.Line) {
 	c := &call{replayer: r, line: l, caller: r.callers.of(l), ending: endingOf(l)}
 	c.variant = c.caller.without(c.hidden())
 	c.Script = c
-	switch c.Takes = max(l.Duration-l.Wait, 0); {
-	case c.ending == neverRan:
-		c.Takes = 0
-	case l.Coarse && c.ending != timedOut: // so that the caller's next call, whose time was rounded down, comes after
-		c.Takes = c.Takes.Truncate(time.Millisecond)
+	if c.ending != neverRan {
+		c.Takes = max(l.Duration-l.Wait, 0)
 	}
 	if c.ending == neverRan && l.Decision == observe.Cancelled {
 		c.Leaves = l.Duration
@@ -98,9 +92,6 @@ func (r *replayer) play(l *capture.Line) {
 // hidden takes the result from the line, and returns the parts of the call that the line does not show.
 func (c *call) hidden() rule.Traits {
 	l, report, hidden := c.line, &c.draft.Report, rule.ReadsHeader
-	if l.Sources == "" {
-		hidden |= rule.LimitsBody
-	}
 	if l.Arguments == "" && l.ArgumentsSize > 0 {
 		hidden |= rule.ReadsArguments
 	}

@@ -2,7 +2,6 @@ package replay
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -19,7 +18,6 @@ import (
 type callers struct {
 	draft    *policy.Policy
 	restorer *identity.Restorer
-	named    []string // the identities of lines without sources
 	recent   map[callerKey]*caller
 	views    map[string]*view
 }
@@ -57,7 +55,7 @@ type dropped struct {
 	why  string
 }
 
-func newCallers(draft *policy.Policy, captured *capture.Captured) callers {
+func newCallers(draft *policy.Policy) callers {
 	var numbers []identity.Ref
 	for _, r := range draft.Rules {
 		for _, l := range r.Limits() {
@@ -67,7 +65,7 @@ func newCallers(draft *policy.Policy, captured *capture.Captured) callers {
 		}
 	}
 	return callers{
-		draft: draft, restorer: draft.Identities.NewRestorer(numbers), named: slices.Sorted(maps.Keys(captured.Named)),
+		draft: draft, restorer: draft.Identities.NewRestorer(numbers),
 		recent: map[callerKey]*caller{}, views: map[string]*view{},
 	}
 }
@@ -89,11 +87,6 @@ func (cs *callers) of(l *capture.Line) *caller {
 
 // read returns every identity that the capturing policy had, with the caller's values.
 func (cs *callers) read(key callerKey) (all []identity.Captured) {
-	if key.sources == "" {
-		for _, name := range cs.named {
-			all = append(all, identity.Captured{Name: name, Joined: true})
-		}
-	}
 	for name, mark := range gjson.Parse(key.sources).All() {
 		all = append(all, identity.Captured{Name: name.Str, Mark: mark.Str})
 	}
@@ -160,8 +153,6 @@ func (v *view) whyNot(r *policy.Rule, sees, hidden rule.Traits) string {
 	switch unseen := sees & hidden; {
 	case unseen&rule.ReadsHeader != 0:
 		return "headers are not captured"
-	case unseen&rule.LimitsBody != 0:
-		return "the size of the body was not captured"
 	case unseen&rule.ReadsArguments != 0:
 		return "the arguments were cut short in the capture"
 	case unseen&rule.ReadsResult != 0:

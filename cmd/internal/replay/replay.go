@@ -51,7 +51,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := newReplayer(o.Draft, index.Policies[name])
+	r := newReplayer(o.Draft)
 	damage, err := index.Read(ctx, name, r.play, progress(scanning, 1))
 	if err != nil {
 		return nil, err
@@ -68,11 +68,11 @@ func (o *Options) choose(index *capture.Index) (string, error) {
 	switch {
 	case len(names) == 0:
 		return "", errors.New("there is no captured call to replay; give files as the filter writes them, uncompressed and in UTF-8")
-	case o.Of != "" && index.Policies[o.Of] == nil:
+	case o.Of != "" && !index.Policies[o.Of]:
 		return "", fmt.Errorf("no call was captured under the policy %q; %s", o.Of, advice(o.Of))
 	case o.Of != "":
 		return o.Of, nil
-	case index.Policies[o.Draft.Name] != nil:
+	case index.Policies[o.Draft.Name]:
 		return o.Draft.Name, nil
 	case len(names) == 1:
 		return names[0], nil
@@ -96,14 +96,14 @@ type replayer struct {
 	seen    map[identity.Digest]struct{}
 	changes map[Change]int
 
-	calls, sweepAt    int
-	first, last       time.Time
-	selective, sparse bool // any line is; sparse ones lack their waits and bodies' sizes
+	calls, sweepAt int
+	first, last    time.Time
+	selective      bool // some line is from a policy that captures only some callers
 }
 
-func newReplayer(draft *policy.Policy, captured *capture.Captured) *replayer {
+func newReplayer(draft *policy.Policy) *replayer {
 	r := &replayer{
-		draft: draft, callers: newCallers(draft, captured), store: &forgetful{Store: simulate.NewStore()}, demand: simulate.NewStore(),
+		draft: draft, callers: newCallers(draft), store: &forgetful{Store: simulate.NewStore()}, demand: simulate.NewStore(),
 		limits: map[*rule.Limit]*tally{}, others: map[string]*tally{}, seen: map[identity.Digest]struct{}{}, changes: map[Change]int{},
 	}
 	r.world = simulate.NewWorld(time.Unix(0, 0), r.store)

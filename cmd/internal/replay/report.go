@@ -120,9 +120,6 @@ func (r *replayer) report(of string, damage capture.Damage) *Report {
 	if r.selective {
 		out.Notes = append(out.Notes, "capture.when left some callers out, so a counter that they share was fuller than shown.")
 	}
-	if r.sparse {
-		out.Notes = append(out.Notes, "Some lines have no sources. Their identities are matched by name, and their time in a queue counts as the server's.")
-	}
 	return out
 }
 
