@@ -22,11 +22,10 @@ func (r *rig) row(name string, check func(r *rig)) {
 	})
 }
 
-const challenge = `Bearer resource_metadata="https://mcp.example.com/.well-known/oauth-protected-resource/mcp"`
-
 func (r *rig) checkDiscovery() {
-	r.call("a", `{}`).is(401, "").hasHeader("WWW-Authenticate", challenge)
-	r.call("a", `{}`, bearer(`"exp":1`)).is(401, "expired").hasHeader("WWW-Authenticate", challenge)
+	for _, got := range []*response{r.call("a", `{}`).is(401, ""), r.call("a", `{}`, bearer(`"exp":1`)).is(401, "expired")} {
+		got.check(strings.Contains(got.header.Get("WWW-Authenticate"), metadataParameter), "a challenge that leads to the metadata")
+	}
 	r.send("GET", "/.well-known/oauth-protected-resource/mcp", "").is(200, "").hasHeader("Content-Type", "application/json").
 		has("authorization_servers", `["`+issuer+`"]`).has("resource", `"https://mcp.example.com/mcp"`)
 }

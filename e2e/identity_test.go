@@ -32,7 +32,7 @@ const keyToMetadata = `          - name: envoy.filters.http.header_to_metadata
 func TestEverySourceIsRead(t *testing.T) {
 	for _, claimsUnder := range []string{"payload", "my-provider"} {
 		t.Run(claimsUnder, func(t *testing.T) {
-			r := start(t, setup{jwt: true, edits: []string{beforeFilter, keyToMetadata, "payload_in_metadata: payload", "payload_in_metadata: " + claimsUnder}, policy: `
+			r := start(t, setup{jwt: true, envoyFlags: []string{"--supplied", "metadata"}, edits: []string{beforeFilter, keyToMetadata, "payload_in_metadata: payload", "payload_in_metadata: " + claimsUnder}, policy: `
 endpoints: ["/gateway/{server}/mcp", "/a-path-that-is-long-enough/{server}/to-outgrow", "/the-default-size-of-a-regular-expression/*"]
 identity:
   nested: {claim: org.id}
@@ -143,6 +143,7 @@ func TestThePeerIsItsCertificateAndTheFilterTakesTLS(t *testing.T) {
 			r := start(t, setup{
 				policy: `rules: [{name: agents, when: {peer: "spiffe://cluster/agent"}, rate: 0, refusal: http}]`,
 				flags:  []string{"--tls-cert", pemFile, "--tls-key", pemFile, "--tls-client-ca", pemFile}, edits: edits,
+				envoyFlags: []string{"--supplied", "peer"},
 			})
 			pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
 			must(t, err)
@@ -163,7 +164,7 @@ func TestEnvoyFetchesKeysFromAURL(t *testing.T) {
 	r := start(t, setup{policy: "identity: {user: {claim: sub}}\nrules: [{name: admins, require: {user: ann}}]", jwt: true, keys: "http://" + keys.addr + "/keys"})
 	r.call("a", `{}`, bearer(`"sub":"ann"`)).ok()
 	r.call("a", `{}`, bearer(`"sub":"bob"`)).refused("your user")
-	r.write("tls.yaml", r.command("envoy", "policy.yaml", "--listen", "[::1]:0", "--upstream", "localhost:1", "--issuer", issuer, "--jwks", "https://localhost/keys"))
+	r.write("tls.yaml", r.command("envoy", "policy.yaml", "--listen", "[::1]:0", "--upstream", "localhost:1", "--issuer", issuer, "--jwks", "https://localhost/keys", "--any-audience"))
 	r.validate("tls.yaml")
 }
 

@@ -33,7 +33,7 @@ func discovering(t *testing.T, routes ...string) (r *rig, publish func(routes ..
 	}
 	publish(routes...)
 	filter := b.serveAlone("127.0.0.1:0")
-	config := b.standalone("--filter", filter.Ready[0], "--issuer", issuer, "--jwks", "jwks.json")
+	config := b.standalone("--filter", filter.Ready[0], "--issuer", issuer, "--jwks", "jwks.json", "--audience", resource)
 	config = "node: {id: a, cluster: a}\n" + regexp.MustCompile(`(?s)route_config:.*?( +http_filters:)`).ReplaceAllString(config,
 		"rds: {route_config_name: main, config_source: {path_config_source: {path: "+file+"}}}\n$1")
 	r = startNow(t, setup{policy: "endpoints: /unused", config: config, edits: []string{`value: "policy"`, `value: "%METADATA(ROUTE:mcplimit)%"`}})
@@ -118,7 +118,7 @@ func TestExtAuthzNamesTheCallerAndTheirLimit(t *testing.T) {
 	authv3.RegisterAuthorizationServer(server, keyChecker{})
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
-	r := start(t, setup{policy: `
+	r := start(t, setup{envoyFlags: []string{"--supplied", "key", "--supplied", "calls"}, policy: `
 identity:
   key: {metadata: {namespace: envoy.filters.http.ext_authz, path: id}}
   calls: {metadata: {namespace: envoy.filters.http.ext_authz, path: calls}}

@@ -75,7 +75,7 @@ func TestMeshesEnforceTheGeneratedManifests(t *testing.T) {
 			t.Parallel()
 			b := workbench(t, meshPolicy)
 			xds := p.translate(b)
-			if out, err := b.program(binary, "", "check", "xds.json", "policy.yaml"); err != nil || strings.Contains(out, "warning") {
+			if out, err := b.program(binary, "", "check", "--no-browsers", "xds.json", "policy.yaml"); err != nil || strings.Contains(out, "warning") {
 				t.Errorf("check finds fault with the translation (%v):\n%s", err, out)
 			}
 			user := func(name string) string { return bearer(`"role":"user","sub":"` + name + `"`) }
@@ -250,13 +250,4 @@ func staticClusters(t *testing.T, xds, manager gjson.Result) string {
 	}
 	slices.Sort(clusters)
 	return rawjson.Array(slices.Compact(clusters))
-}
-
-// askingFor sends every request with this Host.
-type askingFor string
-
-func (host askingFor) RoundTrip(request *http.Request) (*http.Response, error) {
-	request = request.Clone(request.Context())
-	request.Host = string(host)
-	return plainClient.Transport.RoundTrip(request)
 }

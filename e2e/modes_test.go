@@ -11,6 +11,8 @@ func modes(request, response string) []string {
 	return []string{
 		"request_body_mode: BUFFERED", "request_trailer_mode: SEND\n                request_body_mode: " + request,
 		"response_body_mode: FULL_DUPLEX_STREAMED", "response_body_mode: " + response,
+		"per_connection_buffer_limit_bytes: 262144", "per_connection_buffer_limit_bytes: 1048576", // for a buffered response
+		"initial_stream_window_size: 262144", "initial_stream_window_size: 1048576",
 	}
 }
 
@@ -102,7 +104,7 @@ func TestAModeThatHidesRequestsIsAnError(t *testing.T) {
 func TestHTTP2WithTrailersOnBothSides(t *testing.T) {
 	for _, response := range []string{"FULL_DUPLEX_STREAMED", "STREAMED", "BUFFERED"} {
 		t.Run(response, func(t *testing.T) {
-			edits := append(modes("BUFFERED", response), "  - name: upstream\n", "  - name: upstream\n    http2_protocol_options: {}\n")
+			edits := append(modes("BUFFERED", response), "{http_protocol_options: {}}", "{http2_protocol_options: {}}")
 			r := start(t, setup{policy: modePolicy, edits: edits, server: func(c *call) {
 				c.w.Header().Set("Trailer", "X-Done")
 				obey(c)

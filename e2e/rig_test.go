@@ -77,6 +77,8 @@ type setup struct {
 	// jwt makes Envoy verify tokens, with the keys at a URL if that is given.
 	jwt  bool
 	keys string
+	// envoyFlags are further flags of `mcplimit envoy`.
+	envoyFlags []string
 	// config replaces what `mcplimit envoy` writes; edits are pairs of old and new text in either.
 	config string
 	edits  []string
@@ -143,9 +145,9 @@ func (r *rig) envoyConfig() string {
 	if config == "" {
 		args := []string{"envoy", "policy.yaml", "--listen", "127.0.0.1:8080", "--upstream", "127.0.0.1:3000"}
 		if r.jwt {
-			args = append(args, "--issuer", issuer, "--jwks", cmp.Or(r.keys, "jwks.json"))
+			args = append(args, "--issuer", issuer, "--jwks", cmp.Or(r.keys, "jwks.json"), "--audience", resource)
 		}
-		config = r.command(args...)
+		config = r.command(append(args, r.envoyFlags...)...)
 	}
 	for i := 0; i < len(r.edits); i += 2 {
 		if !strings.Contains(config, r.edits[i]) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -62,6 +63,30 @@ func parseCluster(name, flag string, texts ...string) (cluster, error) {
 		}
 	}
 	return c, nil
+}
+
+func defaultPorts() map[string]string { return map[string]string{"http": "80", "https": "443"} }
+
+// parseURL reads the URL of an HTTP server. Its errors do not repeat the URL, which may hold a password.
+func parseURL(flag, text string) (*url.URL, error) {
+	u, err := url.Parse(text)
+	if err != nil || defaultPorts()[u.Scheme] == "" || u.Hostname() == "" {
+		return nil, fmt.Errorf("%s: write an http or https URL, such as http://127.0.0.1:3000", flag)
+	}
+	if u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		return nil, fmt.Errorf("%s: the URL of %s cannot have a user, a query or a fragment", flag, u.Host)
+	}
+	return u, nil
+}
+
+// clusterAt returns the cluster for the host of an http or https URL.
+func (o *Options) clusterAt(name, flag string, u *url.URL) (cluster, error) {
+	port := cmp.Or(u.Port(), defaultPorts()[u.Scheme])
+	c, err := parseCluster(name, flag, net.JoinHostPort(u.Hostname(), port))
+	if u.Scheme == "https" {
+		c.TLS = &clientTLS{CA: cmp.Or(o.UpstreamCA, "/etc/ssl/certs/ca-certificates.crt")}
+	}
+	return c, err
 }
 
 func (o *Options) filterCluster() (cluster, error) {

@@ -22,14 +22,18 @@ func TestLimitsFollowThePolicy(t *testing.T) {
 	for text, wants := range map[string][]string{
 		`rules: [{name: a, rate: 1/s}]`: {"request_body_buffer_limit: 17825792 ", "message_timeout: 10s", "stream_idle_timeout: 3600s",
 			`value: "100%%"`, "STRICT_DNS", `{pipe: {path: "/run/mcplimit.sock"}}`, `address: "0.0.0.0"`, `request_attributes: ["source.address"]`},
-		`rules: [{name: a, body: 1MiB, overrides: [{tools: big, body: 2MiB}]}]`:     {"request_body_buffer_limit: 3145728 "},
-		`rules: [{name: a, body: 1MiB, tools: small}]`:                              {"request_body_buffer_limit: 17825792 "},
-		`rules: [{name: a, body: 1MiB, shadow: true}]`:                              {"request_body_buffer_limit: 17825792 "},
+		`rules: [{name: a, body: 1MiB}]`:                                            {"request_body_buffer_limit: 17825792 "},
 		`rules: [{name: a, concurrency: 1, wait: 45s}, {name: b, timeout: 2h}]`:     {"message_timeout: 55s", "stream_idle_timeout: 7255s"},
 		`rules: [{name: a, per: [route, peer], rate: 1/s}]`:                         {`"xds.route_name"`, `"connection.uri_san_peer_certificate"`},
-		`identity: {k: {metadata: {namespace: n, path: p}}, r: {attribute: req.x}}`: {`forwarding_namespaces: {untyped: ["n"]}`, `"req.x"`},
+		`identity: {k: {metadata: {namespace: n, path: p}}, r: {attribute: req.x}}`: {`jwt_authn", "n"]}`, `"req.x"`},
 	} {
-		config, err := generate(t, text, addresses)
+		o := addresses
+		for _, name := range []string{"peer", "k"} {
+			if strings.Contains(text, name) {
+				o.Supplied = append(o.Supplied, name)
+			}
+		}
+		config, err := generate(t, text, o)
 		for _, want := range wants {
 			if !strings.Contains(config, want) {
 				t.Errorf("the configuration for %s lacks %s (%v)", text, want, err)
@@ -47,7 +51,19 @@ func TestWrongOptionsNameTheFlag(t *testing.T) {
 	}{
 		{claims, func(*Options) {}, "add --issuer"},
 		{plain, func(o *Options) { o.Issuer = "x" }, "both --issuer and --jwks"},
-		{plain, func(o *Options) { o.Upstream = "http://a:1/mcp" }, "--upstream http://a:1/mcp: write HOST:PORT"},
+		{plain, func(o *Options) { o.Issuer, o.JWKS = "x", "y" }, "add --audience or --resource, or --any-audience"},
+		{plain, func(o *Options) { o.Issuer, o.JWKS, o.Audiences = "x", "y", []string{""} }, "--audience is empty"},
+		{plain, func(o *Options) { o.Issuer, o.JWKS, o.Audiences, o.AnyAudience = "x", "y", []string{"a"}, true }, "contradict"},
+		{plain, func(o *Options) { o.Upstream = "a/mcp" }, "--upstream a/mcp: write HOST:PORT"},
+		{plain, func(o *Options) { o.Upstream = "ftp://a" }, "--upstream: write an http or https URL"},
+		{plain, func(o *Options) { o.Upstream = "http://ann:secret@a" }, "the URL of a cannot have a user"},
+		{plain, func(o *Options) { o.Upstream = "/a=:1,/A/=:2" }, "given twice for the path /A"},
+		{plain, func(o *Options) { o.Upstream = "/{a}=:1" }, "write a plain path"},
+		{plain, func(o *Options) { o.Hosts = []string{"https://a.example"} }, "without scheme or path"},
+		{plain, func(o *Options) { o.Origins = []string{"https://a.example/app"} }, "without a path"},
+		{plain, func(o *Options) { o.Authz = "a:1" }, "--authz: write an http or https URL"},
+		{plain, func(o *Options) { o.Supplied = []string{"nobody"} }, "--supplied nobody"},
+		{plain, func(o *Options) { o.MaxMemory = 1 }, "at least 64MiB"},
 		{plain, func(o *Options) { o.Listen = "example.com:80" }, "an IP address"},
 		{claims, func(o *Options) { o.Issuer, o.JWKS, o.Resource = "x", "y", "mcp" }, "--resource mcp"},
 	} {

@@ -13,7 +13,7 @@ var update = flag.Bool("update", false, "write the generated configurations")
 func standaloneOptions() Options {
 	return Options{
 		Listen: "127.0.0.1:8080", Upstream: "127.0.0.1:3000", Filter: "127.0.0.1:9002",
-		Issuer: "https://auth.example.com", JWKS: "jwks.json", Audience: "https://mcp.example.com/mcp", Resource: "https://mcp.example.com/mcp",
+		Issuer: "https://auth.example.com", JWKS: "jwks.json", Resource: "https://mcp.example.com/mcp",
 	}
 }
 

@@ -44,9 +44,9 @@ func (b *bench) start(ctx context.Context, j *job, s setup, upstream string) (_ 
 			st.stop()
 		}
 	}()
-	text, args := byHeader+s.rules, []string{"envoy", "bench.yaml", "--listen", "127.0.0.1:0", "--upstream", upstream}
+	text, args := byHeader+s.rules, []string{"envoy", "bench.yaml", "--listen", "127.0.0.1:0", "--upstream", upstream, "--max-memory", "4GiB"}
 	if j.jwt {
-		text, args = byClaim+s.rules, append(args, "--issuer", issuer, "--jwks", "jwks.json")
+		text, args = byClaim+s.rules, append(args, "--issuer", issuer, "--jwks", "jwks.json", "--any-audience")
 	}
 	if err := errors.Join(os.WriteFile(filepath.Join(st.dir, "bench.yaml"), []byte(text), 0o600),
 		os.WriteFile(filepath.Join(st.dir, "jwks.json"), []byte(`{"keys":[{"kty":"oct","alg":"HS256","k":"`+b64([]byte(hmacKey))+`"}]}`), 0o600)); err != nil {

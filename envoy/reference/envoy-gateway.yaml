@@ -1,5 +1,5 @@
 # Envoy Gateway configuration for the mcplimit policy "tools", written by `mcplimit envoy`.
-# Write it again when the policy's body limits, waits, time limits or identity sources change.
+# Write it again when the policy's identity sources or endpoints change, or a time limit passes an hour.
 # The policy reads claims, so a SecurityPolicy must verify tokens.
 # A route takes one policy of each kind. If it has one already, move these fields into that one.
 apiVersion: gateway.envoyproxy.io/v1alpha1
@@ -8,7 +8,6 @@ metadata: {name: mcplimit-mcp, namespace: "tools"}
 spec:
   targetRefs:
   - {group: gateway.networking.k8s.io, kind: HTTPRoute, name: "mcp"}
-  mergeType: StrategicMerge # keeps what the Gateway's own policy sets
   extProc:
   - backendRefs: [{name: "mcplimit", namespace: "mcp", port: 9002}]
     backendSettings:
@@ -23,7 +22,7 @@ spec:
       request: {body: Buffered, attributes: ["source.address", "xds.route_name"]}
       response: {body: FullDuplexStreamed}
     metadata:
-      accessibleNamespaces: ["envoy.filters.http.jwt_authn"]
+      accessibleNamespaces: ["envoy.filters.http.ext_authz", "envoy.filters.http.jwt_authn"]
       writableNamespaces: [mcplimit]
 ---
 apiVersion: gateway.envoyproxy.io/v1alpha1
@@ -33,8 +32,12 @@ spec:
   targetRefs:
   - {group: gateway.networking.k8s.io, kind: HTTPRoute, name: "mcp"}
   mergeType: StrategicMerge # keeps what the Gateway's own policy sets
-  requestBuffer: {limit: "3145728"} # the largest body, and room to read the id of a larger one
-  timeout: {http: {requestTimeout: 0s, streamIdleTimeout: 1h0m0s}} # mcplimit keeps the time
+  requestBuffer: {limit: "17825792"} # the largest body, and room to read the id of a larger one
+  timeout:
+    http:
+      requestTimeout: 0s # mcplimit keeps the time
+      streamIdleTimeout: 1h0m0s
+      connectionIdleTimeout: 1s # servers close idle connections after 2 to 5 s, and a call that is sent just then gets 503
   retry: {numRetries: 0} # a retry would run an admitted call again, unseen
 ---
 # Without this, calls that authorization denies are counted too. Name it in the Gateway:

@@ -1,5 +1,5 @@
 # Istio configuration for the mcplimit policy "tools", written by `mcplimit envoy`.
-# Write it again when the policy's body limits, waits, time limits or identity sources change.
+# Write it again when the policy's identity sources or endpoints change, or a time limit passes an hour.
 # The policy reads claims: a RequestAuthentication must verify tokens, and an AuthorizationPolicy demand one.
 apiVersion: networking.istio.io/v1alpha3
 kind: EnvoyFilter
@@ -22,7 +22,9 @@ spec:
             "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
             explicit_http_config:
               # Without pings, a frozen filter would leave admitted calls hanging.
-              http2_protocol_options: {connection_keepalive: {interval: 30s, timeout: 5s}}
+              http2_protocol_options:
+                connection_keepalive: {interval: 30s, timeout: 5s}
+                initial_stream_window_size: 524288 # and so the most that Envoy queues for the filter, for each request
   - applyTo: HTTP_FILTER
     match:
       context: GATEWAY
@@ -36,7 +38,10 @@ spec:
           "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
           grpc_service:
             envoy_grpc: {cluster_name: "outbound|9002||mcplimit.mcp.svc.cluster.local", authority: "mcplimit.mcp.svc.cluster.local"}
-            initial_metadata: [{key: mcplimit-policy, value: "tools"}]
+            initial_metadata:
+            - {key: mcplimit-policy, value: "tools"}
+            # mcplimit refuses a policy that needs more than this. Remove the entry if you add to what Envoy sends.
+            - {key: mcplimit-provides, value: "{\"policy\":\"tools\",\"attributes\":[\"source.address\"],\"namespaces\":[\"envoy.filters.http.ext_authz\",\"envoy.filters.http.jwt_authn\"]}"}
             # Only a stream that no replica has taken is tried again, so no call counts twice.
             retry_policy:
               retry_on: connect-failure,refused-stream
@@ -47,13 +52,14 @@ spec:
               - name: envoy.retry_host_predicates.previous_hosts
                 typed_config: {"@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate}
           message_timeout: 13s # above the longest wait in a queue
+          max_message_timeout: 3600s # mcplimit asks for more if a later policy has longer waits
           processing_mode:
             request_body_mode: BUFFERED
             response_body_mode: FULL_DUPLEX_STREAMED
             response_trailer_mode: SEND
           request_attributes: ["source.address"]
           metadata_options:
-            forwarding_namespaces: {untyped: ["envoy.filters.http.jwt_authn"]}
+            forwarding_namespaces: {untyped: ["envoy.filters.http.ext_authz", "envoy.filters.http.jwt_authn"]}
             receiving_namespaces: {untyped: [mcplimit]}
   - applyTo: HTTP_ROUTE
     match:
@@ -62,7 +68,7 @@ spec:
     patch:
       operation: MERGE
       value:
-        request_body_buffer_limit: 3145728 # the largest body, and room to read the id of a larger one
+        request_body_buffer_limit: 17825792 # the largest body, and room to read the id of a larger one
         # Any other retry would run an admitted call again, unseen.
         route: {retry_policy: {retry_on: "connect-failure,refused-stream"}}
         typed_per_filter_config:

@@ -1,5 +1,5 @@
 # Istio configuration for the mcplimit policy "tools", written by `mcplimit envoy`.
-# Write it again when the policy's body limits, waits, time limits or identity sources change.
+# Write it again when the policy's identity sources or endpoints change, or a time limit passes an hour.
 # The policy reads claims: a RequestAuthentication must verify tokens, and an AuthorizationPolicy demand one.
 apiVersion: networking.istio.io/v1alpha3
 kind: EnvoyFilter
@@ -22,7 +22,9 @@ spec:
             "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
             explicit_http_config:
               # Without pings, a frozen filter would leave admitted calls hanging.
-              http2_protocol_options: {connection_keepalive: {interval: 30s, timeout: 5s}}
+              http2_protocol_options:
+                connection_keepalive: {interval: 30s, timeout: 5s}
+                initial_stream_window_size: 524288 # and so the most that Envoy queues for the filter, for each request
   # These match the Service's filter chain, since a waypoint ignores route patches once an HTTPRoute is attached.
   - applyTo: HTTP_FILTER
     match:
@@ -58,7 +60,10 @@ spec:
           "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
           grpc_service:
             envoy_grpc: {cluster_name: "outbound|9002||mcplimit.mcp.svc.cluster.local", authority: "mcplimit.mcp.svc.cluster.local"}
-            initial_metadata: [{key: mcplimit-policy, value: "tools"}]
+            initial_metadata:
+            - {key: mcplimit-policy, value: "tools"}
+            # mcplimit refuses a policy that needs more than this. Remove the entry if you add to what Envoy sends.
+            - {key: mcplimit-provides, value: "{\"policy\":\"tools\",\"attributes\":[\"source.address\"],\"namespaces\":[\"envoy.filters.http.ext_authz\",\"envoy.filters.http.jwt_authn\"]}"}
             # Only a stream that no replica has taken is tried again, so no call counts twice.
             retry_policy:
               retry_on: connect-failure,refused-stream
@@ -69,13 +74,14 @@ spec:
               - name: envoy.retry_host_predicates.previous_hosts
                 typed_config: {"@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate}
           message_timeout: 13s # above the longest wait in a queue
+          max_message_timeout: 3600s # mcplimit asks for more if a later policy has longer waits
           processing_mode:
             request_body_mode: BUFFERED
             response_body_mode: FULL_DUPLEX_STREAMED
             response_trailer_mode: SEND
           request_attributes: ["source.address"]
           metadata_options:
-            forwarding_namespaces: {untyped: ["envoy.filters.http.jwt_authn"]}
+            forwarding_namespaces: {untyped: ["envoy.filters.http.ext_authz", "envoy.filters.http.jwt_authn"]}
             receiving_namespaces: {untyped: [mcplimit]}
   - applyTo: NETWORK_FILTER
     match:
@@ -96,4 +102,4 @@ spec:
   # The waypoint's Services share this limit, and the last patch sets it: give each the largest.
   - applyTo: LISTENER
     match: {context: SIDECAR_INBOUND, listener: {name: main_internal}}
-    patch: {operation: MERGE, value: {per_connection_buffer_limit_bytes: 3145728}}
+    patch: {operation: MERGE, value: {per_connection_buffer_limit_bytes: 17825792}}

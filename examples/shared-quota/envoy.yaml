@@ -1,11 +1,40 @@
 # Envoy configuration for the mcplimit policy "shared-quota", written by `mcplimit envoy`.
-# Write it again when the policy's body limits, waits, time limits or identity sources change.
+# Write it again when the policy's identity sources or endpoints change, or a time limit passes an hour.
 layered_runtime: # room for the expressions that match paths
-  layers: [{name: static, static_layer: {re2: {max_program_size: {error_level: 10000}}}}]
+  layers: [{name: static, static_layer: {re2: {max_program_size: {error_level: 1000000}}}}]
+overload_manager:
+  refresh_interval: 0.05s
+  resource_monitors:
+  - name: envoy.resource_monitors.fixed_heap
+    typed_config:
+      "@type": type.googleapis.com/envoy.extensions.resource_monitors.fixed_heap.v3.FixedHeapConfig
+      max_heap_size_bytes: 167772160 # --max-memory
+  - name: envoy.resource_monitors.global_downstream_max_connections
+    typed_config:
+      "@type": type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
+      max_active_downstream_connections: 100000
+  buffer_factory_config: {minimum_account_to_track_power_of_two: 18}
+  actions:
+  - name: envoy.overload_actions.shrink_heap
+    triggers: [{name: envoy.resource_monitors.fixed_heap, threshold: {value: 0.6}}]
+  - name: envoy.overload_actions.reset_high_memory_stream
+    triggers: [{name: envoy.resource_monitors.fixed_heap, scaled: {scaling_threshold: 0.75, saturation_threshold: 0.95}}]
+  - name: envoy.overload_actions.reduce_timeouts # frees what stalled clients hold
+    triggers: [{name: envoy.resource_monitors.fixed_heap, threshold: {value: 0.9}}]
+    typed_config:
+      "@type": type.googleapis.com/envoy.config.overload.v3.ScaleTimersOverloadActionConfig
+      timer_scale_factors:
+      - {timer: HTTP_DOWNSTREAM_CONNECTION_IDLE, min_timeout: 1s}
+      - {timer: HTTP_DOWNSTREAM_STREAM_IDLE, min_timeout: 2s}
+  - name: envoy.overload_actions.stop_accepting_requests
+    triggers: [{name: envoy.resource_monitors.fixed_heap, threshold: {value: 0.95}}]
+  - name: envoy.overload_actions.stop_accepting_connections
+    triggers: [{name: envoy.resource_monitors.fixed_heap, threshold: {value: 1}}]
 static_resources:
   listeners:
   - name: mcp
     address: {socket_address: {address: "127.0.0.1", port_value: 8080}}
+    per_connection_buffer_limit_bytes: 262144
     filter_chains:
     - filters:
       - name: envoy.filters.network.http_connection_manager
@@ -15,18 +44,27 @@ static_resources:
           # Without this a client could choose its own address. Behind a load balancer, give --trusted-hops.
           use_remote_address: true
           stream_idle_timeout: 3600s
-          # No other spelling of an endpoint's path may get past the token check.
+          http_protocol_options:
+            accept_http_10: true # as nginx sends by default
+            default_host_for_http_10: localhost
+            ignore_http_11_upgrade: [{prefix: TLS/}] # Apache HttpClient offers this with every GET
+          request_headers_timeout: 30s
+          http2_protocol_options: {max_concurrent_streams: 128, initial_stream_window_size: 262144, initial_connection_window_size: 1048576}
+          # No other spelling of a path may get past what is decided by it.
           normalize_path: true
           merge_slashes: true
           path_with_escaped_slashes_action: UNESCAPE_AND_REDIRECT
           local_reply_config:
             mappers:
+            - filter: # Envoy would answer a token for another audience with 403, which makes no client sign in again
+                extension_filter: {name: cel, typed_config: {"@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter, expression: "response.code_details.startsWith('jwt_authn_access_denied') && 'authorization' in request.headers"}}
+              status_code: 401
+              headers_to_add: [{header: {key: www-authenticate, value: "Bearer error=\"invalid_token\", resource_metadata=\"https://mcp.example.com/.well-known/oauth-protected-resource/mcp\", scope=\"admin ai:ask availability:read contacts:read contacts:write orders:read orders:write\""}, append_action: OVERWRITE_IF_EXISTS_OR_ADD}]
             - filter: {status_code_filter: {comparison: {op: EQ, value: {default_value: 401, runtime_key: mcp.unauthorized}}}}
-              headers_to_add:
-              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                header:
-                  key: www-authenticate
-                  value: "Bearer resource_metadata=\"https://mcp.example.com/.well-known/oauth-protected-resource/mcp\""
+              headers_to_add: [{header: {key: www-authenticate, value: "Bearer resource_metadata=\"https://mcp.example.com/.well-known/oauth-protected-resource/mcp\", scope=\"admin ai:ask availability:read contacts:read contacts:write orders:read orders:write\""}, append_action: OVERWRITE_IF_EXISTS_OR_ADD}]
+            - filter: # a call that needs another scope
+                extension_filter: {name: cel, typed_config: {"@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter, expression: "response.headers['www-authenticate'].contains('insufficient_scope') && !response.headers['www-authenticate'].contains('resource_metadata')"}}
+              headers_to_add: [{header: {key: www-authenticate, value: "%RESP(www-authenticate)%, resource_metadata=\"https://mcp.example.com/.well-known/oauth-protected-resource/mcp\""}, append_action: OVERWRITE_IF_EXISTS_OR_ADD}]
           access_log:
           - name: refusals
             filter:
@@ -42,16 +80,17 @@ static_resources:
                   status: "%RESPONSE_CODE%"
                   mcplimit: "%DYNAMIC_METADATA(mcplimit)%"
           route_config:
+            ignore_port_in_host_matching: true
             virtual_hosts:
-            - name: mcp
-              domains: ["*"]
+            - name: named
+              domains: ["mcp.example.com"]
               routes:
               - name: discovery
                 match: {prefix: /.well-known/oauth-protected-resource}
                 direct_response:
                   status: 200
                   body:
-                    inline_string: "{\"resource\":\"https://mcp.example.com/mcp\",\"authorization_servers\":[\"https://auth.example.com\"]}"
+                    inline_string: "{\"resource\":\"https://mcp.example.com/mcp\",\"authorization_servers\":[\"https://auth.example.com\"],\"scopes_supported\":[\"admin\",\"ai:ask\",\"availability:read\",\"contacts:read\",\"contacts:write\",\"orders:read\",\"orders:write\"]}"
                 response_headers_to_add:
                 - {header: {key: content-type, value: application/json}, append_action: OVERWRITE_IF_EXISTS_OR_ADD}
                 typed_per_filter_config:
@@ -59,26 +98,27 @@ static_resources:
               - name: http-sse # calls by the 2024-11-05 transport would pass without limits
                 match: {safe_regex: {regex: "(?i)(.*/(\\.|%2e){1,2})?/+((s|%[57]3)(s|%[57]3)(e|%[46]5)|(m|%[46]d)(e|%[46]5)(s|%[57]3)(s|%[57]3)(a|%[46]1)(g|%[46]7)(e|%[46]5)(s|%[57]3))/*(;.*)?"}}
                 direct_response: {status: 404, body: {inline_string: "The HTTP+SSE transport is turned off here. Connect with Streamable HTTP."}}
-              - name: mcp
-                match: {safe_regex: {regex: "(?i)(/+mcp)/*|.*;.*"}}
-                # mcplimit keeps the time. Add no retries: they would run an admitted call again, unseen.
-                route: {cluster: upstream, timeout: 0s}
-                request_body_buffer_limit: 17825792 # the largest body, and room to read the id of a larger one
-              # Many servers answer MCP on any path, where it would have no limits. --allow-json leaves these out.
               - name: stray-call
                 match:
                   prefix: /
                   headers:
+                  - {name: ":path", invert_match: true, string_match: {safe_regex: {regex: "(?:(?i)(/+mcp)/*|.*;.*)(\\?.*)?"}}}
                   - {name: ":method", string_match: {exact: POST}}
                   - {name: content-type, string_match: {contains: json, ignore_case: true}}
-                direct_response: {status: 404, body: {inline_string: "This path is not an MCP endpoint, and takes no JSON unless the proxy has --allow-json."}}
-              - name: stray-session
-                match: {prefix: /, headers: [{name: mcp-session-id, present_match: true}]}
                 direct_response: {status: 404, body: {inline_string: "This path is not an MCP endpoint."}}
-              - name: plain
-                match: {prefix: /}
-                route: {cluster: upstream, timeout: 0s}
-                # Bodies stream here, so that no buffer limits an upload. If no rule reads them, NONE is cheaper.
+              - name: stray-session
+                match:
+                  prefix: /
+                  headers:
+                  - {name: ":path", invert_match: true, string_match: {safe_regex: {regex: "(?:(?i)(/+mcp)/*|.*;.*)(\\?.*)?"}}}
+                  - {name: mcp-session-id, present_match: true}
+                direct_response: {status: 404, body: {inline_string: "This path is not an MCP endpoint."}}
+              - match: # a body that is large, or of unknown size, streams
+                  prefix: /
+                  headers:
+                  - {name: content-length, range_match: {start: 0, end: 131073}, invert_match: true, treat_missing_header_as_empty: true}
+                name: mcp
+                route: {cluster: upstream, host_rewrite_literal: "127.0.0.1:3000", append_x_forwarded_host: true, timeout: 0s}
                 typed_per_filter_config:
                   mcplimit:
                     "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExtProcPerRoute
@@ -88,6 +128,62 @@ static_resources:
                         request_trailer_mode: SEND
                         response_body_mode: FULL_DUPLEX_STREAMED
                         response_trailer_mode: SEND
+              - name: mcp
+                match: {prefix: /}
+                # mcplimit keeps the time. Add no retries: they would run an admitted call again, unseen.
+                route: {cluster: upstream, host_rewrite_literal: "127.0.0.1:3000", append_x_forwarded_host: true, timeout: 0s}
+                request_body_buffer_limit: 17825792 # the largest body, and room to read the id of a larger one
+            - name: mcp
+              domains: ["*"]
+              routes:
+              - name: discovery
+                match: {prefix: /.well-known/oauth-protected-resource}
+                direct_response:
+                  status: 200
+                  body:
+                    inline_string: "{\"resource\":\"https://mcp.example.com/mcp\",\"authorization_servers\":[\"https://auth.example.com\"],\"scopes_supported\":[\"admin\",\"ai:ask\",\"availability:read\",\"contacts:read\",\"contacts:write\",\"orders:read\",\"orders:write\"]}"
+                response_headers_to_add:
+                - {header: {key: content-type, value: application/json}, append_action: OVERWRITE_IF_EXISTS_OR_ADD}
+                typed_per_filter_config:
+                  mcplimit: {"@type": type.googleapis.com/envoy.config.route.v3.FilterConfig, disabled: true}
+              - name: http-sse # calls by the 2024-11-05 transport would pass without limits
+                match: {safe_regex: {regex: "(?i)(.*/(\\.|%2e){1,2})?/+((s|%[57]3)(s|%[57]3)(e|%[46]5)|(m|%[46]d)(e|%[46]5)(s|%[57]3)(s|%[57]3)(a|%[46]1)(g|%[46]7)(e|%[46]5)(s|%[57]3))/*(;.*)?"}}
+                direct_response: {status: 404, body: {inline_string: "The HTTP+SSE transport is turned off here. Connect with Streamable HTTP."}}
+              - name: stray-call
+                match:
+                  prefix: /
+                  headers:
+                  - {name: ":path", invert_match: true, string_match: {safe_regex: {regex: "(?:(?i)(/+mcp)/*|.*;.*)(\\?.*)?"}}}
+                  - {name: ":method", string_match: {exact: POST}}
+                  - {name: content-type, string_match: {contains: json, ignore_case: true}}
+                direct_response: {status: 404, body: {inline_string: "This path is not an MCP endpoint."}}
+              - name: stray-session
+                match:
+                  prefix: /
+                  headers:
+                  - {name: ":path", invert_match: true, string_match: {safe_regex: {regex: "(?:(?i)(/+mcp)/*|.*;.*)(\\?.*)?"}}}
+                  - {name: mcp-session-id, present_match: true}
+                direct_response: {status: 404, body: {inline_string: "This path is not an MCP endpoint."}}
+              - match: # a body that is large, or of unknown size, streams
+                  prefix: /
+                  headers:
+                  - {name: content-length, range_match: {start: 0, end: 131073}, invert_match: true, treat_missing_header_as_empty: true}
+                name: mcp
+                route: {cluster: upstream, timeout: 0s}
+                typed_per_filter_config:
+                  mcplimit:
+                    "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExtProcPerRoute
+                    overrides:
+                      processing_mode:
+                        request_body_mode: FULL_DUPLEX_STREAMED
+                        request_trailer_mode: SEND
+                        response_body_mode: FULL_DUPLEX_STREAMED
+                        response_trailer_mode: SEND
+              - name: mcp
+                match: {prefix: /}
+                # mcplimit keeps the time. Add no retries: they would run an admitted call again, unseen.
+                route: {cluster: upstream, timeout: 0s}
+                request_body_buffer_limit: 17825792 # the largest body, and room to read the id of a larger one
           http_filters:
           - name: envoy.filters.http.jwt_authn
             typed_config:
@@ -97,7 +193,8 @@ static_resources:
                   issuer: "https://auth.example.com"
                   audiences: ["https://mcp.example.com/mcp"]
                   local_jwks: {filename: "jwks.json"}
-                  from_headers: [{name: authorization, value_prefix: "Bearer "}]
+                  # Envoy searches the value for these, so they find the end of "Bearer" in any letter case.
+                  from_headers: [{name: authorization, value_prefix: "r "}, {name: authorization, value_prefix: "R "}]
                   forward: true
                   payload_in_metadata: payload
                   jwt_cache_config: {}
@@ -106,7 +203,7 @@ static_resources:
               - match: {prefix: /.well-known/oauth-protected-resource} # never reaches the server
               - match: {safe_regex: {regex: "(?i)(/+mcp)/*|.*;.*"}}
                 requires: {requires_any: {requirements: [{provider_name: issuer}, {allow_missing: {}}]}}
-              # Elsewhere a valid token names the caller, and the server decides who gets in.
+              # Elsewhere a valid token names the caller, and others decide who gets in.
               - match: {prefix: /}
                 requires: {requires_any: {requirements: [{provider_name: issuer}, {allow_missing_or_failed: {}}]}}
           # Authentication and CORS filters go before this one.
@@ -115,8 +212,14 @@ static_resources:
               "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
               grpc_service:
                 envoy_grpc: {cluster_name: mcplimit}
-                initial_metadata: [{key: mcplimit-policy, value: "shared-quota"}]
+                initial_metadata:
+                - {key: mcplimit-policy, value: "shared-quota"}
+                # mcplimit refuses a policy that needs more than this. Remove the entry if you add to what Envoy sends.
+                - {key: mcplimit-provides, value: "{\"policy\":\"shared-quota\",\"attributes\":[\"source.address\"],\"namespaces\":[\"envoy.filters.http.jwt_authn\"],\"guarded\":[\"/mcp\"],\"idle\":3600}"}
+                - {key: mcplimit-guard, value: always} # a call off the endpoints would need no token, even under a shadow policy
+                - {key: mcplimit-server, value: "http://127.0.0.1:%DOWNSTREAM_DIRECT_LOCAL_PORT%?from=127.109.99.112"} # where mcplimit cancels work
               message_timeout: 10s # above the longest wait in a queue
+              max_message_timeout: 3600s # mcplimit asks for more if a later policy has longer waits
               processing_mode:
                 request_body_mode: BUFFERED
                 response_body_mode: FULL_DUPLEX_STREAMED
@@ -127,6 +230,35 @@ static_resources:
                 receiving_namespaces: {untyped: [mcplimit]}
           - name: envoy.filters.http.router
             typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router}
+    - filter_chain_match: {direct_source_prefix_ranges: [{address_prefix: 127.109.99.112, prefix_len: 32}]}
+      name: private # by which mcplimit, on this machine, cancels work at the server
+      filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          stat_prefix: private
+          # No other spelling of a path may get past what is decided by it.
+          normalize_path: true
+          merge_slashes: true
+          path_with_escaped_slashes_action: UNESCAPE_AND_REDIRECT
+          http_filters: [{name: router, typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router}}]
+          route_config:
+            ignore_port_in_host_matching: true
+            virtual_hosts:
+            - domains: ["mcp.example.com"]
+              name: named
+              routes:
+              - match:
+                  prefix: /
+                  headers: [{name: mcp-method, string_match: {safe_regex: {regex: "notifications/cancelled|tasks/(cancel|get)"}}}]
+                route: {cluster: upstream, host_rewrite_literal: "127.0.0.1:3000", append_x_forwarded_host: true, timeout: 0s}
+            - domains: ["*"]
+              name: mcp
+              routes:
+              - match:
+                  prefix: /
+                  headers: [{name: mcp-method, string_match: {safe_regex: {regex: "notifications/cancelled|tasks/(cancel|get)"}}}]
+                route: {cluster: upstream, timeout: 0s}
   clusters:
   - name: mcplimit
     type: STATIC
@@ -138,7 +270,9 @@ static_resources:
         "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
         explicit_http_config:
           # Without pings, a frozen filter would leave admitted calls hanging.
-          http2_protocol_options: {connection_keepalive: {interval: 30s, timeout: 5s}}
+          http2_protocol_options:
+            connection_keepalive: {interval: 30s, timeout: 5s}
+            initial_stream_window_size: 524288 # and so the most that Envoy queues for the filter, for each request
     load_assignment:
       cluster_name: mcplimit
       endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: "127.0.0.1", port_value: 9002}}}}]}]
@@ -147,6 +281,13 @@ static_resources:
     connect_timeout: 5s
     # The defaults would fail the 1,025th call that is open at once.
     circuit_breakers: {thresholds: [{max_connections: 100000, max_requests: 100000, max_pending_requests: 100000}]}
+    per_connection_buffer_limit_bytes: 262144
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        # Servers close idle connections after 2 to 5 s, and a request that is sent just then gets 503.
+        common_http_protocol_options: {idle_timeout: 1s}
+        explicit_http_config: {http_protocol_options: {}}
     load_assignment:
       cluster_name: upstream
       endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: "127.0.0.1", port_value: 3000}}}}]}]
