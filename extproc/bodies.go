@@ -77,7 +77,7 @@ func (s *host) receiveRequest() {
 
 func (s *host) forward(step *exchange.Step) {
 	r := &s.request
-	r.passing, s.response.passing = true, step.Detach
+	r.passing, s.response.passing = !step.More, step.Detach
 	hasBody := !r.ended || step.Body != "" || s.in.kind != requestHeaders
 	switch {
 	// Closing instead of answering lets Envoy go on alone, at half the cost. It

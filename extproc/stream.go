@@ -3,6 +3,7 @@ package extproc
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -158,6 +159,8 @@ func (s *host) link() exchange.Link {
 		Delivery:    exchange.Unseen,
 		FixDelivery: "set the ext_proc filter's processing_mode.response_body_mode to FULL_DUPLEX_STREAMED, with response_trailer_mode SEND",
 	}
+	link.StreamsRequest = s.request.mode == duplex
+	link.AlwaysGuard = slices.Contains(grpcmetadata.ValueFromIncomingContext(s.grpc.Context(), policy.GuardKey), "always")
 	if s.request.mode != buffered && s.request.mode != duplex {
 		link.NoBody = "set the ext_proc filter's processing_mode.request_body_mode to BUFFERED"
 	}
@@ -191,6 +194,9 @@ func (s *host) Do(step exchange.Step) {
 		}
 	case exchange.Forward:
 		s.forward(&step)
+	case exchange.Pass:
+		s.request.passing = !step.More
+		s.sendChunks(&s.request, requestBody, step.Body, step.End)
 	case exchange.Answer:
 		s.send(immediate(&step))
 		s.terminal = true

@@ -23,6 +23,8 @@ func (x *Exchange) waitsForStore() bool {
 // MayBlock reports whether the next chunk of a body, or a Wake if size is 0, can take long.
 func (x *Exchange) MayBlock(size int) bool {
 	switch r := x.response; {
+	case x.stray != nil && (x.stray.NeedsWhole() || size > largeBody):
+		return true
 	case x.phase == reading: // It yields before it uses the store. A batch asks the fleet even sooner.
 		return x.body.Len()+size > largeBody || x.engine.Fleet != nil && x.request.Headers.Session() != ""
 	case x.phase == done:

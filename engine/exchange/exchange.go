@@ -35,6 +35,8 @@ const (
 	Relay
 	// Yield asks for a call of Exchange.Proceed, which may block. It comes only under Link.NeverBlock.
 	Yield
+	// Pass sends Body as the next part of a request that has been forwarded and, if End is set, ends it.
+	Pass
 )
 
 // Step is an exchange's reaction to an event.
@@ -46,6 +48,9 @@ type Step struct {
 	Body    string
 	// Changed is set if a forwarded Body is not the one that came.
 	Changed bool
+	// More is set on Forward and Pass if the rest of the request's body must still be given
+	// to RequestBody, and not sent on unseen. That happens only under Link.StreamsRequest.
+	More bool
 	// Detach is set if a forwarded request's response need not be shown to the exchange.
 	Detach    bool
 	Head, End bool
@@ -73,6 +78,11 @@ type Link struct {
 	Delivery Delivery
 	// NoBody, if not "", says which setting keeps request bodies from the exchange.
 	NoBody string
+	// StreamsRequest is set if a request's body comes in chunks, which no buffer of the proxy limits.
+	StreamsRequest bool
+	// AlwaysGuard refuses MCP off the endpoints even under a policy in shadow.
+	// It is set where the proxy asks for a token only on the endpoints.
+	AlwaysGuard bool
 	// FixDelivery says which setting to change when a rule needs more than Delivery.
 	FixDelivery string
 	// NeverBlock is set if events come on a thread that must not wait for the store.
@@ -101,6 +111,7 @@ type Exchange struct {
 	shares  shares
 
 	body      body.Buffer
+	stray     *strayCheck // while a body off the endpoints may still turn out to be MCP
 	needsBody bool        // to enforce a rule
 	ceiling   *rule.Limit // the body limit that the headers settle, if any
 	maxBody   int64

@@ -21,20 +21,35 @@ import (
 
 // RequestHeaders is the first event. end is set if no body follows.
 func (x *Exchange) RequestHeaders(now time.Time, end bool) Step {
-	var wanted bool
-	if wanted, x.needsBody = x.request.NeedsBody(); end || !wanted {
+	if x.request.MustNotBeMCP() {
+		return x.checkStrayHeaders(now, end)
+	}
+	return x.applyRules(now, end)
+}
+
+// applyRules judges a request by its headers, unless a rule wants its body.
+func (x *Exchange) applyRules(now time.Time, end bool) Step {
+	wanted, needed := x.request.NeedsBody()
+	x.needsBody = needed
+	if end || !wanted {
 		return x.judge(now)
 	}
 	if x.link.NoBody != "" {
 		return x.withoutBody(now, Misconfigured(x.link.NoBody))
 	}
-	if x.ceiling, x.maxBody = x.request.BodyCeiling(); x.maxBody > x.engine.Limits.MaxBody {
-		x.ceiling, x.maxBody = nil, x.engine.Limits.MaxBody
-	}
-	if length := x.declaredLength(); length > x.maxBody+Headroom {
+	if length := x.declaredLength(); length > x.bodyLimit()+Headroom {
 		return x.withoutBody(now, x.oversize(length))
 	}
 	return Step{Do: ReadBody}
+}
+
+// bodyLimit works out the most bytes that the body may have, whatever it says.
+func (x *Exchange) bodyLimit() int64 {
+	x.ceiling, x.maxBody = x.request.BodyCeiling()
+	if x.maxBody > x.engine.Limits.MaxBody {
+		x.ceiling, x.maxBody = nil, x.engine.Limits.MaxBody
+	}
+	return x.maxBody
 }
 
 func (x *Exchange) declaredLength() int64 {
@@ -42,14 +57,26 @@ func (x *Exchange) declaredLength() int64 {
 	return length
 }
 
-// RequestBody takes the next part of the body, until the request is forwarded or answered.
+// RequestBody takes the next part of the body. Once the request has been forwarded
+// it is needed only while the steps have More set, and each gives a step of Pass or Answer.
 func (x *Exchange) RequestBody(now time.Time, chunk string, end bool) Step {
+	if x.stray != nil {
+		return x.checkStrayChunk(now, chunk, end)
+	}
+	return x.takeChunk(now, chunk, end)
+}
+
+func (x *Exchange) takeChunk(now time.Time, chunk string, end bool) Step {
+	if !x.outcome.Forwarded.IsZero() {
+		return Step{Do: Pass, Body: chunk, End: end, More: x.stray != nil, Refusal: x.outcome.takeNote()}
+	}
 	x.body.Add(chunk)
 	size := int64(x.body.Len())
-	if x.phase != reading { // it was judged by its headers, and waits for its turn
+	if x.phase != reading { // It was judged by its headers, and waits for its turn.
 		if size > x.engine.Limits.MaxBody {
 			return x.refuse(now, bodyTooLarge(x.engine.Limits.MaxBody, size))
-		} else if f := x.shares.holdBody(x.body.Len(), true); f != nil {
+		}
+		if f := x.shares.holdBody(x.body.Len(), true); f != nil {
 			return x.refuse(now, f)
 		}
 		return Step{}
@@ -95,7 +122,8 @@ func (x *Exchange) withoutBody(now time.Time, f *refusal.Facts) Step {
 
 // reject refuses a request that cannot be judged or, in shadow, lets it pass uncounted.
 func (x *Exchange) reject(now time.Time, f *refusal.Facts) Step {
-	if f.Shadow = x.request.Policy.Shadow; !f.Shadow {
+	f.Shadow = x.request.Policy.Shadow
+	if !f.Shadow {
 		return x.refuse(now, f)
 	}
 	x.outcome.note(now, f)
@@ -115,7 +143,8 @@ func (x *Exchange) parse() (cancels []mcp.ID, err error) {
 	case q.Endpoint == "":
 		return nil, nil
 	case method == http.MethodGet || method == http.MethodDelete:
-		if q.Request.Method = method; q.Body != "" { // some servers would read it, and others not
+		q.Request.Method = method
+		if q.Body != "" { // Some servers would read it, and others not.
 			return nil, errors.New("a " + method + " has a body")
 		}
 		return nil, nil
@@ -127,14 +156,16 @@ func (x *Exchange) parse() (cancels []mcp.ID, err error) {
 	}
 	root := gjson.Parse(q.Body)
 	if !root.IsArray() {
-		if q.Request, err = mcp.ParseRequest(root); err != nil {
+		q.Request, err = mcp.ParseRequest(root)
+		if err != nil {
 			return nil, err
 		}
 		return nil, q.Headers.CheckRouting(&q.Request)
 	}
 	count := 0
 	for element := range root.Values() {
-		if count++; count > maxSharedBatch && x.engine.Fleet != nil && q.Headers.Session() != "" {
+		count++
+		if count > maxSharedBatch && x.engine.Fleet != nil && q.Headers.Session() != "" {
 			return nil, fmt.Errorf("a batch holds more than %d messages", maxSharedBatch)
 		}
 		message, err := mcp.ParseRequest(element)
@@ -253,11 +284,15 @@ func (x *Exchange) forward(now time.Time) Step {
 		x.uncount()
 	}
 	step := Step{Do: Forward, Body: x.request.Body + x.body.Take(), Refusal: x.outcome.takeNote()}
+	step.More = x.stray != nil
 	if x.plan.Arguments != "" {
 		step.Body, step.Changed = rawjson.Set(step.Body, rawjson.Path{"params", "arguments"}, x.plan.Arguments)
 	}
 	if x.needs.holds && x.request.Headers.Get("accept-encoding") != "identity" {
 		step.Headers = Uncompressed
+	}
+	if x.plan.Headers != nil {
+		step.Headers = slices.Concat(step.Headers, x.plan.Headers)
 	}
 	if !x.keepsBody() {
 		x.shares.body.Free()
@@ -265,7 +300,8 @@ func (x *Exchange) forward(now time.Time) Step {
 	if !x.needsBody { // only shadow has read it
 		x.request.Body = ""
 	}
-	if step.Detach = !x.needs.watches; step.Detach {
+	step.Detach = !x.needs.watches
+	if step.Detach {
 		x.phase = done
 	}
 	return step

@@ -29,7 +29,8 @@ const (
 // RequestHeaders is the first event after Open or Begin. end is set if no body follows.
 func (s *Stream) RequestHeaders(end bool) { s.take(event{kind: requestHeaders, end: end}) }
 
-// RequestBody takes the next part of the request's body, until a step forwards or answers the request.
+// RequestBody takes the next part of the request's body, until a step answers the request,
+// or forwards it without asking for More.
 func (s *Stream) RequestBody(chunk string, end bool) {
 	s.take(event{kind: requestBody, chunk: chunk, end: end})
 }
