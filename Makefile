@@ -44,7 +44,7 @@ lint: $(GOLANGCI) $(RUFF) $(CLIENTS) lint-lua ## Run go vet, golangci-lint, ruff
 LUA := store/valkey/lua
 conda_lua-language-server := lua-language-server=3.17
 lint-lua: $(BIN)/lua-language-server
-	mkdir -p bin/lua && cp $(LUA)/server.lua $(LUA)/.luarc.json bin/lua && cat $(LUA)/[0-9]-*.lua > bin/lua/script.lua
+	mkdir -p bin/lua && cp $(LUA)/[a-z]*.lua $(LUA)/.luarc.json bin/lua && cat $(LUA)/[0-9]-*.lua > bin/lua/script.lua
 	"$$(realpath $<)" --check bin/lua --checklevel Hint --logpath bin/lua-log --metapath bin/lua-meta
 
 unit: tools ## Run the tests that need no Envoy, with the race detector

@@ -63,3 +63,6 @@ func LabelOf(caller []Shown) string {
 	}
 	return strings.Join(parts, ", ")
 }
+
+// Peek is Values for whoever only looks at the caller. An ambiguous value is no fault of the request here.
+func (c *Caller) Peek(ref Ref) []string { return c.resolve(ref).values }

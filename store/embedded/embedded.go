@@ -38,6 +38,7 @@ type Store struct {
 	counters counters
 	claims   claims
 	journal  *journal // nil in memory
+	billing  billing
 	lock     *os.File
 }
 
@@ -51,6 +52,7 @@ func Open(o Options) (*Store, error) {
 			maxBytes: cmp.Or(o.MaxRecordBytes, store.DefaultMaxRecordBytes), running: map[store.Key]store.Digest{},
 			records: &memoryRecords{records: map[store.Key][]byte{}},
 		},
+		billing: billing{shelf: &memoryShelf{}, outbox: outbox{due: map[string]int64{}}},
 	}
 	if o.Dir == "" {
 		return s, nil
@@ -65,25 +67,43 @@ func Open(o Options) (*Store, error) {
 	return s, nil
 }
 
-// openFiles changes nothing until it has read both files.
+// openFiles changes nothing until it has read every file.
 func (s *Store) openFiles(dir string) (err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	if s.lock, err = lockDir(dir); err != nil {
+	s.lock, err = lockDir(dir)
+	if err != nil {
 		return err
 	}
-	counters, records := filepath.Join(dir, "counters.db"), filepath.Join(dir, "records.db")
-	s.journal = &journal{table: &s.counters.table}
-	if err = errors.Join(inspect(counters, s.journal.load, countersFormat, journalFormat), inspect(records, nil, recordsFormat)); err == nil {
-		if s.claims.records, err = openDiskRecords(records); err == nil {
-			if err = s.journal.open(counters); err == nil {
-				return nil
-			}
-			err = errors.Join(err, s.claims.records.close())
+	opened := []func() error{s.lock.Close}
+	defer func() {
+		for i := len(opened) - 1; i >= 0 && err != nil; i-- {
+			err = errors.Join(err, opened[i]())
 		}
+	}()
+	counters := filepath.Join(dir, "counters.db")
+	records := filepath.Join(dir, "records.db")
+	billing := filepath.Join(dir, "billing.db")
+	s.journal = &journal{table: &s.counters.table}
+	err = errors.Join(
+		inspect(counters, s.journal.load, countersFormat, journalFormat),
+		inspect(records, nil, recordsFormat),
+		inspect(billing, nil, billingFormat),
+	)
+	if err != nil {
+		return err
 	}
-	return errors.Join(err, s.lock.Close())
+	s.claims.records, err = openDiskRecords(records)
+	if err != nil {
+		return err
+	}
+	opened = append(opened, s.claims.records.close)
+	if err := s.billing.open(billing); err != nil {
+		return err
+	}
+	opened = append(opened, s.billing.shelf.close)
+	return s.journal.open(counters)
 }
 
 // Admit implements store.Store.
@@ -161,7 +181,7 @@ func (s *Store) Maintain(ctx context.Context, failed func(error)) {
 
 // Close implements store.Store.
 func (s *Store) Close() error {
-	err := errors.Join(s.Flush(), s.claims.records.close())
+	err := errors.Join(s.Flush(), s.claims.records.close(), s.billing.shelf.close())
 	if s.journal != nil {
 		err = errors.Join(err, s.journal.db.Close(), s.lock.Close())
 	}

@@ -157,6 +157,8 @@ func (s *Store) hear(m client.PubSubMessage) {
 		if waiting, ok := s.cancels.LoadAndDelete(string(body)); ok {
 			waiting.(func())()
 		}
+	case kind == blocksMessage:
+		s.hearBlocks()
 	case kind == syncMessage:
 		s.options.Listener.Synced(string(body))
 	}

@@ -52,6 +52,8 @@ type Store struct {
 	// cancels holds, by ticket, the func to call when another replica has acted on a message about a call.
 	cancels sync.Map
 
+	blocksChanged chan struct{}
+
 	faults chan error
 	closed chan struct{}
 	stop   context.CancelFunc
@@ -72,7 +74,7 @@ func Open(ctx context.Context, server *Server, o Options) (*Store, error) {
 		leases:  leases{calls: map[uint64]*holding{}, queues: map[string]queue{}},
 		retries: retryQueue{bulk: make(chan struct{}, 1), updates: map[*update]uint16{}},
 		backlog: backlog{sums: map[bucket]int64{}},
-		faults:  make(chan error, 1), closed: make(chan struct{}),
+		faults:  make(chan error, 1), closed: make(chan struct{}), blocksChanged: make(chan struct{}, 1),
 	}
 	s.link.Store(&link{})
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
