@@ -8,6 +8,7 @@ import (
 
 	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
+	"mcplimit/policy/rule"
 )
 
 var (
@@ -43,8 +44,25 @@ func readChoice(text string) choice {
 	if name := OnlyName(root); name != "" {
 		return choice{name: name}
 	}
-	p, problems := compile(file, doc, root)
+	p, problems := compileInline(file, doc, root)
 	return choice{policy: p, err: problems.Err()}
+}
+
+// compileInline is compile for a policy that has no file to be named after. If it has no name of its own, every edit
+// gives it another, so it may not hold records whose loss would run a write a second time.
+func compileInline(name string, doc *conf.Document, root conf.Node) (*Policy, conf.Problems) {
+	p, problems := compile(name, doc, root)
+	if p == nil || root.Entries().Has("name") {
+		return p, problems
+	}
+	for _, r := range p.Rules {
+		if r.limit.Has(rule.KeepsAnswer) && !r.limit.Shadow {
+			root.Errorf("the rule %q remembers idempotency keys, and every edit of a policy without a name would forget "+
+				"them; add name", r.limit.Rule)
+			return nil, doc.Problems()
+		}
+	}
+	return p, problems
 }
 
 // OnlyName returns the name in {name: tools}, which picks a loaded policy, and "" for anything else.
@@ -60,6 +78,6 @@ func OnlyName(n conf.Node) (name string) {
 
 // ReadInline reads a policy that is part of another file, to which its problems are added.
 func ReadInline(n conf.Node) (p *Policy) {
-	n.Apart(func(doc *conf.Document, root conf.Node) { p, _ = compile("inline", doc, root) })
+	n.Apart(func(doc *conf.Document, root conf.Node) { p, _ = compileInline("inline", doc, root) })
 	return p
 }

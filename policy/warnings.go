@@ -16,19 +16,14 @@ import (
 
 // checkPer warns of an identity that a caller can change, and so start a new count.
 func (rr *ruleReader) checkPer(l *rule.Limit, at conf.Node) {
-	named := false // by more than an address
 	for _, ref := range l.Per {
 		name, traits := rr.env.Identities.Name(ref), rr.env.Identities.Traits(ref)
-		named = named || !traits.Address && rr.env.Identities.Inputs(ref)&identity.OnCaller != 0
 		switch {
 		case traits.Session:
 			at.Warnf("clients can open new sessions at will, and modern ones have none; count per a verified claim such as sub, not per %s", name)
 		case traits.Token:
 			at.Warnf("each new token starts the count per %s afresh, and OAuth clients get one at will; unless tokens are API keys that a filter checks, count per a verified claim such as sub", name)
 		}
-	}
-	if l.Has(rule.KeepsAnswer) && !named && !slices.Contains(l.Per, identity.None) {
-		at.Warnf("this does not tell callers apart, not even those behind one address, so one could be given another's answer; add an identity such as a verified claim")
 	}
 }
 

@@ -87,6 +87,9 @@ var (
 	headerName     = regexp.MustCompile(`^:?[\w!#$%&'*+.^|~-]+$`)
 )
 
+// scopeClaims are those in which tokens have all their scopes as one string, with spaces between them.
+var scopeClaims = []string{"scope", "scp"}
+
 // LooksSecret reports whether a name is that of a credential.
 func LooksSecret(name string) bool { return credentialName.MatchString(name) }
 
@@ -156,8 +159,8 @@ func (d *definition) addSource(n conf.Node) {
 	d.inputs |= s.read(kind.Value)
 	d.secret = d.secret || f.Get("secret").Bool() || s.kind != "metadata" && LooksSecret(s.name) || LooksSecret(s.path.String())
 	s.pattern, _ = conf.Parse(f.Get("pattern"), regexp.Compile)
-	if s.kind == "claim" && s.name == "scope" && s.split == "" && s.pattern == nil {
-		kind.Value.Warnf(`tokens have all their scopes in one string, which no single scope equals; add split: " "`)
+	if s.kind == "claim" && slices.Contains(scopeClaims, s.name) && s.split == "" && s.pattern == nil {
+		s.split = " "
 	}
 	if d.fallback == nil {
 		for _, value := range f.Get("default").List() {

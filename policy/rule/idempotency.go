@@ -38,6 +38,8 @@ type idempotency struct {
 	argument rawjson.Path
 	header   string
 	keep     time.Duration
+	// shared is set if several callers can have the same per, as those behind one address do.
+	shared bool
 }
 
 func readIdempotency(s *settings) behaviour {
@@ -47,6 +49,7 @@ func readIdempotency(s *settings) behaviour {
 	if keep := s.fields.Get("keep"); !keep.Is("forever") {
 		b.keep = cmp.Or(conf.Positive(keep, conf.ParseDuration), 7*conf.Day)
 	}
+	b.shared = !s.Identities.TellsCallersApart(s.limit.Per)
 	if b.header != "" {
 		s.limit.Traits |= ReadsHeader
 	} else {
@@ -92,7 +95,12 @@ func (b idempotency) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 		p.count(l, c, store.Counter{Kind: store.Spend, Window: window, Limit: 1, Refund: true}).Key.ID = id
 		return
 	}
-	arguments := identity.Sum(rawjson.Canonical(cmp.Or(c.Request.Arguments.Raw, "{}")))
+	call := []string{rawjson.Canonical(cmp.Or(c.Request.Arguments.Raw, "{}"))}
+	if b.shared {
+		// The key still runs once for all who share it, but the answer is only for the credentials that got it.
+		call = append(call, c.Credentials()...)
+	}
+	arguments := identity.Sum(call...)
 	p.Claims = append(p.Claims, l)
 	p.Admission.Claims = append(p.Admission.Claims, store.Claim{Key: store.Key{Scope: l.scope, ID: id}, Arguments: arguments, Keep: b.keep})
 }
@@ -104,14 +112,16 @@ func (idempotency) explain(*Limit, *store.Counter, *refusal.Facts) string {
 // ExplainClaim returns the refusal that the plan's claim i calls for, or nil.
 func (p *Plan) ExplainClaim(i int) *refusal.Facts {
 	l, claim := p.Claims[i], &p.Admission.Claims[i]
+	b, _ := l.behaviour.(idempotency)
 	refuse := func(status int, message string) *refusal.Facts {
 		f := l.refuse(status, 0, "%s", message)
-		if b, ok := l.behaviour.(idempotency); ok {
-			f.Argument = b.argument.String()
-		}
+		f.Argument = b.argument.String()
 		return f
 	}
 	switch {
+	case claim.State == store.Conflict && b.shared:
+		return refuse(http.StatusConflict, "Idempotency key conflict: this key was already used with different arguments, or with other credentials. "+
+			"It will not be run again under this key. Repeat the first call exactly, or use a new key for a new change.")
 	case claim.State == store.Conflict:
 		return refuse(http.StatusConflict, "Idempotency key conflict: this key was already used with different arguments. Repeat the first call exactly, or use a new key for a new change.")
 	case claim.State == store.Running:
