@@ -28,6 +28,8 @@ type Policy struct {
 	Report     Report
 	Catalog    Catalog
 	Capture    Capture
+	// OwnTools are listed after the server's tools, and answered by mcplimit.
+	OwnTools []OwnTool
 	// Ceiling holds the largest result budget, if there is any. It applies to a
 	// result whose call is no longer known.
 	Ceiling []rule.Budget
@@ -43,8 +45,9 @@ type Policy struct {
 	endpoints []endpoint
 	exempt    []exemption
 	scopes    []string
-	// defaults are learnt from the tool lists that pass. No other part changes, but for the index's cache.
+	// These are learnt from the tool lists that pass. No other part changes, but for the index's cache.
 	defaults *catalog.Defaults
+	tools    *catalog.Tools
 	routes   glob.List
 }
 
@@ -76,6 +79,7 @@ func compile(file string, doc *conf.Document, root conf.Node) (*Policy, conf.Pro
 		Catalog:      readCatalog(f.Get("catalog")),
 		OnStoreError: cmp.Or(Fallback(f.Get("on_store_error").Choice(string(Local), string(Allow), string(Refuse))), Local),
 		defaults:     &catalog.Defaults{},
+		tools:        &catalog.Tools{},
 		routes:       readGlobs(f.Get("routes")),
 	}
 	f.Get("$schema").Text() // for editors; it only has to be text
@@ -133,9 +137,10 @@ func (p Policy) WithRules(rules []*Rule) *Policy {
 func (p *Policy) summarize() {
 	p.index = newIndex(p.Rules)
 	if p.Shadow {
-		p.Report, p.Catalog = Report{}, Catalog{AnonymousSeeAll: p.Catalog.AnonymousSeeAll}
+		p.Report, p.OwnTools = Report{}, nil
+		p.Catalog = Catalog{AnonymousSeeAll: p.Catalog.AnonymousSeeAll, Hide: p.Catalog.Hide}
 	}
-	p.EditsList = p.Catalog.MaxName > 0 || p.Catalog.TTL > 0 || p.Catalog.Every > 0 || len(p.Report.Data) > 0
+	p.EditsList = !p.Shadow && p.Catalog.edits() || len(p.Report.Data)+len(p.OwnTools) > 0
 	for _, r := range p.Rules {
 		for _, l := range r.Limits() {
 			p.EditsList = p.EditsList || l.EditsList()

@@ -4,9 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"mcplimit/internal/catalog"
 	"mcplimit/internal/mcp"
-	"mcplimit/internal/rawjson"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/rule"
 )
@@ -17,11 +15,13 @@ type Request struct {
 	Policy *Policy
 	paths  []string // the readings of its path
 	exempt bool
+	// OwnTool is set by Plan if the request calls a tool that mcplimit answers itself.
+	OwnTool *OwnTool
 }
 
 // Begin places a request, given its headers.
 func (p *Policy) Begin(headers mcp.Headers, proxy identity.Proxy) Request {
-	q := Request{Caller: &identity.Caller{Headers: headers, Proxy: proxy}, Policy: p, paths: readings(headers.Get(":path"))}
+	q := Request{Caller: &identity.Caller{Headers: headers, Proxy: proxy, Tools: p.tools}, Policy: p, paths: readings(headers.Get(":path"))}
 	p.Identities.Bind(q.Caller)
 	q.applyExemptions(q.findEndpoint())
 	return q
@@ -49,6 +49,13 @@ func (q *Request) findEndpoint() *endpoint {
 func (q *Request) Plan(plan *rule.Plan) (err error) {
 	if q.straddles() {
 		err = errors.New("its path could be read as an MCP endpoint or as another path that has limits")
+	}
+	q.OwnTool = q.findOwnTool()
+	if q.callsHidden() {
+		plan.Refusals = append(plan.Refusals, q.hiddenRefusal())
+		if !q.Policy.Shadow {
+			return err
+		}
 	}
 	rules := q.rules()
 	for _, r := range rules {
@@ -91,6 +98,9 @@ func (q *Request) straddles() bool {
 // the whole request does not count.
 func (q Request) Covers(message mcp.Request) (covered bool) {
 	q.Caller = q.Sending(message)
+	if q.findOwnTool() != nil || q.callsHidden() {
+		return true
+	}
 	for _, r := range q.rules() {
 		if !r.everywhere || len(r.overrides) > 0 || r.inputs&(identity.OnCall|identity.OnArguments) != 0 {
 			r.visit(&q, 0, func(l *rule.Limit, _ bool) { covered = covered || !l.Shadow || q.Policy.Shadow })
@@ -190,39 +200,4 @@ func (q *Request) Maker(caller identity.Digest, per []identity.Ref) (_ identity.
 	}
 	own, _ := q.Key(fixed) // one subject may act for many users
 	return identity.Sum("maker", string(caller[:]), string(own[:])), true
-}
-
-// reportSchema describes what a report writes into a result's data.
-const reportSchema = `{"type":"object","properties":{"limit":{"type":"integer"},"remaining":{"type":"integer"},"reset":{"type":"integer"}}}`
-
-// Lister returns a function that says how each tool is listed for this caller.
-func (q *Request) Lister() func(tool string) catalog.Edits {
-	seesAll := q.Policy.Catalog.AnonymousSeeAll && q.Anonymous()
-	return func(tool string) (edits catalog.Edits) {
-		call := Request{Caller: q.Calling(tool), Policy: q.Policy, paths: q.paths}
-		counted := false
-		for _, r := range call.rules() {
-			r.visit(&call, identity.OnArguments, func(l *rule.Limit, sure bool) {
-				if sure {
-					l.Show(call.Caller, &edits)
-				}
-			})
-			// A client keeps its list when its user signs in or changes plan, so
-			// the schema must admit what any caller could be sent.
-			r.visit(&call, identity.OnArguments|identity.OnCaller, func(l *rule.Limit, _ bool) {
-				l.Widen(&edits)
-				counted = counted || l.Spends()
-			})
-		}
-		for _, path := range q.Policy.Report.Data {
-			if counted {
-				edits.Members = append(edits.Members, catalog.Member{Path: path, Schema: reportSchema})
-			}
-		}
-		edits.Hidden = edits.Hidden && !seesAll
-		edits.SawDefault = func(path rawjson.Path, value string) {
-			q.Policy.defaults.Set(catalog.Argument{Endpoint: q.Endpoint, Tool: tool, Path: path.String()}, value)
-		}
-		return edits
-	}
 }

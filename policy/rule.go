@@ -35,7 +35,7 @@ func (r *Rule) Limits() []*rule.Limit {
 // visit calls each with every limit of the rule that may apply to a request,
 // and says whether it surely does. With nothing unknown, that is one or none.
 func (r *Rule) visit(q *Request, unknown identity.Inputs, each func(l *rule.Limit, sure bool)) {
-	if r.everywhere && q.Endpoint == "" {
+	if r.everywhere && q.Endpoint == "" || q.OwnTool != nil && !r.picksOwnTool(q.OwnTool) {
 		return
 	}
 	for _, path := range q.paths {

@@ -48,44 +48,6 @@ func readReport(n conf.Node) (r Report) {
 	return r
 }
 
-// Catalog says what tools/list shows.
-type Catalog struct {
-	// AnonymousSeeAll lists the guarded tools to callers without a token, who are then expected.
-	AnonymousSeeAll bool
-	MaxName         int
-	TTL             time.Duration
-	// Every, if not 0, is how long a kept copy is good for. The server may ask for up to AtMost.
-	Every, AtMost time.Duration
-}
-
-var (
-	rereadFields = schema.Fields{
-		schema.Required("every", schema.Duration, "How long a kept copy is good for."),
-		schema.Optional("at_most", schema.Duration, "How far the server's own ttlMs may lengthen that."),
-	}
-	catalogFields = schema.Fields{
-		schema.Optional("anonymous", schema.Choice("all", "none"), "Whether anonymous callers see the tools that require guards."),
-		schema.Optional("max_name", schema.Count, "Tools with longer names are left out."),
-		schema.Optional("ttl", schema.Duration, "Sets the list's ttlMs, and cacheScope: private."),
-		schema.Optional("reread", rereadFields.Object(), "Answers tools/list from a kept copy."),
-	}
-)
-
-func readCatalog(n conf.Node) Catalog {
-	f := n.Fields(catalogFields.Names()...)
-	reread := f.Get("reread").Fields(rereadFields.Names()...)
-	c := Catalog{
-		AnonymousSeeAll: f.Get("anonymous").Choice("all", "none") == "all",
-		MaxName:         int(conf.Positive(f.Get("max_name"), conf.ParseCount)),
-		TTL:             conf.Positive(f.Get("ttl"), conf.ParseDuration),
-		Every:           conf.Positive(reread.Need(f.Get("reread"), "every", "15m"), conf.ParseDuration),
-	}
-	if c.AtMost = cmp.Or(conf.Positive(reread.Get("at_most"), conf.ParseDuration), c.Every); c.AtMost < c.Every {
-		reread.Get("at_most").Errorf("at_most is shorter than every; raise it or remove it")
-	}
-	return c
-}
-
 // Capture says whose calls are written down. Max is 0 if nobody's are.
 type Capture struct {
 	Max  int

@@ -51,6 +51,7 @@ func (s *Set) Replace(policies []*Policy) {
 	for _, old := range s.Loaded() {
 		if i := slices.IndexFunc(policies, func(p *Policy) bool { return p.Name == old.Name }); i >= 0 {
 			policies[i].defaults.CopyFrom(old.defaults)
+			policies[i].tools.CopyFrom(old.tools)
 		}
 	}
 	s.loaded.Store(&policies)

@@ -33,6 +33,8 @@ func (q *Request) Trace() []Trace {
 			}
 		case r.everywhere && q.Endpoint == "":
 			t.Why = "it is for requests to an endpoint"
+		case q.OwnTool != nil && !r.picksOwnTool(q.OwnTool):
+			t.Why = "mcplimit answers this tool itself, and the rule does not name it"
 		default:
 			t.Why = r.selector.mismatch(q.Caller, q.paths[0])
 		}

@@ -121,7 +121,8 @@ func (x *Exchange) noteCounters(now time.Time) {
 	}
 }
 
-// answerFromMemory answers an admitted call from its stored answer or from a kept list.
+// answerFromMemory answers an admitted call from its stored answer or from a kept list,
+// or because its tool is one of mcplimit's own.
 func (x *Exchange) answerFromMemory(now time.Time) (_ Step, answered bool) {
 	var result string
 	if claim := x.plan.Admission.Replay(); claim != nil {
@@ -131,13 +132,19 @@ func (x *Exchange) answerFromMemory(now time.Time) (_ Step, answered bool) {
 		if stored := mcp.ParseReply(mcp.ResultMessage("0", result)); stored.Task() != "" && !x.request.Request.MayBecomeTask() {
 			return x.refuse(now, x.plan.ExplainTask(stored.Task())), true
 		}
-		if x.request.Request.Modern(x.request.Headers) {
-			result = mcp.Complete(result)
+	} else if x.request.OwnTool != nil {
+		own, f := x.answerOwnTool(now)
+		if f != nil {
+			return x.refuse(now, f), true
 		}
+		result = own
 	} else if result = x.list().kept(now); result != "" {
 		x.outcome.Decision = observe.Cached
 	} else {
 		return Step{}, false
+	}
+	if x.request.Request.Modern(x.request.Headers) {
+		result = mcp.Complete(result)
 	}
 	body, f := x.check().message(now, mcp.ResultMessage(x.request.Request.ID, result), true)
 	if f != nil {

@@ -13,7 +13,7 @@ const largeBody = 128 << 10
 // waitsForStore reports whether the planned request can wait for a network or a disk.
 func (x *Exchange) waitsForStore() bool {
 	a := &x.plan.Admission
-	if len(a.Counters)+len(a.Claims) > 0 && x.engine.Store.MayBlock(a) {
+	if x.request.OwnTool != nil || len(a.Counters)+len(a.Claims) > 0 && x.engine.Store.MayBlock(a) {
 		return true
 	}
 	// Replicas tell each other of the calls in a session, and of tasks.

@@ -22,15 +22,10 @@ func (x *Exchange) list() toolList { return toolList{x} }
 
 // edit makes a tools/list response this caller's.
 func (l toolList) edit(now time.Time, m *mcp.Reply) (string, error) {
-	x := l.x
-	p := x.request.Policy
-	return catalog.Rewrite(m, catalog.Options{
-		MaxName: p.Catalog.MaxName, TTL: p.Catalog.TTL, Private: p.PrivateList,
-		TooLong: func(name string) {
-			x.engine.warn(now, "a tool is left out of the list: its name is longer than max_name",
-				slog.String("policy", p.Name), slog.String("tool", rawjson.Clip(name)))
-		},
-	}, x.request.Lister())
+	q := &l.x.request
+	return q.EditList(now, m, func(problem, tool string) {
+		l.x.engine.warn(now, problem, slog.String("policy", q.Policy.Name), slog.String("tool", rawjson.Clip(tool)))
+	})
 }
 
 // isKept reports whether the request asks for a list of which copies are kept.

@@ -46,6 +46,14 @@ type Options struct {
 	TTL time.Duration
 	// Private marks the list as one caller's.
 	Private bool
+	// MaxDescription is the most characters of a tool's description, if it is not 0.
+	MaxDescription int
+	// Drop is what every tool of the server's loses.
+	Drop []rawjson.Path
+	// Saw, if not nil, is told of each of the server's tools before it is edited.
+	Saw func(name string, hints mcp.Hints)
+	// Added, if not nil, returns the tools that follow the server's own on the last page.
+	Added func() []string
 }
 
 // Rewrite edits a tools/list response. Whatever needs no edit keeps its bytes.
@@ -56,6 +64,10 @@ func Rewrite(m *mcp.Reply, o Options, editsFor func(tool string) Edits) (string,
 	}
 	list := m.Tools()
 	tools, changed, err := o.rewriteTools(list.Raw, editsFor)
+	if o.Added != nil && list.Opens('[') && m.IsLastPage() {
+		added := o.Added()
+		tools, changed = append(tools, added...), changed || len(added) > 0
+	}
 	if err != nil || !changed && !o.Private && o.TTL == 0 {
 		return m.Raw, err
 	}
@@ -86,20 +98,41 @@ func (o *Options) mark(raw string) string {
 func (o *Options) rewriteTools(list string, editsFor func(string) Edits) (kept []string, changed bool, _ error) {
 	s := rawjson.Scan(list)
 	for range s.Elements {
-		start, name := s.At(), ""
-		for range s.Pick("name") {
-			name = rawjson.Unquote(s.Skip().Raw)
+		start := s.At()
+		var members [2]string
+		for i := range s.Pick("name", "annotations") {
+			members[i] = s.Skip().Raw
 		}
-		raw, tool := s.Since(start).Raw, ""
+		raw, name, tool := s.Since(start).Raw, rawjson.Unquote(members[0]), ""
+		if o.Saw != nil {
+			o.Saw(name, mcp.ReadHints(members[1]))
+		}
 		if o.MaxName > 0 && utf8.RuneCountInString(name) > o.MaxName {
 			o.TooLong(name)
 		} else if edits := editsFor(name); !edits.Hidden {
-			tool = edits.apply(raw)
+			tool = o.trim(edits.apply(raw))
 			kept = append(kept, tool)
 		}
 		changed = changed || tool != raw
 	}
 	return kept, changed, s.Err
+}
+
+// trim takes from a tool what is not worth its tokens.
+func (o *Options) trim(tool string) string {
+	for _, path := range o.Drop {
+		tool = rawjson.Drop(tool, path)
+	}
+	if o.MaxDescription == 0 {
+		return tool
+	}
+	return rawjson.Rewrite(tool, rawjson.Path{"description"}, func(raw string) string {
+		text := rawjson.Unquote(raw)
+		if utf8.RuneCountInString(text) <= o.MaxDescription {
+			return raw
+		}
+		return rawjson.Quote(shortDescription(text, o.MaxDescription))
+	})
 }
 
 func (e *Edits) apply(raw string) string {

@@ -30,7 +30,7 @@ type Reply struct {
 // fields are the members of a result, or of a task's state, that say what it is.
 type fields struct {
 	isError, resultType, inputRequests, requestState   rawjson.Span
-	task, taskID, result, meta                         rawjson.Span
+	task, taskID, result, meta, nextCursor             rawjson.Span
 	content, structuredContent, resourceContent, tools rawjson.Span
 }
 
@@ -38,9 +38,9 @@ func (f *fields) read(s *rawjson.Scanner) gjson.Result {
 	start := s.At()
 	into := [...]*rawjson.Span{
 		&f.content, &f.structuredContent, &f.isError, &f.resultType, &f.inputRequests, &f.requestState,
-		&f.task, &f.taskID, &f.result, &f.resourceContent, &f.tools, &f.meta,
+		&f.task, &f.taskID, &f.result, &f.resourceContent, &f.tools, &f.meta, &f.nextCursor,
 	}
-	for i := range s.Pick("content", "structuredContent", "isError", "resultType", "inputRequests", "requestState", "task", "taskId", "result", "contents", "tools", "_meta") {
+	for i := range s.Pick("content", "structuredContent", "isError", "resultType", "inputRequests", "requestState", "task", "taskId", "result", "contents", "tools", "_meta", "nextCursor") {
 		*into[i] = s.Skip()
 	}
 	return s.Since(start).Value()
@@ -130,6 +130,9 @@ func (r *Reply) IsToolResult() bool { return r.content.Opens('[') || r.structure
 
 // IsToolList reports whether the result has the form of a tools/list page.
 func (r *Reply) IsToolList() bool { return r.tools.Opens('[') && !r.IsToolResult() }
+
+// IsLastPage reports whether a page of a list names no further one.
+func (r *Reply) IsLastPage() bool { return !r.nextCursor.Opens('"') || r.nextCursor.Raw == `""` }
 
 // Tools returns the list in a tools/list page.
 func (r *Reply) Tools() rawjson.Span { return r.tools }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"mcplimit/internal/catalog"
 	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
 )
@@ -29,6 +30,8 @@ type Caller struct {
 	// Request is the JSON-RPC message. Its Method may also be GET or DELETE.
 	Request mcp.Request
 	Body    string
+	// Tools is what has been learnt from tool lists. It may be nil.
+	Tools *catalog.Tools
 
 	filled string // the arguments with their defaults, if any were missing
 	table  *Table
@@ -86,6 +89,19 @@ func (c *Caller) Arguments() gjson.Result {
 		return gjson.Parse(c.filled)
 	}
 	return c.Request.Arguments
+}
+
+// Hints returns the annotations of the tool that is called. If no list that has
+// passed had the tool, listed is false and they are MCP's defaults.
+func (c *Caller) Hints() (_ mcp.Hints, listed bool) {
+	if c.Tools == nil {
+		return mcp.DefaultHints, false
+	}
+	listing, listed := c.Tools.Get(catalog.ToolKey{Endpoint: c.Endpoint, Name: c.Request.Name})
+	if !listed {
+		return mcp.DefaultHints, false
+	}
+	return listing.Hints, true
 }
 
 // Fill replaces what Arguments returns.
