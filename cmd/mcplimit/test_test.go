@@ -32,12 +32,17 @@ func TestEveryExampleHasTestsThatPass(t *testing.T) {
 	t.Parallel()
 	policies, _ := filepath.Glob("../../examples/*/policy.yaml")
 	for _, p := range policies {
-		name := filepath.Join(filepath.Dir(p), "tests", "limits.yaml")
-		text, err := os.ReadFile(name)
-		if err != nil {
-			t.Fatal(err)
+		names, _ := filepath.Glob(filepath.Join(filepath.Dir(p), "tests", "*.yaml"))
+		if names == nil {
+			t.Errorf("%s has no tests", p)
 		}
-		passes(t, name, text, loadTested)
+		for _, name := range names {
+			text, err := os.ReadFile(name)
+			if err != nil {
+				t.Fatal(err)
+			}
+			passes(t, name, text, loadTested)
+		}
 	}
 	if len(policies) < 4 {
 		t.Errorf("found only %v", policies)

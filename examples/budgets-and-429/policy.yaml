@@ -8,6 +8,9 @@ identity:
   connection: {claim: sid}
   client: {claim: client_id}
   account: {claim: sub}
+  reviewer:  # Reviews are in a browser, which has a session cookie and no token.
+    - {identity: account}
+    - {header: cookie, pattern: '(?:^|;\s*)session=([^;]+)', default: signed-out}
   recipient: {body: email, lower: true}
 refusals:
   limited: {http: {status: 429, body: {error: rate_limited}}}
@@ -24,7 +27,12 @@ rules:
     rate: 60/minute
     refusal: limited
   - {name: review-address, paths: [/reviews/*], per: [address], rate: 60/minute, refusal: limited}
-  - {name: review-account, paths: [/reviews/*], per: [account], rate: 30/minute, refusal: limited}
+  - name: review-account
+    paths: [/reviews/*]
+    except: {when: {reviewer: signed-out}}  # they have no account, and would otherwise share one by their address
+    per: [reviewer]
+    rate: 30/minute
+    refusal: limited
   - {name: agent-calls, methods: [tools/*, resources/*, prompts/*], per: [connection, client], rate: 120/minute, refusal: limited}
 
   - {name: body, body: 2MiB}
@@ -41,7 +49,13 @@ rules:
     refusal: failed
     overrides:
       - {tools: [mail.drafts.send], result: 1024}
-      - tools: [bookings.create, bookings.cancel, mail.outreach.update, mail.outreach.get, profile.update, profile.job_search_stage.get, actions.cancel]
+      - tools: [
+          bookings.create, bookings.update, bookings.confirm, bookings.reschedule, bookings.cancel,
+          mail.thank_you.send, mail.outreach.update, profile.update, profile.job_search_stage.update,
+          contacts.notes.update, contacts.tags.add, contacts.tags.remove, contacts.outcome.update,
+          campaigns.create, campaigns.update, jobs.applications.archive]
+        result: 4096
+      - tools: [jobs.applications.create, jobs.applications.update, actions.cancel, profile.job_search_stage.get, mail.outreach.get]
         result: 4096
       - {tools: [mail.batch.enqueue, contacts.update.get], result: 8192}
       - tools: [contacts.create, contacts.bulk_create, contacts.update, contacts.research.start, documents.section.update, contacts.import*, jobs.applications.import*]
@@ -53,11 +67,17 @@ rules:
       - {tools: [documents.resumes.generate, documents.jobs.tailor, jobs.apply_batches.list], result: 65536}
 
   - name: key-length
-    tools: &keyed [bookings.create, bookings.cancel, contacts.update, contacts.research.start, mail.outreach.update, profile.update]
+    tools: &keyed [
+      bookings.create, bookings.update, bookings.confirm, bookings.reschedule, bookings.cancel,
+      mail.thank_you.send, mail.outreach.update, profile.update, profile.job_search_stage.update,
+      contacts.notes.update, contacts.tags.add, contacts.tags.remove, contacts.outcome.update,
+      campaigns.create, campaigns.update, jobs.applications.archive, contacts.update, contacts.research.start]
     bounds: {idempotencyKey: {required: true, min_length: 16, max_length: 128}}
   - {name: once, tools: *keyed, per: [connection], idempotency: {argument: idempotencyKey}, keep: forever}
   - name: changes
-    tools: ["*.create", "*.bulk_create", "*.update", "*.cancel", "*.send", "*.enqueue", "*.import", "*.apply", "*.start", "*.generate", "*.tailor"]
+    tools: [
+      "*.create", "*.bulk_create", "*.update", "*.confirm", "*.reschedule", "*.cancel", "*.archive", "*.add", "*.remove",
+      "*.send", "*.enqueue", "*.import", "*.apply", "*.start", "*.generate", "*.tailor"]
     per: [connection]
     concurrency: 4
     wait: 30s    # after this long in the queue it is refused, and the server never sees it

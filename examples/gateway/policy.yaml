@@ -4,6 +4,7 @@
 # The overrides for "crm" show a server whose settings an admin has changed.
 name: gateway
 endpoints: [/gateway/mcp, "/gateway/{slug}/mcp"]
+exempt: [/v1/*]  # the model API is no MCP server, so its bodies need not be read
 identity:
   key: [{metadata: {namespace: envoy.filters.http.ext_authz, path: key_id}}, {claim: key_id}]
   key_rpm: [{metadata: {namespace: envoy.filters.http.ext_authz, path: rpm}}, {claim: rpm}]
@@ -22,7 +23,7 @@ catalog:
   reread: {every: 15m, at_most: 6h}
 capture: {max: 256KiB, keep: 7d, when: {logging: "on"}}
 rules:
-  - {name: plan, require: {plan: [business, enterprise]}}
+  - {name: plan, methods: ["*"], require: {plan: [business, enterprise]}}
   - {name: arguments, arguments: 256KiB, refusal: arguments}
   - name: result
     result: 1MiB
