@@ -1,0 +1,33 @@
+package settings
+
+// A module cannot read nested metadata, and only some attributes. Envoy's set_filter_state filter, placed before the
+// module, hands over the rest as text under these keys.
+
+// PolicyKey holds the name of the request's policy, or a whole policy as JSON.
+const PolicyKey = "mcplimit.policy"
+
+// MetadataKey returns the key that holds a namespace of dynamic metadata, as JSON.
+func MetadataKey(namespace string) string { return "mcplimit.metadata." + namespace }
+
+// AttributeKey returns the key that holds an attribute which has no AttributeID.
+func AttributeKey(name string) string { return "mcplimit.attribute." + name }
+
+// AttributeID returns the number by which every supported Envoy gives an attribute to a module, if it does.
+func AttributeID(name string) (id uint32, ok bool) {
+	switch name {
+	case "source.address":
+		return 24, true
+	case "connection.subject_peer_certificate":
+		return 33, true
+	case "connection.dns_san_peer_certificate":
+		return 35, true
+	case "connection.uri_san_peer_certificate":
+		return 37, true
+	case "connection.sha256_peer_certificate_digest":
+		return 38, true
+	case "xds.route_name":
+		return 61, true
+	default:
+		return 0, false
+	}
+}
