@@ -14,7 +14,9 @@ import (
 // serveAdmin serves the admin port until ctx ends.
 func (s *Service) serveAdmin(ctx context.Context) error {
 	m := s.metrics
-	counters := usage.Server{Policies: s.Policies, Store: s.Engine.Store, Log: s.Log}
+	counters := usage.Server{
+		Policies: s.Policies, Store: s.Engine.Store, Blocks: &s.Engine.Blocks, Observer: s.Engine.Observer, Log: s.Log,
+	}
 	routes := admin.Server{
 		Metrics: m.Registry, Ready: s.ready.Load,
 		Status: &status.Page{Metrics: m, Policies: s.Policies, Store: s.config.StoreName(), Started: time.Now()},

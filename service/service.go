@@ -20,11 +20,14 @@ import (
 	"sync/atomic"
 
 	"mcplimit/engine/exchange"
+	"mcplimit/internal/rescue"
 	"mcplimit/policy"
 	"mcplimit/service/capture"
 	"mcplimit/service/metrics"
 	"mcplimit/service/telemetry"
 	"mcplimit/service/tracing"
+	"mcplimit/service/webhook"
+	"mcplimit/store"
 	"mcplimit/store/embedded"
 )
 
@@ -47,6 +50,8 @@ type Config struct {
 	// Trace exports spans: to Collector or, if that is nil, where the OTEL_* variables say.
 	Trace     bool
 	Collector *url.URL
+	// Webhook, if not nil, is where events are posted.
+	Webhook *webhook.Receiver
 	// LogFormat makes the handler that formats the log, which goes to standard error.
 	LogFormat func(io.Writer) slog.Handler
 }
@@ -63,7 +68,9 @@ type Service struct {
 	metrics  *metrics.Metrics
 	captures *capture.Writer
 	tracer   *tracing.Tracer // nil unless spans are exported
+	webhooks *webhook.Sender // nil unless events are posted
 	local    *embedded.Store
+	outbox   store.Outbox
 	loader   *policy.Loader
 	admin    net.Listener
 
@@ -108,6 +115,9 @@ func (s *Service) open(ctx context.Context) error {
 	if err := s.openStore(ctx); err != nil {
 		return err
 	}
+	if err := s.loadBlocks(ctx); err != nil {
+		return errors.Join(err, s.Engine.Store.Close())
+	}
 	admin, err := Listen(ctx, "--admin", s.config.Admin)
 	if err != nil {
 		return errors.Join(err, s.Engine.Store.Close())
@@ -121,6 +131,10 @@ func (s *Service) buildEngine() {
 	observer := &telemetry.Observer{Metrics: s.metrics, Log: s.Log, Tracer: s.tracer}
 	s.captures = capture.NewWriter(s.config.CaptureDir, observer.CaptureLost)
 	observer.Captures = s.captures
+	if s.config.Webhook != nil {
+		s.webhooks = webhook.NewSender(s.config.Webhook, s.Log, s.metrics.CountWebhooks)
+		observer.Webhooks = s.webhooks
+	}
 	s.Engine = &exchange.Engine{Limits: s.config.Limits, Observer: observer, Log: s.Log}
 }
 
@@ -138,6 +152,10 @@ func (s *Service) openTracer(ctx context.Context) (err error) {
 func (s *Service) startBackground(ctx context.Context) {
 	ctx, s.stopBackground = context.WithCancel(ctx)
 	s.background.Go(func() { s.local.Maintain(ctx, s.Engine.StoreFailed) })
+	s.background.Go(func() { rescue.Restart(ctx, func() { s.Engine.Blocks.Follow(ctx, s.Engine.StoreFailed) }) })
+	if s.webhooks != nil {
+		s.background.Go(func() { rescue.Restart(ctx, func() { s.webhooks.Run(ctx, s.outbox) }) })
+	}
 	s.background.Go(func() { s.captures.Run(ctx) })
 	s.background.Go(func() { s.loader.Watch(ctx, s.reload) })
 	s.background.Go(func() {

@@ -3,8 +3,10 @@ package service
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
+	"mcplimit/engine/blocks"
 	"mcplimit/store/embedded"
 	"mcplimit/store/valkey"
 )
@@ -30,7 +32,8 @@ func (s *Service) openStore(ctx context.Context) (err error) {
 	if s.local, err = embedded.Open(c.Store); err != nil {
 		return err
 	}
-	if e.Store = s.local; c.Shared.Server == nil {
+	e.Store, e.Blocks.Store, s.outbox = s.local, s.local, s.local
+	if c.Shared.Server == nil {
 		return nil
 	}
 	shared, err := valkey.Open(ctx, c.Shared.Server, valkey.Options{
@@ -44,7 +47,16 @@ func (s *Service) openStore(ctx context.Context) (err error) {
 		},
 	})
 	if err == nil {
-		e.Store, e.Fleet = shared, shared
+		e.Store, e.Fleet, e.Blocks.Store, s.outbox = shared, shared, shared, shared
 	}
 	return err
+}
+
+// loadBlocks reads the blocks before the first call. If the store cannot be reached, they follow when it can.
+func (s *Service) loadBlocks(ctx context.Context) error {
+	err := s.Engine.Blocks.Refresh(ctx, time.Now())
+	if errors.Is(err, blocks.ErrUnreadable) {
+		return err
+	}
+	return nil
 }

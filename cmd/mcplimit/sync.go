@@ -23,7 +23,7 @@ Example:
 func (c *syncCommand) Run(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
-	dropped, err := admin.Sync(ctx, c.Filter.Admin, c.Filter.AdminToken, c.Name)
+	dropped, err := admin.Sync(ctx, c.Filter.client(), c.Name)
 	if err == nil {
 		fmt.Println("kept tool lists dropped:", dropped)
 	}

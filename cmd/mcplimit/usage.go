@@ -2,10 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"os"
 
-	"mcplimit/service/admin"
 	"mcplimit/service/usage"
 )
 
@@ -23,12 +21,8 @@ func (f *counterFlags) ask(ctx context.Context, route string) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	report, err := admin.Post[usage.Report](ctx, f.Filter.Admin, f.Filter.AdminToken, route, usage.Query{Policy: f.Policy, Rules: f.Rule, Call: call})
+	report, err := post[usage.Report](ctx, f.Filter, route, usage.Query{Policy: f.Policy, Rules: f.Rule, Call: call})
 	switch {
-	case errors.Is(err, admin.ErrRejected):
-		return wrongCall{err}
 	case err != nil:
 		return err
 	case f.JSON:
@@ -36,7 +30,7 @@ func (f *counterFlags) ask(ctx context.Context, route string) error {
 	default:
 		report.Print(os.Stdout, route == usage.ResetPath)
 	}
-	if err == nil && len(report.Counters) == 0 {
+	if err == nil && len(report.Counters)+len(report.Blocks) == 0 {
 		return errReported
 	}
 	return err

@@ -12,10 +12,13 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"mcplimit/engine/blocks"
+	"mcplimit/engine/observe"
 	"mcplimit/engine/simulate"
 	"mcplimit/policy"
 	"mcplimit/service/admin"
 	"mcplimit/service/usage"
+	"mcplimit/store/embedded"
 )
 
 type success struct{}
@@ -31,10 +34,14 @@ func TestCounterCommands(t *testing.T) {
 	params.Setup = func(env *testscript.Env) error {
 		log, err1 := os.Create(filepath.Join(env.WorkDir, "filter.log"))
 		text, err2 := os.ReadFile(filepath.Join(env.WorkDir, "calls.json"))
-		server := usage.Server{Policies: policy.NewSet(1), Store: simulate.NewStore(), Log: slog.New(slog.NewJSONHandler(log, nil))}
+		stored, err3 := embedded.Open(embedded.Options{})
+		server := usage.Server{
+			Policies: policy.NewSet(1), Store: stored, Blocks: &blocks.List{Store: stored},
+			Observer: observe.Nobody{}, Log: slog.New(slog.NewJSONHandler(log, nil)),
+		}
 		loader := policy.Loader{Paths: []string{filepath.Join(env.WorkDir, "policies")}, Set: server.Policies, Log: slog.New(slog.DiscardHandler), Loaded: func(error) {}}
 		var calls []usage.Query
-		if err := errors.Join(err1, err2, loader.Load(), json.Unmarshal(text, &calls), setup(env)); err != nil {
+		if err := errors.Join(err1, err2, err3, loader.Load(), json.Unmarshal(text, &calls), setup(env)); err != nil {
 			return err
 		}
 		world := simulate.NewWorld(time.Now(), server.Store)

@@ -48,16 +48,14 @@ func (b *Block) isOver(now time.Time) bool { return !b.Until.IsZero() && !now.Be
 
 // Stops reports whether a caller has every value of the block, under a policy that has all its identities.
 func (b *Block) Stops(c *identity.Caller) bool {
-	for _, v := range b.Caller {
-		secret := identity.IsDigest(v.Value)
-		matches := func(value string) bool {
-			return value == v.Value || identity.Record(value, secret) == v.Value
-		}
-		if !slices.ContainsFunc(c.Peek(c.Table().Find(v.Name)), matches) {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(b.Caller, func(v Value) bool { return !v.HeldBy(c) })
+}
+
+// HeldBy reports whether a caller has the value.
+func (v Value) HeldBy(c *identity.Caller) bool {
+	secret := identity.IsDigest(v.Value)
+	matches := func(value string) bool { return identity.Record(value, secret) == v.Value }
+	return slices.ContainsFunc(c.Peek(c.Table().Find(v.Name)), matches)
 }
 
 // set is the blocks of one version, indexed so that a call is compared only with those that may stop it.

@@ -26,6 +26,9 @@ const (
 // ErrTooMany is returned for a block beyond Max.
 var ErrTooMany = fmt.Errorf("there are %d blocks already; lift some, or block with --for so that they end", Max)
 
+// ErrUnreadable is wrapped by the error for a stored list that waiting will not mend.
+var ErrUnreadable = errors.New("the stored blocks cannot be read")
+
 // document is the stored form of the list.
 type document struct {
 	Format int     `json:"format"`
@@ -46,6 +49,9 @@ type List struct {
 	mu   sync.Mutex
 	held store.Document
 }
+
+// Any reports whether there may be a block.
+func (l *List) Any() bool { return l.current.Load() != nil }
 
 // Find returns the block that stops a caller, or nil. It takes no lock.
 func (l *List) Find(now time.Time, c *identity.Caller) *Block {
@@ -125,11 +131,10 @@ func (l *List) adoptLocked(stored store.Document) error {
 	var read document
 	err := json.Unmarshal([]byte(stored.Text), &read)
 	if read.Format > format {
-		return fmt.Errorf("the stored blocks have format %d, which this release does not know; run a newer mcplimit",
-			read.Format)
+		return fmt.Errorf("%w: this release does not know format %d; run a newer mcplimit", ErrUnreadable, read.Format)
 	}
 	if err != nil || slices.ContainsFunc(read.Blocks, func(b Block) bool { return len(b.Caller) == 0 }) {
-		return errors.New("the stored blocks are damaged, and have been left as they are")
+		return fmt.Errorf("%w: they are damaged, and have been left as they are", ErrUnreadable)
 	}
 	l.held = stored
 	if len(read.Blocks) == 0 {

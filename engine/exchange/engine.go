@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mcplimit/engine/blocks"
 	"mcplimit/engine/fairshare"
 	"mcplimit/engine/observe"
 	"mcplimit/engine/queue"
@@ -45,6 +46,8 @@ type Engine struct {
 	Limits   Limits
 	Observer observe.Observer
 	Log      *slog.Logger
+	// Blocks is empty unless it is given a store.
+	Blocks blocks.List
 
 	queues   queue.Queues
 	ledger   ledger

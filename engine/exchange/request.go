@@ -188,7 +188,8 @@ func (x *Exchange) needsOwnRequest(message mcp.Request) bool {
 	if key, ok := x.callKey(message.ID); ok && x.pending(key) {
 		return true
 	}
-	return x.request.Covers(message) || p.EditsList && message.Method == mcp.ToolsList ||
+	return x.request.Covers(message) || x.blocksMessage(message) ||
+		p.EditsList && message.Method == mcp.ToolsList ||
 		p.Ceiling != nil && carriesOthers(message.Method) || p.Capture.Max > 0 && message.Method == mcp.ToolsCall
 }
 
@@ -214,6 +215,9 @@ func (x *Exchange) judge(now time.Time) Step {
 
 // Proceed is the rest of the event that has returned Yield: all that uses the store.
 func (x *Exchange) Proceed(now time.Time) Step {
+	if f := x.blocked(now); f != nil {
+		return x.refuse(now, f)
+	}
 	if step, ok := x.refuseAtOnce(now); ok {
 		return step
 	}

@@ -3,6 +3,7 @@ package identity
 import (
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"mcplimit/internal/printable"
 )
@@ -11,13 +12,13 @@ import (
 const maxRecorded = 256
 
 // Record returns one value as usage, blocks and events hold it. A secret becomes
-// its digest. A value that is too long is cut and ends in its digest, so that it stays distinct.
+// its digest. A value that is too long, or is not UTF-8, is mended and ends in its digest, so that it stays distinct.
 func Record(value string, secret bool) string {
 	switch {
 	case secret && value != "":
 		return veil(value)
-	case len(value) > maxRecorded:
-		return strings.ToValidUTF8(value[:maxRecorded], "") + "…" + veil(value)
+	case len(value) > maxRecorded || !utf8.ValidString(value):
+		return strings.ToValidUTF8(value[:min(len(value), maxRecorded)], "") + "…" + veil(value)
 	}
 	return value
 }

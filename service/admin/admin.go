@@ -3,7 +3,6 @@ package admin
 
 import (
 	"context"
-	"encoding/json"
 	"io"
 	"net/http"
 	"net/http/pprof"
@@ -43,9 +42,8 @@ func (s *Server) Handler() http.Handler {
 		}
 		_, _ = io.WriteString(w, "ok\n")
 	})
-	mux.Handle("POST /sync", s.guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(syncResult{s.Sync(r.URL.Query().Get("policy"))}) // fails only if the client has gone
+	mux.Handle("POST /sync", s.guard(Answering(func(r *http.Request) (syncResult, error) {
+		return syncResult{s.Sync(r.URL.Query().Get("policy"))}, nil
 	})))
 	mux.Handle("GET /{$}", s.guard(s.Status))
 	mux.Handle("GET /debug/pprof/profile", s.guard(http.HandlerFunc(pprof.Profile)))
@@ -60,8 +58,8 @@ func (s *Server) Handler() http.Handler {
 	return http.NewCrossOriginProtection().Handler(mux)
 }
 
-// Sync asks the admin port at addr to drop kept tool lists, and returns how many it had.
-func Sync(ctx context.Context, addr, token, policy string) (int, error) {
-	result, err := Post[syncResult](ctx, addr, token, "/sync?policy="+url.QueryEscape(policy), struct{}{})
+// Sync asks the admin port to drop kept tool lists, and returns how many it had.
+func Sync(ctx context.Context, c Client, policy string) (int, error) {
+	result, err := Post[syncResult](ctx, c, "/sync?policy="+url.QueryEscape(policy), struct{}{})
 	return result.Dropped, err
 }

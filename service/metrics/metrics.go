@@ -19,6 +19,10 @@ type Metrics struct {
 	StoreErrors, CapturesLost, TraceErrors prometheus.Counter
 	LogLinesLost                           prometheus.Counter
 
+	// Events counts by type.
+	Events   *prometheus.CounterVec
+	webhooks *prometheus.CounterVec
+
 	reloads              *prometheus.CounterVec
 	reloadOK, reloadTime prometheus.Gauge
 	overhead, storeCall  prometheus.Histogram
@@ -66,6 +70,8 @@ func New(maxTools int) *Metrics {
 		CapturesLost: counter("captures_lost_total", "Captures that could not be written or deleted.").WithLabelValues(),
 		LogLinesLost: counter("log_lines_lost_total", "Log lines that standard error did not take.").WithLabelValues(),
 		TraceErrors:  counter("trace_errors_total", "Failures to export spans.").WithLabelValues(),
+		Events:       counter("events_total", "Events that were raised, whether or not they are posted.", "type"),
+		webhooks:     counter("webhooks_total", "Events that were delivered or lost, and attempts that failed.", "result"),
 
 		overhead:  histogram("overhead_seconds", "Time spent deciding on a message from Envoy, for a sample of them.", prometheus.ExponentialBuckets(4e-6, 4, 10)),
 		storeCall: histogram("store_seconds", "Time that calls to the shared store took.", prometheus.ExponentialBuckets(125e-6, 2, 12)),
@@ -105,4 +111,9 @@ func (m *Metrics) Reloaded(err error) {
 		m.reloads.WithLabelValues("success").Inc()
 	}
 	m.reload.Store(event)
+}
+
+// CountWebhooks records what became of some events.
+func (m *Metrics) CountWebhooks(result string, n int) {
+	m.webhooks.WithLabelValues(result).Add(float64(n))
 }

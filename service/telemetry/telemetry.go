@@ -14,6 +14,7 @@ import (
 	"mcplimit/service/capture"
 	"mcplimit/service/metrics"
 	"mcplimit/service/tracing"
+	"mcplimit/service/webhook"
 	"mcplimit/store"
 )
 
@@ -23,6 +24,7 @@ type Observer struct {
 	Log      *slog.Logger
 	Captures *capture.Writer
 	Tracer   *tracing.Tracer // nil if spans are not exported
+	Webhooks *webhook.Sender // nil if events are not posted
 
 	throttle observe.Throttle
 }

@@ -7,6 +7,9 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"mcplimit/engine/blocks"
+	"mcplimit/internal/printable"
+	"mcplimit/policy/identity"
 	"mcplimit/policy/rule"
 )
 
@@ -40,6 +43,21 @@ func (r *Report) Print(w io.Writer, reset bool) {
 	}
 	for _, s := range r.Skipped {
 		fmt.Fprintf(w, "%s: left out, because %s\n", s.Rule, s.Why)
+	}
+	PrintBlocks(w, r.Blocks)
+}
+
+// PrintBlocks writes a line for each block.
+func PrintBlocks(w io.Writer, all []blocks.Block) {
+	for _, b := range all {
+		line := "Blocked " + identity.LabelOf(b.Shown())
+		if !b.Until.IsZero() {
+			line += " until " + b.Until.Format(time.RFC3339)
+		}
+		if b.Reason != "" {
+			line += ": " + printable.Line(b.Reason)
+		}
+		fmt.Fprintln(w, line)
 	}
 }
 

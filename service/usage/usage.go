@@ -1,4 +1,4 @@
-// Package usage reads what one caller has used, and gives it back, for the admin port.
+// Package usage shows and changes one caller, for the admin port: what they have used, their credit and their blocks.
 package usage
 
 import (
@@ -9,10 +9,12 @@ import (
 	"strings"
 	"time"
 
+	"mcplimit/engine/blocks"
 	"mcplimit/engine/simulate"
 	"mcplimit/policy"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/rule"
+	"mcplimit/service/admin"
 	"mcplimit/store"
 )
 
@@ -31,6 +33,8 @@ type Report struct {
 	Time     time.Time `json:"time"`
 	Counters []Counter `json:"counters"`
 	Skipped  []Skipped `json:"skipped,omitempty"`
+	// Blocks are those that name any of the caller's values.
+	Blocks []blocks.Block `json:"blocks,omitempty"`
 }
 
 // Counter is one counter, as it was before any reset.
@@ -56,6 +60,27 @@ type Counter struct {
 type Skipped struct {
 	Rule string `json:"rule"`
 	Why  string `json:"why"`
+}
+
+// Usage reads a caller's counters and blocks from the store, and charges nothing.
+func (s *Server) Usage(q *Query) (*Report, error) {
+	selections, err := q.selections(s.Policies, false)
+	if err != nil {
+		return nil, admin.Reject(err)
+	}
+	return s.read(selections, false)
+}
+
+func (s *Server) read(selections []selection, reset bool) (*Report, error) {
+	now, request := time.Now(), &selections[0].request
+	report := &Report{Policy: request.Policy.Name, Time: now.UTC(), Counters: []Counter{}}
+	report.Blocks = s.blocksOn(now, request.Caller)
+	for i := range selections {
+		if err := selections[i].read(now, s.Store, reset, report); err != nil {
+			return nil, err
+		}
+	}
+	return report, nil
 }
 
 // selection holds the counters that a query means under one policy.
