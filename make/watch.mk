@@ -3,9 +3,13 @@ tools: $(BIN)/chromium $(BIN)/promtool
 # These programs are the ones on PATH, or else Debian's. conda-forge's Prometheus comes without promtool.
 $(BIN)/chromium:
 	@mkdir -p $(@D)
-	@command -v chromium >/dev/null || { apt-get update -qq && apt-get install -qq --yes --no-install-recommends chromium >/dev/null; } || \
-		{ echo "The tests need chromium. Install it; on Debian: sudo apt-get install chromium" >&2; exit 1; }
-	@ln -sf "$$(command -v chromium)" $@
+	@if command -v chromium >/dev/null; then \
+		ln -sf "$$(command -v chromium)" $@; \
+	elif make/chromium.sh $(TOOLS)/chromium; then \
+		ln -sf $(TOOLS)/chromium/chromium $@; \
+	else \
+		echo "The tests need Chromium. Install it, so that chromium is on PATH." >&2; exit 1; \
+	fi
 
 $(BIN)/promtool:
 	@mkdir -p $(@D) $(TOOLS)/debian
