@@ -109,18 +109,27 @@ func (p *proxy) Metadata(namespace string, path []string) []string {
 	return texts(nil, descend(p.namespace(namespace), path))
 }
 
-// Claim implements identity.Proxy. The claims are under "payload" in Istio, and
-// under the provider's name in Envoy Gateway.
+// Claim implements identity.Proxy.
 func (p *proxy) Claim(name string) []string {
+	return p.findClaim(func(payload wire) []string { return claim(payload, name) })
+}
+
+// ClaimAt implements identity.KeyedProxy.
+func (p *proxy) ClaimAt(path []string) []string {
+	return p.findClaim(func(payload wire) []string { return texts(nil, descend(payload.get(structValue).bytes, path)) })
+}
+
+// findClaim reads a token's claims. They are under "payload" in Istio, and under the provider's name in Envoy Gateway.
+func (p *proxy) findClaim(read func(payload wire) []string) []string {
 	all := p.namespace(identity.JWTNamespace)
 	if payload := all.lookup(structFields, "payload"); payload != "" {
-		return claim(payload, name)
+		return read(payload)
 	}
 	// Maps have no order, so the first provider by name that has the claim is taken.
 	var first string
 	var found []string
 	for provider, payload := range all.entries(structFields) {
-		if values := claim(payload, name); len(values) > 0 && (found == nil || provider < first) {
+		if values := read(payload); len(values) > 0 && (found == nil || provider < first) {
 			first, found = provider, values
 		}
 	}

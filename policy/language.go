@@ -30,6 +30,7 @@ var policyFields = schema.Fields{
 
 var selectorFields = schema.Fields{
 	schema.Optional("tools", schema.Texts, "Calls of these tools. * is any characters."),
+	schema.Optional("hints", schema.List(schema.Choice(hintSpellings()...)), "Calls of tools that are listed with one of these annotations."),
 	schema.Optional("methods", schema.List(schema.Like(schema.Text, knownMethods...)), "These JSON-RPC methods, or GET and DELETE. The default is tools/call."),
 	schema.Optional("paths", schema.Texts, "Plain HTTP requests, as in POST /auth/*."),
 	schema.Optional("when", schema.Condition, "Callers who have one of the values, for every identity that is named."),

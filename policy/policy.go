@@ -142,6 +142,7 @@ func (p *Policy) summarize() {
 	}
 	p.EditsList = !p.Shadow && p.Catalog.edits() || len(p.Report.Data)+len(p.OwnTools) > 0
 	for _, r := range p.Rules {
+		p.EditsList = p.EditsList || r.ReadsHints() // They are learnt as a list is edited.
 		for _, l := range r.Limits() {
 			p.EditsList = p.EditsList || l.EditsList()
 			p.FollowsCalls = p.FollowsCalls || !l.Shadow && l.Has(rule.HoldsSlot|rule.KeepsAnswer)

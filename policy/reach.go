@@ -56,7 +56,7 @@ func (s *selector) toolGlobs() glob.List {
 
 // covers reports whether s surely picks every request that other picks.
 func (s *selector) covers(other *selector) bool {
-	if s == nil || s.except != nil || !other.when.Implies(s.when) {
+	if s == nil || s.except != nil || !other.when.Implies(s.when) || !s.coversHints(other) {
 		return false
 	}
 	if s.open() || other.open() {
@@ -82,7 +82,7 @@ func (s *selector) overlaps(other *selector) bool {
 func (s *selector) pieces() (pieces []selector) {
 	const most = 1000
 	for _, g := range s.toolGlobs() {
-		pieces = append(pieces, selector{tools: glob.List{g}})
+		pieces = append(pieces, selector{tools: glob.List{g}, hints: s.hints})
 	}
 	for _, g := range s.methods {
 		if g.String() != mcp.ToolsCall {
@@ -98,6 +98,10 @@ func (s *selector) pieces() (pieces []selector) {
 	for _, clause := range s.when {
 		var split []selector
 		for _, piece := range pieces {
+			if clause.Among != nil {
+				piece.when = append(slices.Clip(piece.when), clause)
+				split = append(split, piece)
+			}
 			for values := range slices.Chunk(clause.Values, max(1, len(pieces)*len(clause.Values)/most)) {
 				narrow := piece
 				narrow.when = append(slices.Clip(piece.when), identity.Clause{Ref: clause.Ref, Values: values})

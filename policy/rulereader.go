@@ -54,6 +54,7 @@ func (rr *ruleReader) read(n conf.Node) *Rule {
 		rr.lines[name] = nameNode.Line()
 	}
 	r := &Rule{selector: readSelector(f, rr.env.Identities)}
+	r.selector.picksUnlisted = true
 	i := slices.Index(language.kindNames, f.OneOf(n, language.kindNames...).Name)
 	if i < 0 {
 		rr.env.Identities.LookupAll(f.Get("per"))
@@ -147,7 +148,7 @@ func (rr *ruleReader) readLimits(r *Rule, kind *rule.Kind, name string, f conf.F
 func (r *Rule) checkOverride(at conf.Node, f conf.Fields, o *override, identities *identity.Table) {
 	kind := r.limit.Kind
 	if o.selector.open() && o.selector.when == nil && o.selector.except == nil {
-		at.Errorf("an override needs a selector, or it replaces its rule; add tools, methods, paths or when")
+		at.Errorf("an override needs a selector, or it replaces its rule; add tools, hints, methods, paths or when")
 		return
 	}
 	if !slices.ContainsFunc(language.options[kind], f.Has) {

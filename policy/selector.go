@@ -26,10 +26,18 @@ type selector struct {
 	paths          []pathPattern
 	when           identity.Condition
 	except         *selector
+	// hints, if not 0, narrow the tools to those with one of these annotations.
+	hints mcp.Hints
+	// picksUnlisted is set for a rule's own selector, so that a tool cannot escape a limit by not having been listed.
+	picksUnlisted bool
 }
 
 func readSelector(f conf.Fields, identities *identity.Table) selector {
 	s := selector{tools: readGlobs(f.Get("tools")), methods: readGlobs(f.Get("methods")), when: identities.Condition(f.Get("when"))}
+	s.hints = readHints(f.Get("hints"))
+	if f.Has("hints") && s.tools == nil {
+		s.tools = glob.List{glob.New("*")}
+	}
 	for i, n := range f.Get("methods").List() {
 		if g := s.methods[i]; g.String() != "" && !slices.ContainsFunc(knownMethods, g.Match) {
 			n.Warnf("%q matches no method of MCP; %s", g, conf.Suggest(g.String(), knownMethods))
@@ -64,6 +72,9 @@ func (s *selector) open() bool { return s.tools == nil && s.methods == nil && s.
 func (s *selector) match(c *identity.Caller, path string, unknown identity.Inputs) identity.Truth {
 	truth := s.matchTarget(c, path, unknown)
 	if truth != identity.No {
+		truth = min(truth, s.matchHints(c, unknown))
+	}
+	if truth != identity.No {
 		truth = min(truth, s.when.Holds(c, unknown))
 	}
 	if truth != identity.No && s.except != nil {
@@ -92,12 +103,13 @@ func (s *selector) matchTarget(c *identity.Caller, path string, unknown identity
 type Selection struct {
 	Tools, Methods glob.List
 	Paths          []string // each with its HTTP method, if it has one
+	Hints          mcp.Hints
 	When           identity.Condition
 	Except         *Selection
 }
 
 func (s *selector) selection() Selection {
-	out := Selection{Tools: s.tools, Methods: s.methods, When: s.when}
+	out := Selection{Tools: s.tools, Methods: s.methods, Hints: s.hints, When: s.when}
 	for _, p := range s.paths {
 		out.Paths = append(out.Paths, p.String())
 	}
@@ -116,6 +128,7 @@ func (s *selector) spell(identities *identity.Table) string {
 		}
 	}
 	list("tools", s.tools.Strings())
+	list("hints", s.hints.Names())
 	list("methods", s.methods.Strings())
 	list("paths", s.selection().Paths)
 	for _, clause := range s.when {

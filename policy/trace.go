@@ -47,9 +47,12 @@ func (s *selector) mismatch(c *identity.Caller, path string) string {
 	if s.matchTarget(c, path, 0) == identity.No {
 		return "it is for " + (&selector{tools: s.tools, methods: s.methods, paths: s.paths}).spell(c.Table())
 	}
+	if s.matchHints(c, 0) == identity.No {
+		return "it needs one of the hints " + s.hints.String() + ", and " + spellHints(c)
+	}
 	for _, clause := range s.when {
 		if !clause.Holds(c) {
-			return "it needs " + c.Table().Spell(clause) + ", and the call has " + c.Label(clause.Ref)
+			return "it needs " + c.Table().Spell(clause) + ", and the call has " + c.Label(clause.Refs()...)
 		}
 	}
 	return "it leaves out " + s.except.spell(c.Table())

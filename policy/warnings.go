@@ -61,6 +61,9 @@ func (rr *ruleReader) checkForgery(reads []identity.Ref, at conf.Node) {
 // checkSpelling warns of values in a condition that are probably typed otherwise than callers have them.
 func (rr *ruleReader) checkSpelling(condition conf.Node) {
 	for _, e := range condition.Entries() {
+		if e.Value.IsMap() {
+			continue // It names another identity, and no values.
+		}
 		ref := rr.env.Identities.Lookup(e.Key)
 		for _, n := range e.Value.List() {
 			value := n.Text()
@@ -128,7 +131,7 @@ func (p *Policy) checkPlans(places []conf.Node) {
 
 // values returns those that a condition accepts for an identity. ok is false if it takes any.
 func values(condition identity.Condition, ref identity.Ref) (_ []string, ok bool) {
-	if i := slices.IndexFunc(condition, func(t identity.Clause) bool { return t.Ref == ref }); i >= 0 {
+	if i := slices.IndexFunc(condition, func(t identity.Clause) bool { return t.Ref == ref && t.Among == nil }); i >= 0 {
 		return condition[i].Values, true
 	}
 	return nil, false

@@ -16,11 +16,12 @@ type callFlags struct {
 	Claim      []string `group:"The caller, by what identities read" env:"MCPLIMIT_CALL_CLAIM" sep:"none" placeholder:"NAME=VALUE" help:"A verified claim, named as in the policy. Repeatable."`
 	Header     []string `group:"The caller, by what identities read" env:"MCPLIMIT_CALL_HEADER" sep:"none" short:"H" placeholder:"'NAME: VALUE'" help:"A request header. Repeatable."`
 
-	Tool      string `group:"The call" placeholder:"NAME" help:"The tool that is called."`
-	Method    string `group:"The call" placeholder:"NAME" help:"A JSON-RPC method other than tools/call."`
-	Arguments string `group:"The call" placeholder:"JSON" help:"The tool's arguments, or the method's params."`
-	Path      string `group:"The call" placeholder:"'[VERB] PATH'" help:"An endpoint, or a plain request such as 'POST /auth/email'. Default: the policy's endpoint."`
-	Body      string `group:"The call" placeholder:"TEXT" help:"The JSON or form of a plain request."`
+	Tool      string   `group:"The call" placeholder:"NAME" help:"The tool that is called."`
+	Hints     []string `group:"The call" placeholder:"HINT" help:"The tool's annotations, such as readOnly, or none. Default: no list has had the tool."`
+	Method    string   `group:"The call" placeholder:"NAME" help:"A JSON-RPC method other than tools/call."`
+	Arguments string   `group:"The call" placeholder:"JSON" help:"The tool's arguments, or the method's params."`
+	Path      string   `group:"The call" placeholder:"'[VERB] PATH'" help:"An endpoint, or a plain request such as 'POST /auth/email'. Default: the policy's endpoint."`
+	Body      string   `group:"The call" placeholder:"TEXT" help:"The JSON or form of a plain request."`
 }
 
 func (f *callFlags) call() (simulate.Call, error) {
@@ -32,7 +33,7 @@ func (f *callFlags) call() (simulate.Call, error) {
 	}
 	return simulate.Call{
 		Identities: identities, Claims: claims, Headers: headers,
-		Tool: f.Tool, Method: f.Method, Arguments: f.Arguments, Path: f.Path, Body: f.Body,
+		Tool: f.Tool, Hints: f.Hints, Method: f.Method, Arguments: f.Arguments, Path: f.Path, Body: f.Body,
 	}, nil
 }
 

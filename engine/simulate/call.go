@@ -32,6 +32,8 @@ type Call struct {
 	Headers Values `json:"headers,omitempty"`
 
 	Tool string `json:"tool,omitempty"`
+	// Hints are the annotations that the server lists for the tool. Without any, it has not been listed.
+	Hints []string `json:"hints,omitempty"`
 	// Method is the JSON-RPC method, by default tools/call.
 	Method string `json:"method,omitempty"`
 	// Arguments is JSON: a tool's arguments, or another method's params.
@@ -48,7 +50,9 @@ type Request struct {
 	Headers mcp.Headers
 	Body    string
 	Assumed []identity.Assumed
-	claims  claims
+	// Hints is nil for a tool that has not been listed.
+	Hints  *mcp.Hints
+	claims claims
 }
 
 // claims is a proxy that has verified a token, and knows nothing else.
@@ -66,6 +70,13 @@ func (c *Call) Under(p *policy.Policy) (*Request, error) {
 	r := &Request{Policy: p, claims: claims(c.Claims)}
 	if err := r.identify(c); err != nil {
 		return nil, err
+	}
+	if c.Hints != nil {
+		hints, err := mcp.ParseHints(c.Hints)
+		if err != nil {
+			return nil, err
+		}
+		r.Hints = &hints
 	}
 	method, path := "", strings.TrimSpace(c.Path)
 	if words := strings.Fields(path); len(words) == 2 {
@@ -202,8 +213,9 @@ func Pad(object string, size int) string {
 // Place returns the request as the policy sees it, without running it.
 func (r *Request) Place() (policy.Request, error) {
 	q := r.Policy.Begin(r.Headers, r.claims)
-	q.Assume(r.Assumed)
-	if q.Body = r.Body; q.Endpoint == "" || r.Body == "" {
+	r.assume(q.Caller)
+	q.Body = r.Body
+	if q.Endpoint == "" || r.Body == "" {
 		return q, nil
 	}
 	err := rawjson.Check(r.Body, mcp.ReplyDepth)
@@ -211,6 +223,11 @@ func (r *Request) Place() (policy.Request, error) {
 		q.Request, err = mcp.ParseRequest(gjson.Parse(r.Body))
 	}
 	return q, err
+}
+
+func (r *Request) assume(c *identity.Caller) {
+	c.Assume(r.Assumed)
+	c.AssumedHints = r.Hints
 }
 
 // numbered gives a request in a session an id of its own, as a client must.

@@ -60,7 +60,7 @@ func (w *World) Start(request *Request, r *Run) {
 	r.stream = stream.Stream{Engine: w.engine, Host: host{r}}
 	r.stream.Begin(p, request.Headers, request.claims, exchange.Link{})
 	r.Exchange = r.stream.Exchange()
-	r.Exchange.Request().Assume(request.Assumed)
+	request.assume(r.Exchange.Request().Caller)
 	r.stream.RequestHeaders(request.Body == "")
 	if r.last == exchange.ReadBody {
 		w.calls++

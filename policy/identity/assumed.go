@@ -2,6 +2,7 @@ package identity
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -31,7 +32,7 @@ func (c *Caller) Assume(all []Assumed) {
 }
 
 // Describe reads values that an operator has typed for an identity, and brings
-// them to the form that they would have in a request: split, in lower case, or
+// them to the form that they would have in a request: split, in lower case, mapped, or
 // as an address's network. They are what a pattern has picked, not its input.
 func (t *Table) Describe(name string, values []string) (Assumed, error) {
 	a := Assumed{Ref: t.find(name)}
@@ -43,11 +44,16 @@ func (t *Table) Describe(name string, values []string) (Assumed, error) {
 	like := source{lower: a.Ref >= builtIns}
 	for _, s := range d.sources {
 		like.lower = like.lower && s.lower
+		if like.mapping == nil {
+			like.mapping = s.mapping
+		}
 		if like.split == "" {
 			like.split = s.split
 		}
 	}
-	a.Values = like.refine(slices.Clone(values))
+	for _, value := range values {
+		a.Values = append(a.Values, d.describe(&like, value)...)
+	}
 	switch {
 	case d.secret && slices.ContainsFunc(a.Values, veiled.MatchString):
 		return a, fmt.Errorf("%s is a secret, and a digest from a log cannot stand for it; give the value itself", name)
@@ -62,10 +68,20 @@ func (t *Table) Describe(name string, values []string) (Assumed, error) {
 	return a, nil
 }
 
+// describe refines one typed value. What a map gives is taken as it is, since logs show that.
+func (d *definition) describe(like *source, value string) []string {
+	for _, s := range d.sources {
+		if slices.Contains(slices.Collect(maps.Values(s.mapping)), value) {
+			return []string{value}
+		}
+	}
+	return like.refine([]string{value})
+}
+
 // ReadsClaim reports whether any identity reads the claim, by the name that the policy writes.
 func (t *Table) ReadsClaim(name string) bool {
 	return slices.ContainsFunc(t.defs, func(d definition) bool {
-		return slices.ContainsFunc(d.sources, func(s source) bool { return s.kind == "claim" && s.name == name })
+		return slices.ContainsFunc(d.sources, func(s source) bool { return s.readsClaim(name) })
 	})
 }
 

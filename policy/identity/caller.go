@@ -32,6 +32,8 @@ type Caller struct {
 	Body    string
 	// Tools is what has been learnt from tool lists. It may be nil.
 	Tools *catalog.Tools
+	// AssumedHints, if not nil, are those of a tool that is described or was captured.
+	AssumedHints *mcp.Hints
 
 	filled string // the arguments with their defaults, if any were missing
 	table  *Table
@@ -94,6 +96,9 @@ func (c *Caller) Arguments() gjson.Result {
 // Hints returns the annotations of the tool that is called. If no list that has
 // passed had the tool, listed is false and they are MCP's defaults.
 func (c *Caller) Hints() (_ mcp.Hints, listed bool) {
+	if c.AssumedHints != nil {
+		return *c.AssumedHints, true
+	}
 	if c.Tools == nil {
 		return mcp.DefaultHints, false
 	}

@@ -3,6 +3,7 @@ package identity
 import (
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,8 +36,17 @@ func (t *Table) mark(ref Ref) string {
 		parts = append(parts, d.name)
 	}
 	for _, s := range d.sources {
-		if parts = append(parts, s.kind, s.name, s.path.String(), s.split, strconv.FormatBool(s.lower)); s.pattern != nil {
+		parts = append(parts, s.kind, s.name, s.path.String(), s.split, strconv.FormatBool(s.lower))
+		if s.pattern != nil {
 			parts = append(parts, s.pattern.String())
+		}
+		for _, from := range slices.Sorted(maps.Keys(s.mapping)) {
+			parts = append(parts, from, s.mapping[from])
+		}
+		if s.claimPath != nil {
+			for _, held := range s.claimPath.refs {
+				parts = append(parts, t.mark(held))
+			}
 		}
 		if s.other != None {
 			parts = append(append(parts, t.mark(s.other)), t.defs[s.other].fallback...)
@@ -125,7 +135,8 @@ func (r *Restorer) Restore(captured []Captured) Restored {
 	hidden, found := make([]bool, len(defs)), make([]bool, len(defs))
 	for i := range defs {
 		ref, c := Ref(i), r.find(Ref(i), captured)
-		if found[i] = c != nil; c != nil && ref != Tool && ref != Method {
+		found[i] = c != nil
+		if c != nil && ref != Tool && ref != Method {
 			var values []string
 			values, out.Lacks[i] = r.read(ref, c)
 			hidden[i] = slices.ContainsFunc(values, veiled.MatchString)

@@ -36,6 +36,8 @@ func If(fact bool) Truth {
 type Clause struct {
 	Ref    Ref
 	Values []string
+	// Among, if not nil, stands in place of Values: all of the identity's values must be among those of this one.
+	Among *Ref
 
 	networks []netip.Prefix
 	// numbers are the values that are numbers, spelt as those from arguments and bodies are.
@@ -44,7 +46,26 @@ type Clause struct {
 
 // Holds reports whether the caller has one of the values.
 func (clause Clause) Holds(c *Caller) bool {
+	if clause.Among != nil {
+		return clause.holdsAmong(c)
+	}
 	return slices.ContainsFunc(c.Values(clause.Ref), clause.takes)
+}
+
+// Refs returns the identities that the clause reads.
+func (clause Clause) Refs() []Ref {
+	if clause.Among != nil {
+		return []Ref{clause.Ref, *clause.Among}
+	}
+	return []Ref{clause.Ref}
+}
+
+// implies reports whether everybody who meets the clause meets wide too.
+func (clause Clause) implies(wide Clause) bool {
+	if clause.Among != nil || wide.Among != nil {
+		return slices.Equal(clause.Refs(), wide.Refs())
+	}
+	return clause.Ref == wide.Ref && !slices.ContainsFunc(clause.Values, func(v string) bool { return !wide.takes(v) })
 }
 
 func (clause Clause) takes(value string) bool {
@@ -80,10 +101,14 @@ type Condition []Clause
 
 var jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$`)
 
-// Condition reads a map such as {plan: [free, trial]}.
+// Condition reads a map such as {plan: [free, trial], app: {in: apps}}.
 func (t *Table) Condition(n conf.Node) (condition Condition) {
 	for _, e := range n.Entries() {
 		clause := Clause{Ref: t.Lookup(e.Key)}
+		if e.Value.IsMap() {
+			condition = append(condition, t.readAmong(clause.Ref, e.Value))
+			continue
+		}
 		for _, value := range e.Value.List() {
 			text := value.Text()
 			if clause.Ref != None && t.isAddress(clause.Ref) {
@@ -107,14 +132,14 @@ func (t *Table) Condition(n conf.Node) (condition Condition) {
 // isAddress reports whether an identity is the address, perhaps by another name.
 func (t *Table) isAddress(ref Ref) bool {
 	d := &t.defs[ref]
-	return ref == Address || len(d.sources) == 1 && d.fallback == nil && t.comesFrom(ref, Address)
+	return ref == Address || len(d.sources) == 1 && d.sources[0].mapping == nil && d.fallback == nil && t.comesFrom(ref, Address)
 }
 
 // Holds tests the condition. Clauses that depend on unknown inputs are not read.
 func (condition Condition) Holds(c *Caller, unknown Inputs) Truth {
 	truth := Yes
 	for _, clause := range condition {
-		if c.table.Inputs(clause.Ref)&unknown != 0 {
+		if unknown != 0 && c.table.Inputs(clause.Refs()...)&unknown != 0 {
 			truth = Maybe
 		} else if !clause.Holds(c) {
 			return No
@@ -124,10 +149,9 @@ func (condition Condition) Holds(c *Caller, unknown Inputs) Truth {
 }
 
 // Refs returns the identities that the condition reads.
-func (condition Condition) Refs() []Ref {
-	refs := make([]Ref, len(condition))
-	for i, clause := range condition {
-		refs[i] = clause.Ref
+func (condition Condition) Refs() (refs []Ref) {
+	for _, clause := range condition {
+		refs = append(refs, clause.Refs()...)
 	}
 	return refs
 }
@@ -135,9 +159,7 @@ func (condition Condition) Refs() []Ref {
 // Implies reports whether everybody who meets the condition meets other too.
 func (condition Condition) Implies(other Condition) bool {
 	return !slices.ContainsFunc(other, func(wide Clause) bool {
-		return !slices.ContainsFunc(condition, func(narrow Clause) bool {
-			return narrow.Ref == wide.Ref && !slices.ContainsFunc(narrow.Values, func(v string) bool { return !wide.takes(v) })
-		})
+		return !slices.ContainsFunc(condition, func(narrow Clause) bool { return narrow.implies(wide) })
 	})
 }
 
@@ -146,8 +168,8 @@ func (condition Condition) Implies(other Condition) bool {
 // two clauses with different values, and an address can be in two networks.
 func (t *Table) Contradicts(a, b Condition) bool {
 	return slices.ContainsFunc(a, func(x Clause) bool {
-		return x.Ref != None && !t.several(x.Ref) && !t.isAddress(x.Ref) && slices.ContainsFunc(b, func(y Clause) bool {
-			return x.Ref == y.Ref && !slices.ContainsFunc(x.Values, func(v string) bool { return slices.Contains(y.Values, v) })
+		return x.Ref != None && x.Among == nil && !t.several(x.Ref) && !t.isAddress(x.Ref) && slices.ContainsFunc(b, func(y Clause) bool {
+			return x.Ref == y.Ref && y.Among == nil && !slices.ContainsFunc(x.Values, func(v string) bool { return slices.Contains(y.Values, v) })
 		})
 	})
 }

@@ -23,7 +23,7 @@ func (t *Table) Scopes(clause Clause) []string {
 func (t *Table) holdsScopes(ref Ref) bool {
 	return ref != None && slices.ContainsFunc(t.defs[ref].sources, func(s source) bool {
 		switch {
-		case s.pattern != nil:
+		case s.pattern != nil || s.mapping != nil:
 			return false
 		case s.kind == "claim":
 			return scopeClaim.MatchString(s.name)

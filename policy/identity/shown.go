@@ -91,6 +91,9 @@ func (c *Caller) WhoLabel() string {
 
 // Spell writes a clause as in "plan=free or trial", with secrets as short digests.
 func (t *Table) Spell(clause Clause) string {
+	if clause.Among != nil {
+		return t.Name(clause.Ref) + " in " + t.Name(*clause.Among)
+	}
 	values := make([]string, len(clause.Values))
 	for i, value := range clause.Values {
 		values[i] = printable.Value(value)

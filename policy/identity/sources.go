@@ -1,11 +1,14 @@
 package identity
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
+
+	"mcplimit/internal/rawjson"
 )
 
 func (c *Caller) builtIn(ref Ref) ([]string, error) {
@@ -70,13 +73,15 @@ func (s *source) own() bool {
 func (c *Caller) read(s *source) (values []string, err error) {
 	switch s.kind {
 	case "claim":
-		return s.checkNumbers(c.Proxy.Claim(s.name))
+		return c.readClaim(s)
 	case "metadata":
 		return s.checkNumbers(c.Proxy.Metadata(s.name, s.path))
 	case "attribute":
 		return s.checkNumbers(c.Proxy.Attribute(s.name))
 	case "argument":
 		return jsonValues(c.Arguments(), s.path)
+	case "meta":
+		return c.readMeta(s)
 	case "body":
 		return c.bodyValues(s.path)
 	case "identity":
@@ -92,6 +97,26 @@ func (c *Caller) read(s *source) (values []string, err error) {
 		return values, nil
 	}
 	return single(s.kind, s.name, values)
+}
+
+func (c *Caller) readClaim(s *source) ([]string, error) {
+	if s.claimPath == nil {
+		return s.checkNumbers(c.Proxy.Claim(s.name))
+	}
+	values, err := s.claimPath.read(c)
+	if err != nil {
+		return nil, err
+	}
+	return s.checkNumbers(values)
+}
+
+// readMeta tries the name whole, then as a path.
+func (c *Caller) readMeta(s *source) ([]string, error) {
+	values, err := jsonValues(c.Request.Params, rawjson.Path{"_meta", s.name})
+	if len(values) > 0 || err != nil || len(s.path) == 2 {
+		return values, err
+	}
+	return jsonValues(c.Request.Params, s.path)
 }
 
 // formValues keeps the pairs that url.ParseQuery would drop and other parsers
@@ -149,7 +174,7 @@ func (s *source) refine(values []string) []string {
 		if s.lower {
 			value = strings.ToLower(value)
 		}
-		values[i] = value
+		values[i] = cmp.Or(s.mapping[value], value)
 	}
 	return slices.DeleteFunc(values, isEmpty)
 }

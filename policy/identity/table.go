@@ -37,7 +37,7 @@ type Inputs uint8
 const (
 	OnCaller    Inputs = 1 << iota // headers, query, metadata, attributes
 	OnCall                         // the method and the tool
-	OnArguments                    // a tool's arguments
+	OnArguments                    // a tool's arguments, and the call's _meta
 	OnBody                         // the body of a plain HTTP request
 )
 
@@ -78,11 +78,13 @@ type source struct {
 	pattern   *regexp.Regexp
 	lower     bool
 	split     string
+	claimPath *claimPath        // nil unless the name of a claim has placeholders
+	mapping   map[string]string // replaces values
 }
 
 var (
-	sourceKinds    = []string{"claim", "metadata", "attribute", "header", "query", "argument", "body", "identity"}
-	sourceOptions  = []string{"pattern", "lower", "split", "default", "secret"}
+	sourceKinds    = []string{"claim", "metadata", "attribute", "header", "query", "argument", "meta", "body", "identity"}
+	sourceOptions  = []string{"pattern", "lower", "split", "map", "default", "secret"}
 	credentialName = regexp.MustCompile(`(?i)key|token|secret|passw|auth|cookie|credential|session|signature|bearer|jwt|cert|access.?code|(^|[^a-z])(sig|pwd|otp|hmac)($|[^a-z])`)
 	headerName     = regexp.MustCompile(`^:?[\w!#$%&'*+.^|~-]+$`)
 )
@@ -162,12 +164,37 @@ func (d *definition) addSource(n conf.Node) {
 	if s.kind == "claim" && slices.Contains(scopeClaims, s.name) && s.split == "" && s.pattern == nil {
 		s.split = " "
 	}
+	s.readMap(f.Get("map"))
 	if d.fallback == nil {
 		for _, value := range f.Get("default").List() {
 			d.fallback = append(d.fallback, value.Text())
 		}
 	}
 	d.sources, d.own = append(d.sources, s), d.own || s.own()
+}
+
+func (s *source) readMap(n conf.Node) {
+	for _, e := range n.Entries() {
+		from := e.Name
+		if s.lower {
+			from = strings.ToLower(from)
+		}
+		if s.mapping == nil {
+			s.mapping = map[string]string{}
+		} else if s.mapping[from] != "" {
+			e.Key.Errorf("in lower case this value is here twice; keep one")
+		}
+		s.mapping[from] = e.Value.Text()
+	}
+}
+
+// metaPath returns the path from a call's params to a member of its _meta. The prefix of
+// a key, up to its slash, may have dots. After the slash, a dot leads into the member.
+func metaPath(name string) rawjson.Path {
+	prefix := name[:strings.LastIndex(name, "/")+1]
+	keys := strings.Split(name[len(prefix):], ".")
+	keys[0] = prefix + keys[0]
+	return append(rawjson.Path{"_meta"}, keys...)
 }
 
 // read takes in what the source names, and returns what it depends on.
@@ -180,6 +207,14 @@ func (s *source) read(n conf.Node) Inputs {
 	case "argument":
 		s.path = n.Path()
 		return OnArguments
+	case "meta":
+		s.name = n.Text()
+		s.path = metaPath(s.name)
+		n.Warnf("callers can send any value in _meta; rely on %q only to tell apart the users of a client that you trust", s.name)
+		return OnArguments
+	case "claim":
+		s.name = n.Text()
+		s.claimPath = readClaimPath(n, s.name)
 	case "body":
 		s.path = n.Path()
 		return OnBody
@@ -226,6 +261,10 @@ func (t *Table) link(ref Ref, within []Ref, linked []bool) {
 	within = append(within, ref)
 	for i := range d.sources {
 		s := &d.sources[i]
+		if s.claimPath != nil {
+			t.linkClaimPath(s.claimPath, within, linked)
+			d.inputs |= t.Inputs(s.claimPath.refs...)
+		}
 		other := t.Lookup(s.otherNode)
 		if slices.Contains(within, other) {
 			s.otherNode.Errorf("%q is defined in terms of itself; read it from a claim, a header or another source", d.name)
@@ -240,8 +279,9 @@ func (t *Table) link(ref Ref, within []Ref, linked []bool) {
 }
 
 // Lookup returns the identity that a node names, and complains if there is none.
-func (t *Table) Lookup(n conf.Node) Ref {
-	name := n.Text()
+func (t *Table) Lookup(n conf.Node) Ref { return t.lookupName(n.Text(), n) }
+
+func (t *Table) lookupName(name string, n conf.Node) Ref {
 	if name == "" {
 		return None
 	}

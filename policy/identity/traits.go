@@ -32,7 +32,7 @@ func (t *Table) Traits(ref Ref) Traits {
 	}
 	d := &t.defs[ref]
 	traits := Traits{Default: d.fallback, Secret: d.secret, Several: t.several(ref), Chosen: d.inputs&(OnArguments|OnBody) != 0}
-	traits.Lower = ref >= builtIns && !slices.ContainsFunc(d.sources, func(s source) bool { return !s.lower }) // as a name in an endpoint is
+	traits.Lower = ref >= builtIns && !slices.ContainsFunc(d.sources, func(s source) bool { return !s.lower || s.mapping != nil }) // as a name in an endpoint is
 	traits.Session = t.comesFrom(ref, Session)
 	traits.Address = t.comesFrom(ref, Address)
 	traits.Token = t.comesFrom(ref, Token) || t.hasSource(ref, "claim", tokenClaim)

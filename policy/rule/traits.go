@@ -43,6 +43,8 @@ const (
 	ReadsResult
 	// ReadsHeader marks a limit that reads a header of the request.
 	ReadsHeader
+	// ReadsHints marks a rule that picks tools by their annotations.
+	ReadsHints
 )
 
 // Has reports whether the set has at least one of the wanted traits.

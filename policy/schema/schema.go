@@ -158,6 +158,7 @@ func Definitions() map[string]Value {
 	text := func(pattern string) Value { return &jsonschema.Schema{Type: "string", Pattern: pattern} }
 	whole := &jsonschema.Schema{Type: "integer", Minimum: new(0.0)}
 	zero := &jsonschema.Schema{Type: "number", Minimum: new(0.0), Maximum: new(0.0)}
+	among := Fields{Required("in", Text, "Another identity, among whose values every value of this one must be.")}
 	return map[string]Value{
 		"text":      {Types: []string{"string", "number", "boolean"}, MinLength: new(1)},
 		"texts":     List(Text),
@@ -168,6 +169,6 @@ func Definitions() map[string]Value {
 		"duration":  Like(Either(zero, text(begins+`(.*[A-Za-z0])?[\s\xA0]*$`)), "500ms", "30s", "2m", "24h", "30d"),
 		"rate":      Either(zero, text(begins), text(`^\s*`+anyCase("unlimited"))),
 		"unlimited": Choice("unlimited"),
-		"condition": Map(Texts),
+		"condition": Map(Either(Texts, among.Object())),
 	}
 }

@@ -24,6 +24,7 @@ type Call struct {
 	Admitted     time.Time // when it went to the server; zero if it never did
 	Duration     time.Duration
 	Method, Tool string
+	Hints        *mcp.Hints // nil if no list has had the tool
 	Identities   rawjson.Object
 	Sources      string // a JSON object that marks how each identity is defined
 	Decision     string
@@ -91,6 +92,9 @@ func (q *queued) line() string {
 	o.Set("sources", cmp.Or(q.Sources, "{}"))
 	if q.Selective {
 		o.Set("selective", "true")
+	}
+	if q.Hints != nil {
+		o.Set("hints", rawjson.Quote(strings.Join(q.Hints.Names(), " ")))
 	}
 	text("decision", q.Decision)
 	text("rule", q.Rule)

@@ -4,9 +4,11 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"mcplimit/engine/observe"
+	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
 )
 
@@ -21,6 +23,8 @@ type Line struct {
 	Selective bool
 
 	Policy, Tool, Decision, Rule string
+	// Hints is nil if the tool's annotations were not known.
+	Hints *mcp.Hints
 	// Identities, Values and Sources are JSON objects.
 	Identities, Values, Sources string
 
@@ -88,6 +92,10 @@ func (l *Line) set(name, value string) {
 		l.Sources = value
 	case "selective":
 		l.Selective = value == "true"
+	case "hints":
+		if hints, err := mcp.ParseHints(strings.Fields(rawjson.Unquote(value))); err == nil {
+			l.Hints = &hints
+		}
 	case "decision":
 		if i := slices.Index(decisions[:], rawjson.Unquote(value)); i >= 0 {
 			l.Decision = decisions[i]

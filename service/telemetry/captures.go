@@ -20,6 +20,9 @@ func captured(now time.Time, r *observe.Record) capture.Call {
 		Result: r.Sent, ResultSize: r.ResultSize, Unfinished: r.Unfinished,
 		Sources: p.Identities.Marks(),
 	}
+	if hints, listed := q.Hints(); listed {
+		call.Hints = &hints
+	}
 	for _, exact := range q.Exact() {
 		call.SetValues(exact.Name, exact.Values)
 	}

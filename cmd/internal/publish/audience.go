@@ -49,6 +49,10 @@ func (a *audience) values(clause identity.Clause) []string {
 func (a *audience) Condition(condition identity.Condition) string {
 	clauses, private := make([]string, len(condition)), false
 	for i, clause := range condition {
+		if clause.Among != nil {
+			clauses[i] = markdown.Text(a.Name(clause.Ref)) + " among your " + markdown.Text(a.Name(*clause.Among))
+			continue
+		}
 		values := a.values(clause)
 		clauses[i] = markdown.Text(a.Name(clause.Ref)) + " " + markdown.List(markdown.Codes(values), "or")
 		private = private || len(values) == 0

@@ -186,7 +186,7 @@ func (w *writer) addRule(cases []policy.Case) {
 func (w *writer) findGuarded(rules [][]policy.Case) {
 	for _, cases := range rules {
 		for _, c := range cases {
-			if need := c.Limit.Requirement(); need != nil && c.When == nil && cases[0].When == nil && w.Condition(need) == "" {
+			if need := c.Limit.Requirement(); need != nil && c.Hints == 0 && c.When == nil && cases[0].When == nil && w.Condition(need) == "" {
 				w.guarded = append(w.guarded, c.Tools...)
 			}
 		}

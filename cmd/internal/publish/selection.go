@@ -32,6 +32,14 @@ func targets(s policy.Selection) string {
 		}
 	}
 	add("", "", s.Tools.Strings())
+	if s.Hints != 0 && len(s.Tools) > 0 {
+		last, marks := len(parts)-1, markdown.List(markdown.Codes(s.Hints.Names()), "or")
+		if slices.Equal(s.Tools.Strings(), []string{"*"}) {
+			parts[last] = "tools that are marked " + marks
+		} else {
+			parts[last] += ", if marked " + marks
+		}
+	}
 	add("the method ", "the methods ", methods)
 	add("HTTP requests to ", "HTTP requests to ", s.Paths)
 	return strings.Join(parts, "; ")
@@ -77,7 +85,7 @@ func within(s, rule policy.Selection) bool {
 		})
 	}
 	anyTool := rule.Tools == nil && rule.Methods.Match(mcp.ToolsCall)
-	return targets(rule) == "" || (anyTool || inside(s.Tools.Strings(), rule.Tools.Strings())) && inside(s.Methods.Strings(), rule.Methods.Strings()) && inside(s.Paths, rule.Paths)
+	return targets(rule) == "" || rule.Hints == 0 && (anyTool || inside(s.Tools.Strings(), rule.Tools.Strings())) && inside(s.Methods.Strings(), rule.Methods.Strings()) && inside(s.Paths, rule.Paths)
 }
 
 // remainder spells the requests and the callers that the overrides leave to a rule.
@@ -104,7 +112,7 @@ func (w *writer) defaults(overrides []policy.Selection) string {
 			if left.Values == nil {
 				left = identity.Clause{Ref: clause.Ref, Values: append([]string{}, w.Traits(clause.Ref).Default...)}
 			}
-			if clause.Ref != left.Ref {
+			if clause.Ref != left.Ref || clause.Among != nil {
 				return ""
 			}
 			left.Values = slices.DeleteFunc(left.Values, func(value string) bool { return slices.Contains(clause.Values, value) })

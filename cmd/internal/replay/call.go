@@ -83,7 +83,8 @@ func (r *replayer) play(l *capture.Line) {
 	if c.ending == neverRan && l.Decision == observe.Cancelled {
 		c.Leaves = l.Duration
 	}
-	request := simulate.Request{Policy: c.variant.policy, Assumed: c.caller.assumed, Headers: make(mcp.Headers, 0, 3)}
+	request := simulate.Request{Policy: c.variant.policy, Assumed: c.caller.assumed, Hints: l.Hints}
+	request.Headers = make(mcp.Headers, 0, 3)
 	request.Send(http.MethodPost, c.caller.path, mcp.JSON, c.body())
 	r.world.Start(&request, &c.Run)
 	c.count()
@@ -94,6 +95,9 @@ func (c *call) hidden() rule.Traits {
 	l, report, hidden := c.line, &c.draft.Report, rule.ReadsHeader
 	if l.Arguments == "" && l.ArgumentsSize > 0 {
 		hidden |= rule.ReadsArguments
+	}
+	if l.Hints == nil {
+		hidden |= rule.ReadsHints
 	}
 	// The capture has what the client got. The draft's report takes the place of one that was added to that.
 	untouched := l.SentSize == l.ResultSize

@@ -128,6 +128,9 @@ func (v *view) without(hidden rule.Traits) *variant {
 		for _, l := range r.Limits() {
 			sees |= l.Traits
 		}
+		if r.ReadsHints() {
+			sees |= rule.ReadsHints
+		}
 		if why := v.whyNot(r, sees, hidden); why != "" {
 			out.dropped = append(out.dropped, dropped{r, r.Limits()[0], why})
 		} else {
@@ -153,6 +156,8 @@ func (v *view) whyNot(r *policy.Rule, sees, hidden rule.Traits) string {
 	switch unseen := sees & hidden; {
 	case unseen&rule.ReadsHeader != 0:
 		return "headers are not captured"
+	case unseen&rule.ReadsHints != 0:
+		return "the tool's annotations were not captured; they are once a rule has hints, if only in shadow"
 	case unseen&rule.ReadsArguments != 0:
 		return "the arguments were cut short in the capture"
 	case unseen&rule.ReadsResult != 0:

@@ -63,7 +63,7 @@ func (s *step) requestOf(n int) (*simulate.Request, error) {
 }
 
 func (r *reader) readStep(n conf.Node, caller simulate.Values, start, last time.Time) *step {
-	f := n.Fields("at", "after", "times", "every", "as", "claims", "headers", "tool", "method", "path", "arguments", "body",
+	f := n.Fields("at", "after", "times", "every", "as", "claims", "headers", "tool", "hints", "method", "path", "arguments", "body",
 		"takes", "result", "size", "fails", "leaves", "expect")
 	s := &step{
 		line: n.Line(), policy: r.policy, takes: f.Get("takes").Duration(), leaves: conf.Positive(f.Get("leaves"), conf.ParseDuration),
@@ -73,6 +73,9 @@ func (r *reader) readStep(n conf.Node, caller simulate.Values, start, last time.
 			Arguments: readJSON(f.Get("arguments")), Body: readBody(f.Get("body")),
 		},
 		expect: r.readChecks(f.Get("expect")),
+	}
+	for _, hint := range f.Get("hints").List() {
+		s.call.Hints = append(s.call.Hints, hint.Text())
 	}
 	s.readTimes(f, start, last)
 	s.answer = readAnswer(f, cmp.Or(s.call.Method, mcp.ToolsCall) == mcp.ToolsCall)
