@@ -75,3 +75,12 @@ func (q *Request) applyExemptions(at *endpoint) {
 // MustNotBeMCP reports whether the request's path is neither an endpoint nor exempt.
 // MCP that reached a server there would have no limits.
 func (q *Request) MustNotBeMCP() bool { return q.Endpoint == "" && !q.exempt }
+
+// PickedByPath reports whether the paths of some rule include every reading of the request's path.
+func (q *Request) PickedByPath() bool {
+	return slices.ContainsFunc(q.Policy.index.plain, func(r *Rule) bool {
+		return all(q.paths, r.selector.paths, func(p pathPattern, path string) bool {
+			return p.match(q.Headers.Get(":method"), path)
+		})
+	})
+}

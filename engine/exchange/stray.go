@@ -57,7 +57,8 @@ func (x *Exchange) beginStrayCheck() *refusal.Facts {
 	}
 	mustRead := body.JSON && x.guardsPaths()
 	if x.link.NoBody != "" {
-		if mustRead {
+		// Whoever keeps a route's bodies from us and also writes rules for its paths has said that it is another API.
+		if mustRead && !x.request.PickedByPath() {
 			return Misconfigured(x.link.NoBody + ", or name this path in the policy's exempt")
 		}
 		return nil

@@ -110,6 +110,8 @@ func TestWhatCannotBeExaminedIsRefusedOnlyIfItCouldBeMCP(t *testing.T) {
 		{"", Link{NoBody: "set it"}, []mcp.Header{asJSON}, 500},
 		{"", Link{NoBody: "set it"}, nil, 0},
 		{"", Link{NoBody: "set it"}, []mcp.Header{session}, 404},
+		{"rules: [{name: api, paths: /x, rate: 9/s}]", Link{NoBody: "set it"}, []mcp.Header{asJSON}, 0},
+		{"rules: [{name: api, paths: /y, rate: 9/s}]", Link{NoBody: "set it"}, []mcp.Header{asJSON}, 500},
 		{"exempt: /x", Link{NoBody: "set it"}, []mcp.Header{asJSON, session}, 0},
 		{"shadow: true", streaming, []mcp.Header{asJSON}, 0},
 		{"shadow: true", streaming, []mcp.Header{session}, 0},
