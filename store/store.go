@@ -1,9 +1,8 @@
-// Package store is the contract between limits and the place that keeps their
-// state. Package storetest holds every implementation to it.
 package store
 
 import (
 	"errors"
+	"slices"
 	"time"
 )
 
@@ -15,16 +14,20 @@ type Store interface {
 	// nothing. It writes its findings into a. A claim is durable when Admit
 	// returns. After an error nothing has been taken, but see ErrUnanswered.
 	Admit(now time.Time, a *Admission) error
-	// Settle ends an admitted call, and must be called at most once for it. A
-	// call with only Spend counters and no refund need not be settled, but may be,
-	// as NotRun. An answer is durable when Settle returns; after an error, counters
-	// and slots are settled and the claims' outcome is unknown. Settle does not change a.
+	// Settle ends an admitted call, and must be called at most once for it. A call
+	// none of whose counters NeedsSettling, and that has no claim, need not be settled,
+	// but may be, as NotRun. An answer is durable when Settle returns. After an error the
+	// store goes on trying by itself. Settle does not change a.
 	Settle(now time.Time, a *Admission, s Settlement) error
-	// MayBlock reports whether Admit or Settle of a can wait for a disk or the
-	// network. If it is false, they take only locks that nobody holds across I/O.
+	// Adjust changes Spend counters outside a call, whatever their limits: all of them, or none.
+	Adjust(now time.Time, a *Adjustment) error
+	// HasGrants reports whether any counter in a scope has been given a grant that has not expired.
+	HasGrants(now time.Time, scope string) (bool, error)
+	// MayBlock reports whether Admit or Settle of a, or an Eventual adjustment of its counters, can wait
+	// for a disk or the network. If it is false, they take only locks that nobody holds across I/O.
 	MayBlock(a *Admission) bool
 	// Reset gives back what the counters of a have spent, ends their prompts and
-	// frees their lingering slots. Running calls keep theirs, and records stay.
+	// frees their lingering slots. Running calls keep theirs. Records, grants and balances stay.
 	Reset(now time.Time, a *Admission) error
 	// Close makes all counts durable and releases the store.
 	Close() error
@@ -65,7 +68,7 @@ type Admission struct {
 	// Dry asks only for the findings.
 	Dry bool
 	// Standby lets a store that is shared decide on this replica's own counts
-	// while it cannot be reached. It never does so for a call with claims.
+	// while it cannot be reached. It never does so for a call that NeedsStore.
 	Standby bool
 	// Decided says that the counters hold the readings of a shared store, which has decided the call. The store
 	// that stands by for it refuses nothing: it charges the counters that were not refused, unless Dry is
@@ -90,77 +93,45 @@ func (a *Admission) Replay() *Claim {
 	return nil
 }
 
-// Kind says what a counter counts.
-type Kind uint8
-
-// The kinds of counter.
-const (
-	Spend  Kind = iota // cost within a Window
-	Slot               // running calls; a replay takes none
-	Repeat             // identical calls with identical results within a Window
-)
-
-// Counter is one limit on a call. The counters of a call have different keys.
-type Counter struct {
-	Key    Key
-	Kind   Kind
-	Window Window
-	Limit  int64
-	Cost   int64 // at least 1
-	// Ahead is the cost of the waiters whose turn comes before this call's.
-	Ahead int64
-	// Shadow makes the counter unable to refuse. It is charged when the call is
-	// admitted and it would not have refused.
-	Shadow bool
-	// Refund returns the cost if the call is settled as Failed, Broken or NotRun.
-	Refund bool
-	// Linger keeps a Slot this long after the call is settled as Abandoned.
-	Linger time.Duration
-	// Prompt, if it has Calls, makes only the first call of each prompt count.
-	// A Limit of 0 refuses the others too.
-	Prompt Prompt
-	// Call tells the calls of a Repeat apart.
-	Call Digest
-
-	Reading
-}
-
-// Durable reports whether every change to the counter must outlive a kill of the process, and
-// must reach a shared store exactly once. Both stores ask only this, so a new kind needs nothing else.
-func (c *Counter) Durable() bool { return c.Window.Period != "" }
-
-// GivesBack reports whether a Spend counter returns the cost of a call that ends with this outcome.
-func (c *Counter) GivesBack(o Outcome) bool {
-	if o == NotRun {
-		return c.Refund || c.Window.Period != ""
+// NeedsStore reports whether the call must be refused when the store gives no decision, whatever
+// the policy says about outages. That is so if it has a claim, or if a balance can refuse it.
+func (a *Admission) NeedsStore() bool {
+	for i := range a.Counters {
+		if c := &a.Counters[i]; c.IsBalance() && !c.Shadow {
+			return true
+		}
 	}
-	return c.Refund && (o == Failed || o == Broken)
+	return len(a.Claims) > 0
 }
 
-// Prompt groups up to Calls admitted calls, each at most Gap after the last.
-type Prompt struct {
-	ID    Digest
-	Calls int64
-	Gap   time.Duration
+// CountsAttempts reports whether ChargeAttempt has anything to do for a refused call.
+func (a *Admission) CountsAttempts() bool {
+	return slices.ContainsFunc(a.Counters, func(c Counter) bool { return c.Attempts && !c.Refused })
 }
 
-// Reading is what Admit found in a counter.
-type Reading struct {
-	Refused bool
-	// Used includes this call if it was charged.
-	Used int64
-	// Wait is the time until a refused call would pass. It is 0 if the call
-	// never can. For a Slot it is only when a lingering one comes back, if any.
-	Wait time.Duration
-	// Reset is the time until the oldest of what is used comes back.
-	Reset time.Duration
-	// Overflow is set if the rule has too many keys, and the counter that its
-	// newcomers share stood in.
-	Overflow bool
-	// Charged is set if the cost was taken. Receipt is the store's note of
-	// where the cost went, or where that of the call's prompt is.
-	Charged bool
-	Receipt int64
+// ChargeAttempt charges a call that has been refused for good to those of its counters that count Attempts
+// and have room, and gives them their new readings. Admit cannot do that, since a call that it refuses
+// may wait and ask again, and a call that a stateless rule refuses never gets there.
+func ChargeAttempt(s Store, now time.Time, a *Admission) error {
+	attempt := Admission{Shard: a.Shard, Standby: a.Standby}
+	var places []int
+	for i, c := range a.Counters {
+		if c.Attempts && !c.Refused {
+			// Each counter decides for itself, and nothing is left to settle.
+			c.Shadow, c.Ahead, c.Refund, c.Provisional = true, 0, false, false
+			attempt.Counters = append(attempt.Counters, c)
+			places = append(places, i)
+		}
+	}
+	if err := s.Admit(now, &attempt); err != nil {
+		return err
+	}
+	for n, i := range places {
+		if found := attempt.Counters[n].Reading; found.Charged {
+			a.Counters[i].Reading = found
+		}
+	}
+	return nil
 }
 
 // Forever is the Keep of a record that never expires.
@@ -188,30 +159,3 @@ const (
 	Unknown               // it was started and never seen to end
 	Conflict              // the key was used with other arguments
 )
-
-// Outcome is how a call ended.
-type Outcome uint8
-
-// The outcomes.
-const (
-	Succeeded Outcome = iota // a key keeps the answer
-	Failed                   // the server says that it did not work: refund, and free the key
-	Broken                   // the server failed, perhaps halfway: refund, but the key is Unknown
-	Deferred                 // the caller is to send it again: free the key
-	Abandoned                // no answer was seen: slots linger, and the key is Unknown
-	// NotRun is for a call that certainly never reached the server. Its key and slots
-	// are free at once, and it is no repeat. Every quota gives it back, and a rate does
-	// under Refund. It leaves its prompt, and a prompt with no call left is given back.
-	NotRun
-)
-
-// FreesKey reports whether the call's idempotency keys may be used again.
-func (o Outcome) FreesKey() bool { return o == Failed || o == Deferred || o == NotRun }
-
-// Settlement ends a call.
-type Settlement struct {
-	Outcome Outcome
-	Answer  string
-	// Result tells the results of a Repeat apart. Zero leaves the count as it is.
-	Result Digest
-}

@@ -1,7 +1,7 @@
 package embedded
 
 import (
-	"math"
+	"sync"
 	"time"
 
 	"mcplimit/store"
@@ -10,10 +10,38 @@ import (
 // clockSlack is how far the clock may go back before counts are brought back with it.
 const clockSlack = time.Minute
 
-// counters does the arithmetic of every kind of counter. ../valkey/lua/3-counters.lua is its twin.
+// counters takes a call's counters through each step, under the locks of their shards.
 type counters struct {
 	table
 	epoch time.Time
+	// log is nil in memory.
+	log *changeLog
+	// steps holds steps that have ended, so that a call allocates nothing.
+	steps sync.Pool
+}
+
+// arithmetic is one way in which what is spent comes back. The script in ../valkey/lua does the same sums.
+// All methods are called with the cursor's shard locked, and its tally may be nil.
+type arithmetic interface {
+	// read sets Used, Granted and Reset.
+	read(c *cursor)
+	// wait returns the time until there is room for what is wanted, or 0 if there will never be.
+	wait(c *cursor, wanted int64) time.Duration
+	// change follows read, and has a tally. It spends an amount and sets Receipt, or gives a negative amount
+	// back under that receipt. It leaves Used and Reset as read would.
+	change(c *cursor, amount int64)
+	// level follows read, and has a tally. It makes that hold what a shared store has found.
+	level(c *cursor, seen *store.Reading)
+}
+
+func arithmeticOf(c *store.Counter) arithmetic {
+	switch {
+	case c.Window.Period != "":
+		return quota{}
+	case c.Burst > 0:
+		return bucket{}
+	}
+	return slidingWindow{}
 }
 
 // steady counts on from the opening of the store by the monotonic clock, so a
@@ -22,258 +50,281 @@ func (cs *counters) steady(now time.Time) int64 {
 	return cs.epoch.UnixNano() + int64(now.Sub(cs.epoch))
 }
 
-// clock returns now, and the expiry of what is spent now, on a window's clock.
-func (cs *counters) clock(now time.Time, w store.Window) (at, expiry int64) {
-	if w.Period == "" {
-		at = cs.steady(now)
-		return at, at + int64(w.Span)
-	}
-	_, end := w.Bounds(now)
-	return now.UnixNano(), end.UnixNano()
-}
-
-// cursor is a call's hold on one of its counters.
+// cursor is a step's hold on one counter.
 type cursor struct {
 	*store.Counter
 	place
-	full       bool   // the scope was when the call began
-	tally      *tally // nil if there is none yet
+	// tally is nil if there is none yet.
+	tally *tally
+	// full is set if the scope had no room for another key when the step began.
+	full bool
+	// at is the present, and expiry is when what is spent now comes back. Both are on the window's clock.
 	at, expiry int64
+	// start is that of a quota's present period by the calendar, and ends is when the running one really ends.
+	start, ends int64
+	// refilled is the state of a token bucket at present.
+	refilled bucketState
 }
 
-// open finds the places of a call's counters, and locks every shard that they may need.
-func (cs *counters) open(now time.Time, a *store.Admission, cursors []cursor) ([]cursor, shardSet) {
-	var set shardSet
-	for i := range a.Counters {
-		c := cursor{Counter: &a.Counters[i]}
-		c.place, set = place{cs.scope(c.Key.Scope), c.Key.ID}, set.with(c.Key.ID)
-		if c.full = cs.full(c.scope); c.full || c.Overflow {
-			set = set.with(overflowID)
+// step is one atomic change to the table.
+type step struct {
+	*counters
+	now     time.Time
+	cursors []cursor
+	locked  shardSet
+	// changed lists the tallies whose new state must outlive a kill.
+	changed []place
+	scratch store.Counter
+}
+
+// begin finds the places of some counters, and locks every shard that they may need, and those in also.
+func (cs *counters) begin(now time.Time, list []store.Counter, also shardSet) *step {
+	s := cs.steps.Get().(*step)
+	s.counters, s.now, s.locked = cs, now, also
+	steady := cs.steady(now)
+	for i := range list {
+		c := cursor{Counter: &list[i], at: steady}
+		c.place = place{cs.scope(c.Key.Scope), c.Key.ID}
+		c.full = cs.full(c.scope)
+		s.locked = s.locked.with(c.Key.ID)
+		if c.full || c.Overflow {
+			s.locked = s.locked.with(overflowID)
 		}
 		if c.Prompt.Calls > 0 {
-			set = set.with(c.Prompt.ID)
+			s.locked = s.locked.with(c.Prompt.ID)
 		}
-		c.at, c.expiry = cs.clock(now, c.Window)
-		cursors = append(cursors, c)
+		if c.Kind == store.Breaker {
+			s.locked = s.locked.with(c.Caller)
+		}
+		c.expiry = steady + int64(c.Window.Span)
+		if c.Window.Period != "" {
+			start, end := c.Window.Bounds(now)
+			c.at, c.start, c.expiry = now.UnixNano(), start.UnixNano(), end.UnixNano()
+		}
+		s.cursors = append(s.cursors, c)
 	}
-	cs.lock(set)
-	return cursors, set
+	cs.lock(s.locked)
+	return s
 }
 
-// usual is how many counters a call can have without an allocation.
-const usual = 8
+// end logs the step's durable changes as one record, and unlocks its shards. The step must not be used again.
+func (s *step) end() {
+	if len(s.changed) > 0 {
+		s.log.appendLocked(s.changed)
+	}
+	s.unlock(s.locked)
+	clear(s.cursors)
+	s.cursors, s.changed = s.cursors[:0], s.changed[:0]
+	s.steps.Put(s)
+}
 
-func (cs *counters) prompt(c *cursor) place { return place{cs.promptsOf(c.scope), c.Prompt.ID} }
+// write returns the tally at a place for changing, and makes it if found is nil.
+func (s *step) write(p place, found *tally, durable bool) *tally {
+	if durable && s.log != nil {
+		s.changed = append(s.changed, p)
+	}
+	return s.writeLocked(p, found, true)
+}
 
 // admit reads every counter and, if take is set and none refuses, charges them.
 func (cs *counters) admit(now time.Time, a *store.Admission, take bool) bool {
 	replay := a.Replay() != nil
-	cursors, set := cs.open(now, a, make([]cursor, 0, usual))
-	defer cs.unlock(set)
-	for i := range cursors {
-		c := &cursors[i]
-		if c.Reading = (store.Reading{}); !replay || c.Kind != store.Slot {
-			cs.readLocked(now, c)
+	s := cs.begin(now, a.Counters, 0)
+	defer s.end()
+	for i := range s.cursors {
+		c := &s.cursors[i]
+		c.Reading = store.Reading{}
+		if c.appliesTo(replay) {
+			s.read(c)
+			s.judge(c)
 		}
 		take = take && (!c.Refused || c.Shadow)
 	}
-	for i := range cursors {
-		if c := &cursors[i]; take && !c.Refused && (!replay || c.Kind != store.Slot) {
-			cs.chargeLocked(now, c)
+	for i := range s.cursors {
+		if c := &s.cursors[i]; take && !c.Refused && c.appliesTo(replay) {
+			s.charge(c)
 		}
 	}
 	return take
 }
 
+// appliesTo is false for a replay at the counters that are about the server's work.
+func (c *cursor) appliesTo(replay bool) bool {
+	return !replay || c.Kind != store.Slot && c.Kind != store.Breaker
+}
+
 // follow takes over a call that a shared store has decided. See store.Admission.Decided.
 func (cs *counters) follow(now time.Time, a *store.Admission) {
-	cursors, set := cs.open(now, a, make([]cursor, 0, usual))
-	defer cs.unlock(set)
-	for i := range cursors {
-		c := &cursors[i]
+	s := cs.begin(now, a.Counters, 0)
+	defer s.end()
+	for i := range s.cursors {
+		c := &s.cursors[i]
 		seen := c.Reading
 		c.Reading = store.Reading{}
-		c.Limit, c.Ahead = math.MaxInt64, 0
-		cs.readLocked(now, c)
+		s.read(c)
 		if !a.Dry && !seen.Refused {
-			cs.chargeLocked(now, c)
+			s.charge(c)
 		}
-		if c.Kind == store.Spend && !c.Overflow && c.Used != seen.Used {
-			t := cs.writeLocked(c.place, c.findLocked(), true)
-			t.level(seen.Used, c.expiry, c.Window.Grain())
+		if c.Kind == store.Spend && !c.Overflow && (c.Used != seen.Used || c.Granted != seen.Granted) {
+			c.tally = s.write(c.place, c.tally, false)
+			arithmeticOf(c.Counter).level(c, &seen)
 		}
 	}
 }
 
-func (cs *counters) readLocked(now time.Time, c *cursor) {
-	if c.tally = c.findLocked(); c.tally == nil && c.full {
-		c.id, c.Overflow = overflowID, true
-		c.tally = c.findLocked()
+// read finds a counter's tally, and what it holds.
+func (s *step) read(c *cursor) {
+	c.tally = c.findLocked()
+	if c.tally == nil && c.full && c.Kind != store.Breaker {
+		c.Overflow = true
+		if !c.IsBalance() {
+			c.id = overflowID
+			c.tally = c.findLocked()
+		}
 	}
-	t := c.tally
-	if t == nil || c.Kind == store.Repeat && (t.repeat == nil || t.repeat.call != c.Call) {
-		t = &tally{}
+	switch c.Kind {
+	case store.Spend:
+		arithmeticOf(c.Counter).read(c)
+	case store.Slot:
+		readSlots(c)
+	case store.Repeat:
+		readRepeats(c)
+	case store.Breaker:
 	}
-	t.expire(c.at)
-	if n := len(t.entries); c.Kind != store.Slot && n > 0 && t.entries[n-1].expiry > c.expiry {
-		_, latest := cs.clock(now.Add(clockSlack), c.Window)
-		t.clamp(latest)
+}
+
+// judge follows read. It finds whether the counter refuses the call, and for how long.
+func (s *step) judge(c *cursor) {
+	if c.Kind == store.Breaker {
+		s.judgeBreaker(c)
+		return
 	}
-	if c.Used, c.Reset = t.total, t.until(c.at, 1); c.Kind == store.Slot {
-		c.Used = t.used()
+	if c.Overflow && c.IsBalance() {
+		c.Refused = true
+		return
 	}
-	wanted := c.Ahead + c.Cost
-	c.Refused = c.Used+wanted > c.Limit && (c.Limit == 0 || cs.inPromptLocked(now, c) == 0)
+	cost, capacity := max(c.Cost, 1), c.Capacity()
+	wanted := c.Ahead + cost
+	c.Refused = c.Used+wanted > capacity && (capacity == 0 || s.callsInPrompt(c) == 0)
 	switch {
-	case !c.Refused || c.Cost > c.Limit:
+	case !c.Refused || cost > capacity:
 	case c.Kind == store.Slot:
 		c.Wait = c.Reset
 	default:
-		// Each full allowance that the waiters ahead will spend adds a span.
-		rounds := (wanted - 1) / c.Limit
-		c.Wait = t.until(c.at, c.Used+wanted-(rounds+1)*c.Limit) + time.Duration(rounds)*c.Window.Span
+		c.Wait = arithmeticOf(c.Counter).wait(c, wanted)
 	}
 }
 
-// inPromptLocked returns the calls so far of the prompt that the call continues, or 0 if it begins one.
-func (cs *counters) inPromptLocked(now time.Time, c *cursor) int64 {
-	if c.Prompt.Calls == 0 {
-		return 0
-	}
-	t, at := cs.prompt(c).findLocked(), cs.steady(now)
-	if t == nil {
-		return 0
-	}
-	t.expire(at)
-	if t.clamp(at + int64(c.Prompt.Gap+clockSlack)); t.total >= c.Prompt.Calls {
-		return 0
-	}
-	return t.total
-}
-
-func (cs *counters) chargeLocked(now time.Time, c *cursor) {
-	if c.Prompt.Calls > 0 && cs.countInPromptLocked(now, c) {
-		c.Receipt = c.expiry / int64(c.Window.Grain())
+// charge follows read, and takes the call's cost.
+func (s *step) charge(c *cursor) {
+	if c.Prompt.Calls > 0 && s.countInPrompt(c) {
+		c.Receipt = max(c.expiry, c.ends) / int64(c.Window.Grain())
 		return
 	}
-	t := cs.writeLocked(c.place, c.tally, c.Kind != store.Slot)
 	c.Charged = true
 	switch c.Kind {
 	case store.Spend:
-		c.Receipt = t.add(c.expiry, c.Cost, c.Window.Grain())
-		c.Used, c.Reset = t.used(), t.until(c.at, 1)
+		s.change(c, c.Cost)
 	case store.Slot:
-		t.running++
-		c.Used++
+		s.takeSlot(c)
 	case store.Repeat:
-		// The call is counted when its result is known. Until then running keeps the tally.
-		if t.running++; t.repeat == nil || t.repeat.call != c.Call {
-			t.clear()
-			t.repeat = &repeat{call: c.Call}
-		}
+		s.beginRepeat(c)
+	case store.Breaker:
+		s.passBreaker(c)
 	}
 }
 
-// countInPromptLocked adds the call to its prompt, and reports whether that had begun before.
-// A caller for whom there is no room to record one starts a new prompt with every call.
-func (cs *counters) countInPromptLocked(now time.Time, c *cursor) bool {
-	p := cs.prompt(c)
-	t := p.findLocked()
-	if t == nil && cs.full(p.scope) {
-		return false
+// change follows read. It adds an amount to a Spend counter, or gives a negative one back under its receipt.
+func (s *step) change(c *cursor, amount int64) {
+	if amount == 0 || amount < 0 && c.tally == nil {
+		return
 	}
-	before := cs.inPromptLocked(now, c)
-	t = cs.writeLocked(p, t, true)
-	t.clear()
-	t.add(cs.steady(now)+int64(c.Prompt.Gap)+1, before+1, 1) // a call exactly Gap later still belongs
-	return before > 0
+	before := c.Used
+	c.tally = s.write(c.place, c.tally, c.Durable())
+	arithmeticOf(c.Counter).change(c, amount)
+	c.Added = c.Used - before
 }
 
 // settle ends a call. undo gives back every charge, for a call that could not go on after all.
-func (cs *counters) settle(now time.Time, a *store.Admission, s store.Settlement, undo bool) {
-	cursors, set := cs.open(now, a, make([]cursor, 0, usual))
-	defer cs.unlock(set)
-	for i := range cursors {
-		c := &cursors[i]
+func (cs *counters) settle(now time.Time, a *store.Admission, end *store.Settlement, undo bool) {
+	s := cs.begin(now, a.Counters, 0)
+	defer s.end()
+	for i := range s.cursors {
+		c := &s.cursors[i]
+		// The admission must stay as it is, so the step works on a copy.
+		s.scratch = *c.Counter
+		c.Counter = &s.scratch
+		c.Refund = c.Refund || undo
 		if c.Overflow {
 			c.id = overflowID
 		}
-		switch {
-		case c.Kind == store.Spend && !c.Refused && (undo || c.GivesBack(s.Outcome)):
-			cs.giveBackLocked(now, c, s.Outcome)
-		case c.Kind == store.Slot && c.Charged:
-			cs.freeSlotLocked(c, s.Outcome)
-		case c.Kind == store.Repeat && c.Charged:
-			cs.countRepeatLocked(c, s)
+		c.tally = c.findLocked()
+		if s.settleCounter(c, end) && end.Readings != nil {
+			end.Readings[i] = c.Reading
 		}
 	}
 }
 
-func (cs *counters) giveBackLocked(now time.Time, c *cursor, outcome store.Outcome) {
-	due := c.Charged
-	if outcome == store.NotRun && c.Prompt.Calls > 0 {
-		due = cs.leavePromptLocked(now, c)
+// settleCounter reports whether it has left a new reading in the counter.
+func (s *step) settleCounter(c *cursor, end *store.Settlement) bool {
+	switch {
+	case c.Kind == store.Spend:
+		amount := c.Correction(end)
+		if c.LeavesPrompt(end.Outcome) {
+			amount = s.leavePrompt(c)
+		}
+		if amount != 0 {
+			s.correct(c, amount)
+		}
+		return amount != 0
+	case !c.Charged:
+	case c.Kind == store.Slot:
+		s.freeSlot(c, end.Outcome)
+	case c.Kind == store.Repeat:
+		s.endRepeat(c, end)
+	case c.Kind == store.Breaker:
+		s.settleBreaker(c, end)
+		return true
 	}
-	t := c.findLocked()
-	if !due || t == nil {
-		return
-	}
-	cs.writeLocked(c.place, t, true)
-	t.expire(c.at)
-	t.refund(c.Receipt, c.Cost, c.Window.Grain())
+	return false
 }
 
-// leavePromptLocked takes a call out of its prompt, and reports whether the prompt is to be given back.
-func (cs *counters) leavePromptLocked(now time.Time, c *cursor) bool {
-	p := cs.prompt(c)
-	t := p.findLocked()
-	if t != nil {
-		t.expire(cs.steady(now))
-	}
-	if t == nil || t.total == 0 {
-		return c.Charged // the prompt has ended, so the call that paid for it decides
-	}
-	cs.writeLocked(p, t, true)
-	t.refund(t.entries[0].expiry, 1, 1)
-	return t.total == 0
-}
-
-func (cs *counters) freeSlotLocked(c *cursor, outcome store.Outcome) {
-	t := cs.writeLocked(c.place, c.findLocked(), false)
-	t.expire(c.at)
-	t.running--
-	if outcome == store.Abandoned && c.Linger > 0 {
-		t.add(c.at+int64(c.Linger), 1, 1)
-	}
-}
-
-func (cs *counters) countRepeatLocked(c *cursor, s store.Settlement) {
-	t := cs.writeLocked(c.place, c.findLocked(), true)
-	t.expire(c.at)
-	t.running--
-	if s.Outcome == store.NotRun || s.Result == (store.Digest{}) || t.repeat.call != c.Call {
-		return
-	}
-	if t.repeat.result != s.Result {
-		t.clear()
-		t.repeat.result = s.Result
-	}
-	t.add(c.expiry, 1, c.Window.Grain())
+// correct changes a Spend counter whatever its limit, and gives it the reading after that.
+func (s *step) correct(c *cursor, amount int64) {
+	c.Reading = store.Reading{Receipt: c.Receipt}
+	arithmeticOf(c.Counter).read(c)
+	s.change(c, min(amount, max(store.MaxUsed-c.Used, 0)))
 }
 
 func (cs *counters) reset(now time.Time, a *store.Admission) {
-	cursors, set := cs.open(now, a, nil)
-	defer cs.unlock(set)
-	for i := range cursors {
-		c := &cursors[i]
-		if cs.clearLocked(c.place); c.Prompt.Calls > 0 {
-			cs.clearLocked(cs.prompt(c))
+	s := cs.begin(now, a.Counters, 0)
+	defer s.end()
+	for i := range s.cursors {
+		c := &s.cursors[i]
+		if c.IsBalance() {
+			continue
+		}
+		s.clear(c.place, c.Durable())
+		if c.Prompt.Calls > 0 {
+			s.clear(s.promptOf(c), c.Durable())
+		}
+		if c.Kind == store.Breaker {
+			s.clear(s.ownBreaker(c), false)
 		}
 	}
 }
 
-func (cs *counters) clearLocked(p place) {
-	if t := p.findLocked(); t != nil {
-		cs.writeLocked(p, t, true).clear()
+// clear gives back all that a tally holds. A quota keeps its grants.
+func (s *step) clear(p place, durable bool) {
+	t := p.findLocked()
+	if t == nil {
+		return
+	}
+	s.write(p, t, durable).clear()
+	switch state := t.state.(type) {
+	case *periodState:
+		state.spent = 0
+	case *breakerState, *bucketState:
+		t.state = nil
 	}
 }

@@ -1,5 +1,3 @@
-// Package embedded is the store that needs no server: counters in memory,
-// written behind to a bbolt file, and idempotency records in a second one.
 package embedded
 
 import (
@@ -18,7 +16,7 @@ import (
 )
 
 const (
-	// flushEvery leaves time for the write itself within the second of counts that a kill may lose.
+	// flushEvery leaves time for the write itself within the second of counts that a power cut may lose.
 	flushEvery = 750 * time.Millisecond
 	sweepEvery = 30 * time.Second
 )
@@ -46,11 +44,13 @@ type Store struct {
 func Open(o Options) (*Store, error) {
 	s := &Store{
 		counters: counters{
-			table: table{maxKeys: int64(cmp.Or(o.MaxKeys, store.DefaultMaxKeys)), durable: o.Dir != ""}, epoch: time.Now(),
+			table: table{maxKeys: int64(cmp.Or(o.MaxKeys, store.DefaultMaxKeys)), durable: o.Dir != ""},
+			epoch: time.Now(),
+			steps: sync.Pool{New: func() any { return new(step) }},
 		},
 		claims: claims{
 			maxBytes: cmp.Or(o.MaxRecordBytes, store.DefaultMaxRecordBytes), running: map[store.Key]store.Digest{},
-			records: &memoryRecords{records: map[store.Key][]byte{}},
+			records: &memoryRecords{records: map[store.Key][]byte{}}, unwritten: map[store.Key][]byte{},
 		},
 		billing: billing{shelf: &memoryShelf{}, outbox: outbox{due: map[string]int64{}}},
 	}
@@ -85,9 +85,10 @@ func (s *Store) openFiles(dir string) (err error) {
 	counters := filepath.Join(dir, "counters.db")
 	records := filepath.Join(dir, "records.db")
 	billing := filepath.Join(dir, "billing.db")
-	s.journal = &journal{table: &s.counters.table}
+	s.counters.log = newChangeLog(filepath.Join(dir, "counters.log"))
+	s.journal = &journal{table: &s.counters.table, log: s.counters.log}
 	err = errors.Join(
-		inspect(counters, s.journal.load, countersFormat, journalFormat),
+		inspect(counters, s.journal.load, countersFormat, plainJournalFormat, journalFormat),
 		inspect(records, nil, recordsFormat),
 		inspect(billing, nil, billingFormat),
 	)
@@ -106,6 +107,9 @@ func (s *Store) openFiles(dir string) (err error) {
 	return s.journal.open(counters)
 }
 
+// errUnwritten refuses a call that must not be forgotten, while the disk takes no more.
+var errUnwritten = errors.New("the store's disk is full or does not answer")
+
 // Admit implements store.Store.
 func (s *Store) Admit(now time.Time, a *store.Admission) (err error) {
 	a.Admitted = false
@@ -114,15 +118,20 @@ func (s *Store) Admit(now time.Time, a *store.Admission) (err error) {
 		a.Admitted = !a.Dry
 		return nil
 	}
+	if s.journal != nil && !a.Dry && a.NeedsStore() && s.journal.log.isFull() {
+		return errUnwritten
+	}
 	if len(a.Claims) == 0 {
 		a.Admitted = s.counters.admit(now, a, !a.Dry)
 		return nil
 	}
-	if err = s.claims.reserve(now, a, &s.counters); !a.Admitted || !makesChange(a) {
+	err = s.claims.reserve(now, a, &s.counters)
+	if !a.Admitted || !makesChange(a) {
 		return err
 	}
-	if err = s.claims.save(now, a, &record{}); err != nil {
-		s.claims.release(a, func() { s.counters.settle(now, a, store.Settlement{Outcome: store.NotRun}, true) })
+	err = s.claims.records.write(changesOf(now, a, &record{}))
+	if err != nil {
+		s.claims.release(a, func() { s.counters.settle(now, a, &store.Settlement{Outcome: store.NotRun}, true) })
 		a.Admitted = false
 	}
 	return err
@@ -131,10 +140,10 @@ func (s *Store) Admit(now time.Time, a *store.Admission) (err error) {
 // Settle implements store.Store.
 func (s *Store) Settle(now time.Time, a *store.Admission, end store.Settlement) error {
 	if !makesChange(a) {
-		s.counters.settle(now, a, end, false)
+		s.counters.settle(now, a, &end, false)
 		return nil
 	}
-	defer s.claims.release(a, func() { s.counters.settle(now, a, end, false) })
+	defer s.claims.release(a, func() { s.counters.settle(now, a, &end, false) })
 	return s.claims.settle(now, a, end)
 }
 
@@ -147,12 +156,12 @@ func (s *Store) Reset(now time.Time, a *store.Admission) error {
 	return nil
 }
 
-// Flush writes the counters that have changed.
+// Flush writes the counters that have changed, and the records that could not be written before.
 func (s *Store) Flush() error {
 	if s.journal == nil {
 		return nil
 	}
-	return s.journal.flush()
+	return errors.Join(s.journal.flush(), s.claims.writeAgain())
 }
 
 // Sweep forgets what has expired.
@@ -175,15 +184,33 @@ func (s *Store) Maintain(ctx context.Context, failed func(error)) {
 		sweep() // of what expired while no process ran
 		store.Every(ctx, sweepEvery, sweep)
 	})
-	store.Every(ctx, flushEvery, func() { report(s.Flush()) })
-	sweeps.Wait()
+	defer sweeps.Wait()
+	if s.journal == nil {
+		return
+	}
+	// A log that fills up asks for a flush at once, but not while flushes fail.
+	tick, filling := time.Tick(flushEvery), s.journal.log.filling
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		case <-filling:
+		}
+		err := s.Flush()
+		report(err)
+		filling = s.journal.log.filling
+		if err != nil {
+			filling = nil
+		}
+	}
 }
 
 // Close implements store.Store.
 func (s *Store) Close() error {
-	err := errors.Join(s.Flush(), s.claims.records.close(), s.billing.shelf.close())
+	err := errors.Join(s.claims.writeAgain(), s.claims.records.close(), s.billing.shelf.close())
 	if s.journal != nil {
-		err = errors.Join(err, s.journal.db.Close(), s.lock.Close())
+		err = errors.Join(err, s.journal.close(), s.lock.Close())
 	}
 	return err
 }

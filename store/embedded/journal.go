@@ -13,7 +13,11 @@ import (
 
 var (
 	journalBucket = []byte("journal")
-	journalFormat = format{"2", [][]byte{journalBucket}}
+	journalFormat = format{"3", [][]byte{journalBucket}}
+	// Format 2 has no change log, and no state in a tally but a repeat's.
+	plainJournalFormat = format{"2", [][]byte{journalBucket}}
+	// loggedKey, in the meta bucket, holds the position in the change log up to which the journal has every change.
+	loggedKey = []byte("logged")
 
 	countersBucket = []byte("counters")
 	countersFormat = format{"1", [][]byte{countersBucket}}
@@ -33,6 +37,7 @@ const (
 type journal struct {
 	table *table
 	db    *bolt.DB
+	log   *changeLog
 
 	mu sync.Mutex
 	// size is the bytes of all chunks, and base what a rewrite would leave.
@@ -54,6 +59,9 @@ func (j *journal) load(tx *bolt.Tx) error {
 			return j.table.writeLocked(place{j.table.scope(string(k[:cut])), store.Digest(k[cut:])}, nil, true).decode(v)
 		})
 	}
+	if position := tx.Bucket(metaBucket).Get(loggedKey); position != nil {
+		j.log.tail = binary.BigEndian.Uint64(position)
+	}
 	return tx.Bucket(journalBucket).ForEach(func(_, chunk []byte) error {
 		j.size += len(chunk)
 		return j.loadChunk(chunk)
@@ -64,7 +72,11 @@ func (j *journal) loadChunk(chunk []byte) error {
 	if len(chunk) < crc32.Size || binary.BigEndian.Uint32(chunk) != crc32.ChecksumIEEE(chunk[crc32.Size:]) {
 		return errDamaged
 	}
-	rest := chunk[crc32.Size:]
+	return j.table.loadTallies(chunk[crc32.Size:], false)
+}
+
+// loadTallies reads packed tallies, whose checksum has been found right. With dirty, the next flush writes them.
+func (t *table) loadTallies(rest []byte, dirty bool) error {
 	field := func() (value []byte) {
 		size, n := binary.Uvarint(rest)
 		value, rest = rest[n:][:size], rest[n:][size:]
@@ -72,35 +84,50 @@ func (j *journal) loadChunk(chunk []byte) error {
 	}
 	for names := []*scope{}; len(rest) > 0; {
 		index, n := binary.Uvarint(rest)
-		if rest = rest[n:]; index == uint64(len(names)) {
-			names = append(names, j.table.scope(string(field())))
+		rest = rest[n:]
+		if index == uint64(len(names)) {
+			names = append(names, t.scope(string(field())))
 		}
 		p := place{names[index], store.Digest(rest)}
 		rest = rest[len(p.id):]
-		if err := j.table.writeLocked(p, p.findLocked(), false).decode(field()); err != nil {
+		if err := t.writeLocked(p, p.findLocked(), dirty).decode(field()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// open opens the file for writing. One of format 1 is rewritten in one step.
+// open opens the file for writing. In one transaction it brings an older format up to date, and takes
+// over what the last process left in the change log. Then it begins a new log.
 func (j *journal) open(path string) (err error) {
 	const leastTally = 30 // bytes in a chunk
 	j.table.eachScope(func(s *scope) { j.base += leastTally * int(s.size.Load()) })
-	if j.db, err = openFile(path, journalFormat); err != nil {
+	if err := j.log.replay(j.table); err != nil {
+		return err
+	}
+	j.db, err = openFile(path, journalFormat)
+	if err != nil {
 		return err
 	}
 	err = j.write(func(tx *bolt.Tx) error {
 		if tx.Bucket(countersBucket) == nil {
-			return nil
+			return journalFormat.make(tx)
 		}
 		return errors.Join(tx.DeleteBucket(countersBucket), journalFormat.make(tx))
 	})
+	if err == nil {
+		err = j.log.create()
+	}
 	if err != nil {
 		return errors.Join(err, j.db.Close())
 	}
 	return nil
+}
+
+// close flushes, and closes the files.
+func (j *journal) close() error {
+	err := j.flush()
+	return errors.Join(err, j.log.close(err == nil), j.db.Close())
 }
 
 // chunks packs tallies. Each is the index of its scope within the chunk, with
@@ -121,11 +148,19 @@ func (c *chunks) add(p place, t *tally) {
 		index = uint64(len(c.names))
 		c.names[p.scope] = index
 	}
-	if chunk = binary.AppendUvarint(chunk, index); !named {
-		chunk = append(binary.AppendUvarint(chunk, uint64(len(p.scope.name))), p.scope.name...)
-	}
 	c.scratch = t.encode(c.scratch[:0])
-	c.all[len(c.all)-1] = append(binary.AppendUvarint(append(chunk, p.id[:]...), uint64(len(c.scratch))), c.scratch...)
+	c.all[len(c.all)-1] = appendTally(chunk, index, !named, p, c.scratch)
+}
+
+func appendTally(out []byte, index uint64, withName bool, p place, encoded []byte) []byte {
+	out = binary.AppendUvarint(out, index)
+	if withName {
+		out = binary.AppendUvarint(out, uint64(len(p.scope.name)))
+		out = append(out, p.scope.name...)
+	}
+	out = append(out, p.id[:]...)
+	out = binary.AppendUvarint(out, uint64(len(encoded)))
+	return append(out, encoded...)
 }
 
 // collect packs what has changed in a shard or, with all, everything in it. It returns the places that had changed.
@@ -143,7 +178,7 @@ func (j *journal) collect(c *chunks, i int, all bool) []place {
 	if all {
 		j.table.eachScope(func(s *scope) {
 			for id, t := range s.tallies[i] {
-				if len(t.entries) > 0 {
+				if len(t.entries) > 0 || t.state != nil {
 					c.add(place{s, id}, t)
 				}
 			}
@@ -159,6 +194,8 @@ func (j *journal) flush() error { return j.write(nil) }
 func (j *journal) write(first func(*bolt.Tx) error) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	// Each change that was logged before this position is in the table, so it is collected below.
+	logged := j.log.position()
 	var c chunks
 	var changed [shards][]place
 	left := max(j.left-shardsAtFlush, 0)
@@ -182,16 +219,19 @@ func (j *journal) write(first func(*bolt.Tx) error) error {
 		if err == nil && ends {
 			err = dropChunks(b, j.stale)
 		}
-		if err == nil {
-			last = b.Sequence()
+		if err != nil {
+			return err
 		}
-		return err
+		last = b.Sequence()
+		return tx.Bucket(metaBucket).Put(loggedKey, binary.BigEndian.AppendUint64(nil, logged))
 	})
 	if err != nil {
 		j.putBack(&changed)
 		return explain(j.db.Path(), err)
 	}
-	switch j.size, j.left = size, left; {
+	j.log.release(logged)
+	j.size, j.left = size, left
+	switch {
 	case ends:
 		j.size -= j.staleSize
 		j.base = j.size

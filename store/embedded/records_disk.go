@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -31,8 +32,9 @@ func encodeKey(key store.Key) []byte {
 // commit share the next one, so a lone call waits for no timer and many calls
 // share one sync.
 type diskRecords struct {
-	db   *bolt.DB
-	used atomic.Int64
+	db *bolt.DB
+	// extent is the bytes of all pages, and used of those that are not free.
+	extent, used atomic.Int64
 
 	commit sync.Mutex // held during a commit
 
@@ -126,11 +128,18 @@ func (d *diskRecords) update(change func(records, expiries *bolt.Bucket) error) 
 	if err != nil {
 		return explain(d.db.Path(), err)
 	}
+	d.extent.Store(size)
 	d.used.Store(size - int64(d.db.Stats().FreeAlloc))
 	return nil
 }
 
 func (d *diskRecords) size() int64 { return d.used.Load() }
+
+func (d *diskRecords) room() (int64, error) {
+	extent := d.extent.Load()
+	// A small file doubles when it grows, and a large one grows by AllocSize.
+	return roomFor(filepath.Dir(d.db.Path()), extent+min(extent, int64(d.db.AllocSize)))
+}
 
 // sweep deletes expired records, in batches so that claims get their turn.
 func (d *diskRecords) sweep(now int64) error {

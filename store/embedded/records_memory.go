@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"math"
 	"sync"
 
 	"mcplimit/store"
@@ -33,7 +34,8 @@ func (m *memoryRecords) write(changes []change) error {
 
 func (m *memoryRecords) writeLocked(c change) {
 	m.used += int64(len(c.value) - len(m.records[c.key]))
-	if m.records[c.key] = c.value; c.value == nil {
+	m.records[c.key] = c.value
+	if c.value == nil {
 		delete(m.records, c.key)
 	}
 }
@@ -44,6 +46,8 @@ func (m *memoryRecords) size() int64 {
 	const perRecord = 64 // the map's share
 	return m.used + perRecord*int64(len(m.records))
 }
+
+func (*memoryRecords) room() (int64, error) { return math.MaxInt64, nil }
 
 func (m *memoryRecords) sweep(now int64) error {
 	m.mu.Lock()

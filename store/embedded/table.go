@@ -28,8 +28,9 @@ type shard struct {
 
 // scope holds the tallies of one rule. Each map is under its shard's lock.
 type scope struct {
-	name    string
-	prompts atomic.Pointer[scope]
+	name string
+	// second holds the other tallies of a rule that has two for a call: prompts, or the callers of a breaker.
+	second  atomic.Pointer[scope]
 	size    atomic.Int64
 	tallies [shards]map[store.Digest]*tally
 }
@@ -51,12 +52,12 @@ func (t *table) scope(name string) *scope {
 	return found.(*scope)
 }
 
-// promptsOf returns the scope that holds the prompts of a rule.
-func (t *table) promptsOf(s *scope) *scope {
-	if s.prompts.Load() == nil {
-		s.prompts.Store(t.scope(s.name + "/prompts"))
+// secondOf returns a scope's second scope, whose name has this ending.
+func (t *table) secondOf(s *scope, ending string) *scope {
+	if s.second.Load() == nil {
+		s.second.Store(t.scope(s.name + ending))
 	}
-	return s.prompts.Load()
+	return s.second.Load()
 }
 
 func (t *table) eachScope(do func(*scope)) {
@@ -100,7 +101,8 @@ func (t *table) writeLocked(p place, found *tally, persist bool) *tally {
 		p.scope.size.Add(1)
 	}
 	if persist && t.durable && !found.dirty {
-		found.dirty, t.shards[i].dirty = true, append(t.shards[i].dirty, p)
+		found.dirty = true
+		t.shards[i].dirty = append(t.shards[i].dirty, p)
 	}
 	return found
 }
@@ -112,7 +114,8 @@ func (t *table) sweep(at int64) {
 		for i := range shards {
 			t.shards[i].Lock()
 			for id, held := range s.tallies[i] {
-				if held.expire(at); held.used() == 0 && !held.dirty {
+				held.expire(at)
+				if held.isEmpty(at) && !held.dirty {
 					delete(s.tallies[i], id)
 					s.size.Add(-1)
 				}

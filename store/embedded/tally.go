@@ -14,7 +14,7 @@ type tally struct {
 	entries []entry // by expiry
 	total   int64   // of the entries
 	running int64   // calls that are not settled yet, in a Slot or a Repeat
-	repeat  *repeat
+	state   state   // nil unless the kind needs more than entries
 	dirty   bool
 	first   [1]entry // room for the one call that most callers make
 }
@@ -27,8 +27,30 @@ func newTally() *tally {
 
 type entry struct{ expiry, amount int64 }
 
-// repeat is the call and the result that the entries of a Repeat count.
-type repeat struct{ call, result store.Digest }
+// state is what a kind of counter keeps besides entries.
+type state interface {
+	// keptUntil returns when the state no longer matters, once the entries have expired too.
+	keptUntil() int64
+	encode(out []byte) []byte
+}
+
+// stateOf returns a tally's state of some type. If it has none of that type, it gets an empty one.
+func stateOf[T any, P interface {
+	*T
+	state
+}](t *tally) P {
+	found, ok := t.state.(P)
+	if !ok {
+		found = new(T)
+		t.state = found
+	}
+	return found
+}
+
+// isEmpty reports whether a tally that has been brought up to a time can be forgotten.
+func (t *tally) isEmpty(at int64) bool {
+	return t.used() == 0 && (t.state == nil || t.state.keptUntil() <= at)
+}
 
 func (t *tally) used() int64 { return t.total + t.running }
 
@@ -69,17 +91,6 @@ func (t *tally) add(expiry, amount int64, grain time.Duration) (receipt int64) {
 	return expiry / int64(grain)
 }
 
-// level makes the total equal to one that was counted elsewhere. When the missing
-// amount was spent is not known, so it gets the latest expiry. A surplus goes from the oldest entries.
-func (t *tally) level(total, expiry int64, grain time.Duration) {
-	if total > t.total {
-		t.add(expiry, total-t.total, grain)
-	}
-	for t.total > total {
-		t.take(0, t.total-total)
-	}
-}
-
 // refund takes an amount back from the newest entry that is no later than its receipt, unless that has expired.
 func (t *tally) refund(receipt, amount int64, grain time.Duration) {
 	for i, e := range slices.Backward(t.entries) {
@@ -106,24 +117,42 @@ func (t *tally) until(now, amount int64) time.Duration {
 		if amount <= 0 {
 			break
 		}
-		if amount -= e.amount; amount <= 0 {
+		amount -= e.amount
+		if amount <= 0 {
 			return time.Duration(e.expiry - now)
 		}
 	}
 	return 0
 }
 
+// The stored form of a state begins with one of these, except that of a digestState.
+const (
+	periodTag  = 'p'
+	bucketTag  = 't'
+	breakerTag = 'b'
+)
+
+// appendState writes a tag and numbers of eight bytes. The result is never as long as two digests.
+func appendState(out []byte, tag byte, numbers ...int64) []byte {
+	out = append(out, tag)
+	for _, n := range numbers {
+		out = binary.LittleEndian.AppendUint64(out, uint64(n)) //nolint:gosec // read back as it was
+	}
+	return out
+}
+
 // encode writes the stored form: a count, that many pairs of the step from the
-// last expiry and an amount, all as varints, then a Repeat's two digests.
+// last expiry and an amount, all as varints, and then the state.
 func (t *tally) encode(out []byte) []byte {
 	out = binary.AppendVarint(out, int64(len(t.entries)))
 	var last int64
 	for _, e := range t.entries {
-		out = binary.AppendVarint(binary.AppendVarint(out, e.expiry-last), e.amount)
+		out = binary.AppendVarint(out, e.expiry-last)
+		out = binary.AppendVarint(out, e.amount)
 		last = e.expiry
 	}
-	if t.repeat != nil {
-		out = append(append(out, t.repeat.call[:]...), t.repeat.result[:]...)
+	if t.state != nil {
+		out = t.state.encode(out)
 	}
 	return out
 }
@@ -131,26 +160,44 @@ func (t *tally) encode(out []byte) []byte {
 var errDamaged = errors.New("it is damaged")
 
 // decode replaces what t holds.
-func (t *tally) decode(in []byte) error {
+func (t *tally) decode(in []byte) (err error) {
 	ok := true
 	next := func() int64 {
 		n, size := binary.Varint(in)
-		in, ok = in[max(size, 0):], ok && size > 0
+		in = in[max(size, 0):]
+		ok = ok && size > 0
 		return n
 	}
 	t.clear()
 	var last int64
 	for n := next(); n > 0 && ok; n-- {
 		last += next()
-		t.entries = append(t.entries, entry{last, next()})
-		t.total += t.entries[len(t.entries)-1].amount
+		amount := next()
+		t.entries = append(t.entries, entry{last, amount})
+		t.total += amount
 	}
-	const size = len(store.Digest{})
-	if len(in) == 2*size {
-		t.repeat, in = &repeat{store.Digest(in), store.Digest(in[size:])}, nil
-	}
-	if !ok || len(in) > 0 {
+	if !ok {
 		return errDamaged
 	}
-	return nil
+	t.state, err = decodeState(in)
+	return err
+}
+
+func decodeState(in []byte) (state, error) {
+	const digest = len(store.Digest{})
+	number := func(i int) int64 { return int64(binary.LittleEndian.Uint64(in[1+8*i:])) } //nolint:gosec // as written
+	is := func(tag byte, numbers int) bool { return in[0] == tag && len(in) == 1+8*numbers }
+	switch {
+	case len(in) == 0:
+		return nil, nil
+	case len(in) == 2*digest:
+		return &digestState{store.Digest(in), store.Digest(in[digest:])}, nil
+	case is(periodTag, 4):
+		return &periodState{number(0), number(1), number(2), number(3)}, nil
+	case is(bucketTag, 2):
+		return &bucketState{number(0), number(1)}, nil
+	case is(breakerTag, 4):
+		return &breakerState{number(0), number(1), number(2), number(3)}, nil
+	}
+	return nil, errDamaged
 }

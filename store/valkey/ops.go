@@ -146,7 +146,11 @@ func window(w store.Window) int64 {
 func readFindings(a *store.Admission, reply reader) {
 	a.Admitted = reply.flag()
 	for i := range a.Counters {
-		a.Counters[i].Reading = reply.reading()
+		c := &a.Counters[i]
+		c.Reading = reply.reading()
+		if hasSpent(c) {
+			c.Added = c.Cost
+		}
 	}
 	for i := range a.Claims {
 		a.Claims[i].State = store.State(reply.unsigned(1)) //nolint:gosec // one byte

@@ -1,0 +1,24 @@
+package embedded
+
+import (
+	"math"
+	"syscall"
+)
+
+// roomFor returns by how many bytes a file of this size can grow in a directory.
+// Both the disk and the process's limit on the size of files bound that.
+func roomFor(dir string, size int64) (int64, error) {
+	var disk syscall.Statfs_t
+	if err := syscall.Statfs(dir, &disk); err != nil {
+		return 0, err
+	}
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit); err != nil {
+		return 0, err
+	}
+	free := disk.Bavail * uint64(disk.Bsize) //nolint:gosec // never negative
+	if disk.Blocks == 0 {                    // The file system does not say.
+		free = math.MaxInt64
+	}
+	return min(int64(min(free, math.MaxInt64)), int64(min(limit.Cur, math.MaxInt64))-size), nil //nolint:gosec // bounded
+}
