@@ -2,22 +2,22 @@
 package launch
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
-	"time"
+
+	"mcplimit/internal/child"
 )
 
 // Process is a running program.
 type Process struct {
-	*exec.Cmd
+	*child.Program
 	// Ready holds the groups of the pattern that announced it.
 	Ready []string
 
-	log    string
-	exited chan struct{}
+	log string
 }
 
 // Serving matches what `mcplimit serve` logs when ready: its gRPC and admin addresses.
@@ -29,40 +29,24 @@ func Start(cmd *exec.Cmd, dir string, ready *regexp.Regexp) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{Cmd: cmd, log: log.Name(), exited: make(chan struct{})}
+	defer log.Close()
+	p := &Process{log: log.Name()}
 	cmd.Stdout, cmd.Stderr = log, log
-	if err := errors.Join(cmd.Start(), log.Close()); err != nil {
-		return nil, err
-	}
-	go func() {
-		_ = cmd.Wait() // ProcessState has the status
-		close(p.exited)
-	}()
-	for tick, limit := time.Tick(10*time.Millisecond), time.After(time.Minute); ; {
-		select {
-		case <-tick:
-			if m := ready.FindStringSubmatch(p.Output()); m != nil {
-				p.Ready = m[1:]
-				return p, nil
-			}
-			continue
-		case <-p.exited:
-		case <-limit:
+	p.Program, err = child.Start(context.Background(), cmd, func(context.Context) (bool, error) {
+		groups := ready.FindStringSubmatch(p.Output())
+		if groups != nil {
+			p.Ready = groups[1:]
 		}
-		p.Stop(os.Kill)
-		return nil, fmt.Errorf("%s did not become ready:\n%s", cmd, p.Output())
+		return groups != nil, nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s did not become ready: %w\n%s", cmd, err, p.Output())
 	}
+	return p, nil
 }
 
 // Output returns what the program has printed.
 func (p *Process) Output() string {
 	output, _ := os.ReadFile(p.log) // "" will do if it is gone
 	return string(output)
-}
-
-// Stop sends a signal, waits for the program to end, and returns its exit status.
-func (p *Process) Stop(signal os.Signal) int {
-	_ = p.Process.Signal(signal) // fails only if it has ended
-	<-p.exited
-	return p.ProcessState.ExitCode()
 }
