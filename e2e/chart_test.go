@@ -137,6 +137,12 @@ func TestTheChartsDefaultsAreSafe(t *testing.T) {
 	m.has("NetworkPolicy", "kind", "")
 }
 
+func TestTheChartCanLeaveTheReplicasToAnAutoscaler(t *testing.T) {
+	t.Parallel()
+	m := renderChart(t, "replicas: null\nstore: {url: 'redis://valkey:6379'}")
+	m.has("Deployment", "spec.[replicas,strategy.type]", `["RollingUpdate"]`)
+}
+
 func TestTheChartWithEveryOption(t *testing.T) {
 	t.Parallel()
 	m := renderChart(t, allValues)
@@ -174,6 +180,7 @@ func TestTheChartRefusesWhatWouldNotHold(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct{ values, want string }{
 		{"replicas: 2", "no shared store"},
+		{"replicas: null", "left to an autoscaler"},
 		{"replicas: 2\nstore: {url: memory}", "must begin with redis://"},
 		{`attachment: '{name: "limits", namespace: "mcp", port: 9002}'` + "\npolicies: {default: 'name: a', b: 'rules: []'}", "cannot name a policy"},
 		{"replicaCount: 2", "replicaCount"},

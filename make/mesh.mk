@@ -4,6 +4,19 @@ generate: references
 check: check-references
 lint: vet-mesh-test
 
+# The oldest versions that the manual names. The manifests are validated against their custom resources.
+OLDEST_ISTIO := istio.io/api@v1.29.0
+OLDEST_ENVOY_GATEWAY := github.com/envoyproxy/gateway@v1.8.0
+
+tools: $(TOOLS)/crds/.done
+
+$(TOOLS)/crds/.done: make/mesh.mk
+	rm -rf $(@D) && mkdir -p $(@D)
+	cd / && go mod download $(OLDEST_ISTIO) $(OLDEST_ENVOY_GATEWAY)
+	modules=$$(go env GOMODCACHE); gateway=$$modules/$(OLDEST_ENVOY_GATEWAY)/charts/gateway-helm/charts/crds/crds; \
+		install -m 644 $$modules/$(OLDEST_ISTIO)/kubernetes/*.yaml $$gateway/*.yaml $$gateway/generated/*.yaml $(@D)
+	touch $@
+
 references:
 	go test ./envoy -run TestReferences -update
 

@@ -8,7 +8,7 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: [] # names of Secrets
 
-# More than one needs store.url.
+# More than one needs store.url. So does null, which leaves the number to an autoscaler.
 replicas: 1
 
 # The text of each policy, by name: --set-file policies.tools=tools.yaml, or `tools: |` and the text below it.

@@ -7,7 +7,9 @@ kind: Deployment
 metadata:
   {{- include "mcplimit.metadata" . | nindent 2 }}
 spec:
+  {{- if not (kindIs "invalid" .Values.replicas) }}
   replicas: {{ int .Values.replicas }}
+  {{- end }}
   {{- if $shared }}
   minReadySeconds: {{ $notice }}
   strategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 0, maxSurge: 1}}

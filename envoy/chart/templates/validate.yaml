@@ -14,6 +14,9 @@
 {{- if gt (int $.Values.replicas) 1 }}
 {{- $problems = append $problems (printf "replicas is %d, but there is no shared store, so each replica would allow the whole of every limit. Set store.url to a Valkey or Redis, or keep one replica." (int $.Values.replicas)) }}
 {{- end }}
+{{- if kindIs "invalid" $.Values.replicas }}
+{{- $problems = append $problems "replicas is left to an autoscaler, but there is no shared store, so each replica would allow the whole of every limit. Set store.url to a Valkey or Redis." }}
+{{- end }}
 {{- if .passwordSecret.name }}
 {{- $problems = append $problems "store.passwordSecret is set, but store.url is empty." }}
 {{- end }}
