@@ -3,6 +3,7 @@ package e2e
 import (
 	"net/http"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -78,6 +79,7 @@ func keyService(t *testing.T) string {
 		case key == "key-of-ann" || key == "key-of-bob":
 			w.Header().Set("key_id", strings.TrimPrefix(key, "key-of-"))
 			w.Header().Set("X-Plan", "pro")
+			w.Header().Set("Scopes", "ai:ask availability:read")
 		case key != "" && !strings.HasPrefix(key, "eyJ"):
 			http.Error(w, "unknown key", http.StatusUnauthorized)
 		}
@@ -116,6 +118,37 @@ rules: [{name: calls, per: customer, rate: 1/hour}]`})
 	r.call("a", `{}`, bearer(`"sub":"dee"`)+"forged").is(401, "Jwt")
 	r.call("a", `{}`, "Authorization: Bearer guessed").is(401, "unknown key")
 	r.seen.wantCalls(2)
+}
+
+// followRecipe returns the configuration that a page's command with --authz writes, for the test's own key service.
+func followRecipe(t *testing.T, page, policy string) string {
+	joined := strings.ReplaceAll(page, "\\\n", "")
+	command := regexp.MustCompile(`(?m)^mcplimit (envoy .*--authz [^>\n]*)`).FindStringSubmatch(joined)[1]
+	command = strings.NewReplacer("http://127.0.0.1:4000/check", keyService(t), "--listen :", "--listen 127.0.0.1:").Replace(command)
+	return workbench(t, policy).command(strings.Fields(command)...)
+}
+
+func TestTheManualsRecipeForAPIKeys(t *testing.T) {
+	_, page, _ := strings.Cut(readFile(t, "../docs/envoy.md"), "### API keys\n\n```yaml\n")
+	policy, _, _ := strings.Cut(page, "```")
+	r := start(t, setup{policy: policy, config: followRecipe(t, page, policy)})
+	times(30, func() { r.call("a", `{}`, "Authorization: Bearer key-of-ann").ok() })
+	r.call("a", `{}`, "X-Api-Key: key-of-ann").refused("Rate limit")
+	r.call("a", `{}`, "X-Api-Key: key-of-bob").ok()
+	r.call("a", `{}`, "X-Api-Key: guessed").is(401, "unknown key")
+}
+
+func TestTheSharedQuotaExampleTakesOpaqueKeys(t *testing.T) {
+	s := example(t, "shared-quota", nil)
+	s.config = followRecipe(t, readFile(t, "../examples/shared-quota/README.md"), s.policy)
+	r := start(t, s)
+	const key = "Authorization: Bearer key-of-ann"
+	times(30, func() { r.call("filmo_availability_get", `{}`, key).ok() })
+	r.call("filmo_availability_get", `{}`, key).refused("Rate limit exceeded")
+	r.call("filmo_ai_ask", `{}`, key).ok()
+	r.call("filmo_orders_get", `{}`, key).refused("your scopes")
+	r.call("filmo_availability_get", `{}`, bearer(`"key_id":"cyd","scope":"availability:read"`)).ok()
+	r.checkDiscovery()
 }
 
 func TestAWebPageCanReadEveryReply(t *testing.T) {

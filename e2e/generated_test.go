@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"mcplimit/e2e/launch"
+	"mcplimit/store/valkey/valkeytest"
 )
 
 // workbench returns a directory with a policy in which commands run before there is an Envoy.
@@ -28,11 +29,14 @@ func (r *rig) standalone(flags ...string) string {
 	return r.command(append([]string{"envoy", "policy.yaml", "--listen", "127.0.0.1:8080", "--upstream", "127.0.0.1:3000"}, flags...)...)
 }
 
-// serveAlone starts a filter with counts of its own, which ends with the test.
+// serveAlone starts a filter that ends with the test. It has counts of its own, unless the rig names a store.
 func (r *rig) serveAlone(listen string, flags ...string) *launch.Process {
 	r.Helper()
-	cmd := exec.CommandContext(context.WithoutCancel(r.Context()), binary,
-		append([]string{"serve", "--listen", listen, "--admin", "127.0.0.1:0", "--store", "memory"}, flags...)...)
+	args := []string{"serve", "--listen", listen, "--admin", "127.0.0.1:0", "--store", "memory"}
+	if strings.Contains(r.store, "://") {
+		args = append(args, "--store", r.store, "--store-timeout", patience.String(), "--drain-delay", "0s")
+	}
+	cmd := exec.CommandContext(context.WithoutCancel(r.Context()), binary, append(args, flags...)...)
 	cmd.Dir, cmd.Env = r.dir, append(os.Environ(), quickExit)
 	p, err := launch.Start(cmd, r.dir, launch.Serving)
 	must(r, err)
@@ -45,6 +49,8 @@ func behindTwoReplicas(t *testing.T, s setup) (*rig, []*launch.Process) {
 	t.Parallel()
 	b := workbench(t, s.policy)
 	// On addresses of their own, no other test can take their ports while they restart.
+	s.store = valkeytest.Start(t, valkeytest.Valkey).URL()
+	b.store = s.store
 	replicas := []*launch.Process{b.serveAlone("127.0.6.1:0", "--policy", "policy.yaml"), b.serveAlone("127.0.6.2:0", "--policy", "policy.yaml")}
 	s.config = b.standalone("--filter", replicas[0].Ready[0], "--filter", replicas[1].Ready[0])
 	return startNow(t, s), replicas
@@ -52,7 +58,7 @@ func behindTwoReplicas(t *testing.T, s setup) (*rig, []*launch.Process) {
 
 func TestARollingRestartOfTwoReplicasFailsNoCall(t *testing.T) {
 	r, replicas := behindTwoReplicas(t, setup{
-		policy: "endpoints: /mcp\nrules: [{name: slots, concurrency: 100, paths: /upload, methods: tools/call}]",
+		policy: "endpoints: /mcp\nexempt: /upload\nrules: [{name: slots, concurrency: 100, paths: /upload, methods: tools/call}]",
 		server: func(c *call) { c.result(text(fmt.Sprintf("%x", sha256.Sum256([]byte(c.body))))) },
 	})
 	var calls atomic.Int64
@@ -86,8 +92,15 @@ func TestARollingRestartOfTwoReplicasFailsNoCall(t *testing.T) {
 	r.seen.wantCalls(int(calls.Load()))
 }
 
+func TestReplicasThatCountAloneServeNoCall(t *testing.T) {
+	r := start(t, setup{policy: anyCalls, store: "embedded", envoyFlags: []string{"--filter", "127.0.0.1:9002", "--filter", "unix:other.sock"}})
+	r.call("a", `{}`).is(500, "configuration does not fit")
+	r.awaitLog("several replicas")
+	r.seen.wantCalls(0)
+}
+
 func TestACallIsNotTriedAgainOnceAReplicaHasSeenIt(t *testing.T) {
-	r, replicas := behindTwoReplicas(t, setup{policy: `rules: [{name: slots, concurrency: 1}]`})
+	r, replicas := behindTwoReplicas(t, setup{policy: `rules: [{name: slots, concurrency: 2}]`})
 	replicas[0].Stop(os.Kill)
 	held, await := r.holding("a")
 	r.serveAlone(replicas[0].Ready[0], "--policy", "policy.yaml")
@@ -135,23 +148,24 @@ func TestTheOldTransportIsBlockedInEverySpelling(t *testing.T) {
 	for _, path := range []string{"/v1/messages", "/messages/1", "/assets"} {
 		r.send("GET", path, "").is(202, "")
 	}
-	startNow(t, setup{policy: r.policy, config: r.standalone("--allow-sse")}).send("POST", "/messages?sessionId=1", `{}`).is(202, "")
+	for _, s := range []setup{
+		{policy: r.policy, envoyFlags: []string{"--allow-sse"}},
+		{policy: r.policy + "\nexempt: [/sse, /messages]"},
+	} {
+		startNow(t, s).send("POST", "/messages?sessionId=1", toolCall("1", "a", `{}`)).ok()
+	}
 }
 
-func TestACallCannotGoRoundTheLimitsByAnotherPath(t *testing.T) {
-	const policy = "endpoints: [/mcp, /all/*, /a+é]\nrules: [{name: calls, rate: 1/hour, per: tool}]"
-	r := start(t, setup{policy: policy})
-	for _, path := range []string{"/", "/mcp/x", "/x"} {
-		r.send("POST", path, toolCall("1", "a", `{}`), "Content-Type: Application/JSON").is(404, "not an MCP endpoint")
-		r.send("GET", path, "", session, "Content-Type: text/plain").is(404, "not an MCP endpoint")
-	}
-	r.seen.wantCalls(0)
+func TestEachSpellingOfAnEndpointNeedsATokenAndIsLimited(t *testing.T) {
+	r := start(t, setup{jwt: true, policy: "endpoints: [/mcp, /all/*, /a+é]\nrules: [{name: calls, rate: 1/hour, per: tool}]"})
+	token := bearer(`"sub":"ann"`)
 	for _, path := range []string{"//MCP//", "/all", "/all/x", "/a+%C3%A9", "/a%2b%c3%a9"} {
-		r.send("POST", path, toolCall("1", path, `{}`)).ok()
-		r.send("POST", path, toolCall("1", path, `{}`)).refused("calls")
+		r.send("POST", path, toolCall("1", path, `{}`)).is(401, "")
+		r.send("POST", path, toolCall("1", path, `{}`), token).ok()
+		r.send("POST", path, toolCall("1", path, `{}`), token).refused("calls")
 	}
 	r.send("POST", "/token", "a=1", "Content-Type: application/x-www-form-urlencoded").is(202, "")
-	startNow(t, setup{policy: policy, config: r.standalone("--allow-json")}).send("POST", "/register", `{}`).is(202, "")
+	r.send("POST", "/register", `{}`).is(202, "")
 }
 
 func TestAnEndpointMayBeNamedSSE(t *testing.T) {

@@ -3,8 +3,8 @@ package envoy
 import (
 	"strings"
 
-	"mcplimit/envoy/provision"
 	"mcplimit/policy"
+	"mcplimit/policy/provision"
 )
 
 // authz is an HTTP authorization service that Envoy asks about every request.

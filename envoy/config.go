@@ -4,15 +4,16 @@ package envoy
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"mcplimit/engine/exchange"
-	"mcplimit/envoy/provision"
 	"mcplimit/policy"
 	"mcplimit/policy/identity"
+	"mcplimit/policy/provision"
 	"mcplimit/policy/rule"
 )
 
@@ -51,6 +52,9 @@ func Generate(name string, p *policy.Policy, o Options) (string, error) {
 	if err := t.check(name, &o); err != nil {
 		return "", err
 	}
+	if o.AllowSSE && name != "standalone" && p.EndpointGlobs() != nil && !p.Exempts("/messages") {
+		return "", errors.New("--allow-sse: the filter refuses MCP off the endpoints; add exempt: [/sse, /messages] to the policy")
+	}
 	c := newConfig(p, &o)
 	if o.CancelURL != "" {
 		if _, err := parseURL("--cancel-url", o.CancelURL); err != nil {
@@ -77,7 +81,7 @@ func newConfig(p *policy.Policy, o *Options) *config {
 		ReadsClaims:       slices.Contains(needs.Namespaces, identity.JWTNamespace),
 		ReadsToken:        p.Identities.RefersTo(identity.Token),
 		BufferLimit:       cmp.Or(o.MaxBody, exchange.DefaultLimits().MaxBody) + exchange.Headroom,
-		MessageTimeout:    min(extremes.Wait+margin, rule.MaxWait),
+		MessageTimeout:    provision.MessageTimeout,
 		MaxMessageTimeout: rule.MaxWait,
 		IdleTimeout:       max(time.Hour, extremes.Wait+extremes.Timeout+margin),
 	}
@@ -86,7 +90,7 @@ func newConfig(p *policy.Policy, o *Options) *config {
 	c.Needs = needs
 	c.Provides = provision.Provision{Policy: p.Name, Attributes: needs.Attributes, Namespaces: needs.Namespaces}
 	if !o.AllowSSE {
-		c.SSE = sseExpression(p.EndpointGlobs())
+		c.SSE = sseExpression(p)
 	}
 	return c
 }
@@ -99,11 +103,11 @@ func union(names []string, more ...string) []string {
 }
 
 // sseExpression matches the paths of the HTTP+SSE transport, in each spelling
-// that a server may accept, but for any that the policy names as an endpoint.
-func sseExpression(endpoints []string) string {
+// that a server may accept, but for any that the policy names as an endpoint or exempts.
+func sseExpression(p *policy.Policy) string {
 	var words []string
 	for _, word := range []string{"sse", "messages"} {
-		if slices.Contains(endpoints, "/"+word) {
+		if slices.Contains(p.EndpointGlobs(), "/"+word) || p.Exempts("/"+word) {
 			continue
 		}
 		var spelt strings.Builder

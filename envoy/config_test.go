@@ -23,7 +23,7 @@ func TestLimitsFollowThePolicy(t *testing.T) {
 		`rules: [{name: a, rate: 1/s}]`: {"request_body_buffer_limit: 17825792 ", "message_timeout: 10s", "stream_idle_timeout: 3600s",
 			`value: "100%%"`, "STRICT_DNS", `{pipe: {path: "/run/mcplimit.sock"}}`, `address: "0.0.0.0"`, `request_attributes: ["source.address"]`},
 		`rules: [{name: a, body: 1MiB}]`:                                            {"request_body_buffer_limit: 17825792 "},
-		`rules: [{name: a, concurrency: 1, wait: 45s}, {name: b, timeout: 2h}]`:     {"message_timeout: 55s", "stream_idle_timeout: 7255s"},
+		`rules: [{name: a, concurrency: 1, wait: 45s}, {name: b, timeout: 2h}]`:     {"message_timeout: 10s", "stream_idle_timeout: 7255s"},
 		`rules: [{name: a, per: [route, peer], rate: 1/s}]`:                         {`"xds.route_name"`, `"connection.uri_san_peer_certificate"`},
 		`identity: {k: {metadata: {namespace: n, path: p}}, r: {attribute: req.x}}`: {`jwt_authn", "n"]}`, `"req.x"`},
 	} {

@@ -13,6 +13,7 @@ import (
 
 	"mcplimit/policy"
 	"mcplimit/policy/identity"
+	"mcplimit/policy/provision"
 )
 
 var (
@@ -142,6 +143,8 @@ func (c *config) envoyGateway(p *policy.Policy, o *Options) error {
 			err = errors.Join(err, fmt.Errorf("--route %s: the policy's routes do not match it; add %s to them", route, pattern))
 		}
 	}
+	// Envoy Gateway has no max_message_timeout, within which the filter could ask for more time.
+	c.MessageTimeout = provision.TimeoutFor(p.Extremes().Wait)
 	if !slices.Contains(c.Needs.Attributes, policy.RouteAttribute) {
 		c.Needs.Attributes = append(c.Needs.Attributes, policy.RouteAttribute)
 	}

@@ -26,6 +26,7 @@ func TestOptionsThatWouldEnforceNothingAreRefused(t *testing.T) {
 		{"istio-waypoint", "rules: [{name: a, per: peer, rate: 1/s}]", func(*Options) {}, "which a waypoint does not have"},
 		{"envoy-gateway", "routes: httproute/default/mcp/*", func(*Options) {}, "add httproute/tools/mcp/* to them"},
 		{"envoy-gateway", "", func(o *Options) { o.FailOpen = true }, "--fail-open does not apply"},
+		{"envoy-gateway", "", func(o *Options) { o.AllowSSE = true }, "add exempt: [/sse, /messages]"},
 		{"filter", "", func(o *Options) { o.FilterCert = "a.pem" }, "takes --filter-ca, --filter-cert and --filter-key"},
 		{"filter", "", func(o *Options) { o.Filter = "unix:a,name:1" }, "cannot mix"},
 		{"filter", "", func(o *Options) { o.Filter, o.FilterCA = "unix:a", "ca.pem" }, "cannot name unix:PATH"},

@@ -29,8 +29,8 @@ type Options struct {
 	// MaxMemory bounds Envoy's heap. It defaults to DefaultMaxMemory.
 	MaxMemory int64
 	// TrustedHops is the number of proxies in front whose X-Forwarded-For is believed.
-	TrustedHops                   uint
-	AllowSSE, AllowJSON, FailOpen bool
+	TrustedHops        uint
+	AllowSSE, FailOpen bool
 	// Origins are those of the web pages that may call the server.
 	Origins []string
 	// CancelURL is where the filter reaches the server, in a configuration that cannot give it a way there.

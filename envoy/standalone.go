@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"mcplimit/envoy/provision"
 	"mcplimit/policy"
 	"mcplimit/policy/identity"
+	"mcplimit/policy/provision"
 )
 
 // privateSource is the loopback address from which the filter connects to reach the private filter chain.
@@ -26,8 +26,6 @@ type complete struct {
 	MaxMemory                    int64
 	// Endpoints is a regular expression for the policy's endpoints, or "" for every path.
 	Endpoints string
-	// OnlyEndpoints keeps what could be MCP from every other path.
-	OnlyEndpoints bool
 	// OpenSSE is one for the paths of the HTTP+SSE transport, if those skip the filter.
 	OpenSSE string
 	// StrictPaths is set if a path decides who gets in or which server answers.
@@ -58,9 +56,8 @@ func (c *config) standalone(p *policy.Policy, o *Options) error {
 		// Some servers ignore what follows a semicolon, so such a path may be any endpoint.
 		c.Endpoints = "(?i)(" + strings.Join(expressions, "|") + ")/*|.*;.*"
 	}
-	c.OnlyEndpoints = c.Endpoints != "" && !o.AllowJSON && !o.AllowSSE && !slices.ContainsFunc(p.Rules, (*policy.Rule).HasPaths)
 	if o.AllowSSE {
-		c.OpenSSE = sseExpression(p.EndpointGlobs())
+		c.OpenSSE = sseExpression(p)
 	}
 	c.StrictPaths = c.JWT != nil || c.Authz != nil || c.Upstreams[0].Prefix != ""
 	return errors.Join(c.route(o), c.provide(p, o))

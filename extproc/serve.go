@@ -98,7 +98,7 @@ func (s *Server) startServer() error {
 	if err != nil {
 		return err
 	}
-	server := NewServer(s.service.Engine, s.service.Policies, s.security...)
+	server := NewServer(s.service, s.security...)
 	grpc_health_v1.RegisterHealthServer(server, s.health)
 	s.servers = append(s.servers, server)
 	go func() { s.failed <- server.Serve(listener) }()

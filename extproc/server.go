@@ -19,15 +19,17 @@ import (
 
 	"mcplimit/engine/exchange"
 	"mcplimit/policy"
+	"mcplimit/policy/provision"
+	"mcplimit/service"
 )
 
 // ServiceName is the gRPC service that Envoy calls, as health checks name it.
 const ServiceName = "envoy.service.ext_proc.v3.ExternalProcessor"
 
 // NewServer returns a gRPC server that has the filter registered.
-func NewServer(engine *exchange.Engine, policies *policy.Set, options ...grpc.ServerOption) *grpc.Server {
+func NewServer(running *service.Service, options ...grpc.ServerOption) *grpc.Server {
 	server := grpc.NewServer(slices.Concat(options, Tuning(), []grpc.ServerOption{grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(protocodec.Name)})})...)
-	procv3.RegisterExternalProcessorServer(server, &filter{engine: engine, policies: policies})
+	procv3.RegisterExternalProcessorServer(server, &filter{engine: running.Engine, policies: running.Policies, proxies: running.Proxies})
 	return server
 }
 
@@ -55,6 +57,7 @@ type filter struct {
 	procv3.UnimplementedExternalProcessorServer
 	engine   *exchange.Engine
 	policies *policy.Set
+	proxies  *provision.Proxies
 }
 
 // codec leaves Envoy's messages undecoded and our encoded ones as they are, and treats all others as usual.

@@ -3,7 +3,6 @@ package extproc
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 
@@ -15,6 +14,7 @@ import (
 	"mcplimit/engine/exchange"
 	"mcplimit/engine/stream"
 	"mcplimit/policy"
+	"mcplimit/policy/provision"
 	"mcplimit/policy/refusal"
 )
 
@@ -37,7 +37,7 @@ type host struct {
 	driver   stream.Stream
 	in       message // the last that came
 	proxy    proxy
-	policy   string
+	policy   *policy.Policy // nil until the request has one
 	request  side
 	response side
 	note     *refusal.Facts // for the next reply to carry
@@ -48,6 +48,8 @@ type host struct {
 	terminal bool
 	// leave is set when the stream may be closed instead of answering.
 	leave bool
+	// extended is set once Envoy has been asked for more time, which it grants only once.
+	extended bool
 }
 
 // side is the state of the request or of the response.
@@ -143,15 +145,21 @@ func (s *host) begin() {
 		s.driver.Fail(errors.New("this Envoy does not say which body modes it uses; run Envoy 1.37.5 or later"))
 		return
 	}
-	// An override for one route is sent after the filter's own entry.
-	var named string
-	if values := grpcmetadata.ValueFromIncomingContext(s.grpc.Context(), policy.MetadataKey); len(values) > 0 {
-		named = strings.TrimSpace(values[len(values)-1])
-	}
-	if p := s.driver.Open(s.policies, named, m.headers(), &s.proxy, s.link()); p != nil {
-		s.policy = p.Name
+	s.driver.Config = s.proxies.Lookup(s.entry(provision.Key))
+	if p := s.driver.Open(s.policies, s.entry(policy.MetadataKey), m.headers(), &s.proxy, s.link()); p != nil {
+		s.policy = p
 		s.driver.RequestHeaders(s.request.ended)
 	}
+}
+
+// entry returns a value from the stream's gRPC metadata, or "".
+func (s *host) entry(key string) string {
+	values := grpcmetadata.ValueFromIncomingContext(s.grpc.Context(), key)
+	if len(values) == 0 {
+		return ""
+	}
+	// An override for one route is sent after the filter's own entry.
+	return strings.TrimSpace(values[len(values)-1])
 }
 
 func (s *host) link() exchange.Link {
@@ -160,7 +168,7 @@ func (s *host) link() exchange.Link {
 		FixDelivery: "set the ext_proc filter's processing_mode.response_body_mode to FULL_DUPLEX_STREAMED, with response_trailer_mode SEND",
 	}
 	link.StreamsRequest = s.request.mode == duplex
-	link.AlwaysGuard = slices.Contains(grpcmetadata.ValueFromIncomingContext(s.grpc.Context(), policy.GuardKey), "always")
+	link.AlwaysGuard = s.entry(policy.GuardKey) == "always"
 	if s.request.mode != buffered && s.request.mode != duplex {
 		link.NoBody = "set the ext_proc filter's processing_mode.request_body_mode to BUFFERED"
 	}
@@ -187,7 +195,9 @@ func (s *host) Do(step exchange.Step) {
 		return
 	}
 	switch step.Do {
-	case exchange.Wait, exchange.Yield:
+	case exchange.Yield:
+	case exchange.Wait:
+		s.askForTime()
 	case exchange.ReadBody:
 		if s.request.mode == buffered {
 			s.sendHead(&s.request, requestHeaders, nil)
@@ -216,7 +226,12 @@ func (s *host) reply(kind protowire.Number, common *procv3.CommonResponse) {
 
 func (s *host) send(r *procv3.ProcessingResponse) {
 	if s.note != nil {
-		r.DynamicMetadata, s.note, s.noted = metadata(s.policy, s.note, s.noted), nil, true
+		var name string
+		if s.policy != nil {
+			name = s.policy.Name
+		}
+		r.DynamicMetadata = metadata(name, s.note, s.noted)
+		s.note, s.noted = nil, true
 	}
 	s.write(r)
 }

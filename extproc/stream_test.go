@@ -20,6 +20,7 @@ import (
 	"mcplimit/engine/exchange"
 	"mcplimit/internal/seeded"
 	"mcplimit/policy"
+	"mcplimit/policy/provision"
 	"mcplimit/service/metrics"
 	"mcplimit/service/telemetry"
 	"mcplimit/store"
@@ -244,7 +245,7 @@ func (s *stage) run(t *testing.T, outcomes map[string]bool) (faults []string) {
 	}
 	strict := &strictStore{Store: inner, running: map[*store.Admission]bool{}}
 	observer := &telemetry.Observer{Metrics: metrics.New(1), Log: slog.New(slog.DiscardHandler)}
-	s.filter = &filter{policies: policy.NewSet(1), engine: &exchange.Engine{
+	s.filter = &filter{policies: policy.NewSet(1), proxies: &provision.Proxies{}, engine: &exchange.Engine{
 		Store: strict, Limits: exchange.DefaultLimits(), Observer: observer, Log: observer.Log,
 	}}
 	s.filter.policies.Replace([]*policy.Policy{p})

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -24,9 +25,14 @@ type Loader struct {
 	Log   *slog.Logger
 	// Loaded is told after each load what was wrong with the files, or nil.
 	Loaded func(error)
+	// Accept, if set, can hold a valid policy back by saying why. It is then asked again at each poll.
+	Accept func(*Policy) error
+	// Follow, if set, is given the policies in force after each load. Its error counts as the load's.
+	Follow func([]*Policy) error
 
 	files   map[string][]string // by path, as last listed
 	good    map[string]*Policy  // by file: its last valid policy
+	held    []*Policy           // those that Accept refused at the last load
 	applied [sha256.Size]byte
 	writers *writers // nil unless Watch runs
 }
@@ -89,18 +95,12 @@ func (l *Loader) Load() error { return l.apply(l.read()) }
 
 func (l *Loader) apply(s snapshot) error {
 	err, good, owners := s.err, map[string]*Policy{}, map[string]string{}
-	l.applied = s.sum
+	l.applied, l.held = s.sum, nil
 	for _, file := range slices.Sorted(maps.Keys(s.texts)) {
 		p := l.good[file]
 		if text := s.texts[file]; text != nil {
-			parsed, problems := Parse(file, text)
-			err = errors.Join(err, problems.Err())
-			if parsed != nil {
-				p = parsed
-				for _, warning := range problems {
-					l.Log.Warn("policy warning", "problem", warning.String())
-				}
-			}
+			parsed, problem := l.parse(file, text)
+			p, err = cmp.Or(parsed, p), errors.Join(err, problem)
 		}
 		if p == nil {
 			continue
@@ -114,9 +114,35 @@ func (l *Loader) apply(s snapshot) error {
 	}
 	l.good = good
 	l.Set.Replace(slices.Collect(maps.Values(good)))
+	if l.Follow != nil {
+		err = errors.Join(err, l.Follow(l.Set.Loaded()))
+	}
 	l.Loaded(err)
 	l.Log.Info("policies loaded", "policies", slices.Sorted(maps.Keys(owners)))
 	return err
+}
+
+// parse returns the policy in a file's text, or else the reason why it cannot be loaded.
+func (l *Loader) parse(file string, text []byte) (*Policy, error) {
+	p, problems := Parse(file, text)
+	if p == nil {
+		return nil, problems.Err()
+	}
+	if l.Accept != nil {
+		if err := l.Accept(p); err != nil {
+			l.held = append(l.held, p)
+			return nil, err
+		}
+	}
+	for _, warning := range problems {
+		l.Log.Warn("policy warning", "problem", warning.String())
+	}
+	return p, nil
+}
+
+// acceptsHeld reports whether a policy that was held back could be loaded now.
+func (l *Loader) acceptsHeld() bool {
+	return slices.ContainsFunc(l.held, func(p *Policy) bool { return l.Accept(p) == nil })
 }
 
 // Watch loads the files again when they change, and at each value from now,
@@ -143,7 +169,7 @@ func (l *Loader) Watch(ctx context.Context, now <-chan struct{}) {
 		case <-tick:
 			last := seen.sum
 			seen = l.read()
-			if seen.sum == last && seen.sum != l.applied {
+			if seen.sum == last && (seen.sum != l.applied || l.acceptsHeld()) {
 				err = l.apply(seen)
 			}
 		}

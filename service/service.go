@@ -22,6 +22,7 @@ import (
 	"mcplimit/engine/exchange"
 	"mcplimit/internal/rescue"
 	"mcplimit/policy"
+	"mcplimit/policy/provision"
 	"mcplimit/service/capture"
 	"mcplimit/service/metrics"
 	"mcplimit/service/telemetry"
@@ -54,12 +55,16 @@ type Config struct {
 	Webhook *webhook.Receiver
 	// LogFormat makes the handler that formats the log, which goes to standard error.
 	LogFormat func(io.Writer) slog.Handler
+	// Follower is set if the front end writes Envoy's configuration itself.
+	Follower Follower
 }
 
 // Service is a running mcplimit. Its methods may be called from any goroutine.
 type Service struct {
 	Engine   *exchange.Engine
 	Policies *policy.Set
+	// Proxies are the configurations of Envoy that a policy has to fit.
+	Proxies *provision.Proxies
 	// Log never makes its caller wait.
 	Log *slog.Logger
 
@@ -87,6 +92,7 @@ type Service struct {
 func Open(ctx context.Context, config Config) (*Service, error) {
 	s := &Service{
 		Policies: policy.NewSet(config.MaxInline),
+		Proxies:  &provision.Proxies{SharedStore: config.Shared.Server != nil},
 		config:   config,
 		metrics:  metrics.New(config.MaxToolLabels),
 		reload:   make(chan struct{}, 1),
@@ -104,7 +110,7 @@ func Open(ctx context.Context, config Config) (*Service, error) {
 
 // open does all that can fail at the start.
 func (s *Service) open(ctx context.Context) error {
-	s.loader = &policy.Loader{Paths: s.config.Policies, Set: s.Policies, Log: s.Log, Loaded: s.metrics.Reloaded}
+	s.loader = s.newLoader()
 	if err := s.loader.Load(); err != nil {
 		return err
 	}

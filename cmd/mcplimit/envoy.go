@@ -85,7 +85,7 @@ func (c *envoyCommand) options() envoy.Options {
 		Listen: c.Listen, Upstream: strings.Join(c.Upstream, ","), UpstreamCA: c.UpstreamCA, Hosts: c.Host, Origins: c.CORS,
 		Filter: strings.Join(c.Filter, ","), FilterCA: c.FilterCA, FilterCert: c.FilterCert, FilterKey: c.FilterKey,
 		CancelURL: c.CancelURL, MaxBody: int64(c.MaxBody), MaxMemory: int64(c.MaxMemory),
-		TrustedHops: c.TrustedHops, AllowSSE: c.AllowSSE, AllowJSON: c.AllowJSON, FailOpen: c.FailOpen,
+		TrustedHops: c.TrustedHops, AllowSSE: c.AllowSSE, FailOpen: c.FailOpen,
 		Issuer: c.Issuer, JWKS: c.JWKS, Audiences: c.Audience, AnyAudience: c.AnyAudience, Resource: c.Resource,
 		Authz: c.Authz, Supplied: c.Supplied,
 		Namespace: c.Namespace, Selector: c.Selector, Gateway: c.Gateway, Routes: c.Route,

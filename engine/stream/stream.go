@@ -10,6 +10,7 @@ import (
 	"mcplimit/internal/mcp"
 	"mcplimit/policy"
 	"mcplimit/policy/identity"
+	"mcplimit/policy/provision"
 	"mcplimit/policy/refusal"
 )
 
@@ -45,6 +46,8 @@ func (RealTime) Now() time.Time { return time.Now() }
 type Stream struct {
 	Engine *exchange.Engine
 	Host   Host
+	// Config is what the proxy's configuration says that it provides, or nil if it does not say.
+	Config *provision.Proxy
 
 	exchange   *exchange.Exchange // nil until the request has a policy
 	neverBlock bool
@@ -66,6 +69,11 @@ func (s *Stream) Open(policies *policy.Set, name string, headers mcp.Headers, pr
 	p, err := policies.Pick(name, proxy)
 	if err != nil {
 		s.refuse(exchange.Misconfigured("no valid policy applies to it, and mcplimit's log says why"), err)
+		return nil
+	}
+	p, err = s.Config.Serve(p)
+	if err != nil {
+		s.refuse(exchange.Misconfigured("Envoy's configuration does not fit, and mcplimit's log says why"), err)
 		return nil
 	}
 	s.Begin(p, headers, proxy, link)

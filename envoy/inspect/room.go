@@ -5,6 +5,7 @@ import (
 
 	"mcplimit/engine/exchange"
 	"mcplimit/policy"
+	"mcplimit/policy/provision"
 	"mcplimit/policy/rule"
 )
 
@@ -28,9 +29,9 @@ func (r *route) extremes() policy.Extremes {
 func (r *route) checkWaits() {
 	wait, n := r.extremes().Wait, r.config().get("message_timeout")
 	limit := n.duration(defaultMessageTimeout)
-	// mcplimit extends the time of a call that waits, as far as max_message_timeout lets it.
-	extended := max(limit, r.config().get("max_message_timeout").duration(0))
-	if extended <= wait && extended < rule.MaxWait {
+	// mcplimit asks for more time for a long wait, which Envoy grants up to max_message_timeout.
+	extended := wait > provision.ShortWait && r.config().get("max_message_timeout").duration(0) >= provision.TimeoutFor(wait)
+	if !extended && limit <= wait && limit < rule.MaxWait {
 		first(n, r.config()).Errorf("message_timeout is %v, so a call that waits up to %v for its turn gets 504; raise it above that", limit, wait)
 	} else if limit < time.Second {
 		first(n, r.config()).Warnf("message_timeout is %v, so a short stall of mcplimit or its store gives 504; set it to 10s", limit)

@@ -23,8 +23,8 @@ http_filters:
       - {key: mcplimit-policy, value: "tools"}
       # mcplimit refuses a policy that needs more than this. Remove the entry if you add to what Envoy sends.
       - {key: mcplimit-provides, value: "{\"policy\":\"tools\",\"attributes\":[\"source.address\"],\"namespaces\":[\"envoy.filters.http.ext_authz\",\"envoy.filters.http.jwt_authn\"]}"}
-    message_timeout: 13s # above the longest wait in a queue
-    max_message_timeout: 3600s # mcplimit asks for more if a later policy has longer waits
+    message_timeout: 10s
+    max_message_timeout: 3600s # mcplimit asks for more time for a call that waits in a queue
     processing_mode:
       request_body_mode: BUFFERED
       response_body_mode: FULL_DUPLEX_STREAMED

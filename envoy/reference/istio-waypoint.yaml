@@ -73,8 +73,8 @@ spec:
               retry_host_predicate:
               - name: envoy.retry_host_predicates.previous_hosts
                 typed_config: {"@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate}
-          message_timeout: 13s # above the longest wait in a queue
-          max_message_timeout: 3600s # mcplimit asks for more if a later policy has longer waits
+          message_timeout: 10s
+          max_message_timeout: 3600s # mcplimit asks for more time for a call that waits in a queue
           processing_mode:
             request_body_mode: BUFFERED
             response_body_mode: FULL_DUPLEX_STREAMED

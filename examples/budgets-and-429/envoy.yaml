@@ -188,8 +188,8 @@ static_resources:
                 - {key: mcplimit-provides, value: "{\"policy\":\"budgets-and-429\",\"attributes\":[\"source.address\"],\"namespaces\":[\"envoy.filters.http.jwt_authn\"],\"guarded\":[\"/mcp\"],\"idle\":3600}"}
                 - {key: mcplimit-guard, value: always} # a call off the endpoints would need no token, even under a shadow policy
                 - {key: mcplimit-server, value: "http://127.0.0.1:%DOWNSTREAM_DIRECT_LOCAL_PORT%?from=127.109.99.112"} # where mcplimit cancels work
-              message_timeout: 40s # above the longest wait in a queue
-              max_message_timeout: 3600s # mcplimit asks for more if a later policy has longer waits
+              message_timeout: 10s
+              max_message_timeout: 3600s # mcplimit asks for more time for a call that waits in a queue
               processing_mode:
                 request_body_mode: BUFFERED
                 response_body_mode: FULL_DUPLEX_STREAMED

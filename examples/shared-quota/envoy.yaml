@@ -98,21 +98,6 @@ static_resources:
               - name: http-sse # calls by the 2024-11-05 transport would pass without limits
                 match: {safe_regex: {regex: "(?i)(.*/(\\.|%2e){1,2})?/+((s|%[57]3)(s|%[57]3)(e|%[46]5)|(m|%[46]d)(e|%[46]5)(s|%[57]3)(s|%[57]3)(a|%[46]1)(g|%[46]7)(e|%[46]5)(s|%[57]3))/*(;.*)?"}}
                 direct_response: {status: 404, body: {inline_string: "The HTTP+SSE transport is turned off here. Connect with Streamable HTTP."}}
-              - name: stray-call
-                match:
-                  prefix: /
-                  headers:
-                  - {name: ":path", invert_match: true, string_match: {safe_regex: {regex: "(?:(?i)(/+mcp)/*|.*;.*)(\\?.*)?"}}}
-                  - {name: ":method", string_match: {exact: POST}}
-                  - {name: content-type, string_match: {contains: json, ignore_case: true}}
-                direct_response: {status: 404, body: {inline_string: "This path is not an MCP endpoint."}}
-              - name: stray-session
-                match:
-                  prefix: /
-                  headers:
-                  - {name: ":path", invert_match: true, string_match: {safe_regex: {regex: "(?:(?i)(/+mcp)/*|.*;.*)(\\?.*)?"}}}
-                  - {name: mcp-session-id, present_match: true}
-                direct_response: {status: 404, body: {inline_string: "This path is not an MCP endpoint."}}
               - match: # a body that is large, or of unknown size, streams
                   prefix: /
                   headers:
@@ -149,21 +134,6 @@ static_resources:
               - name: http-sse # calls by the 2024-11-05 transport would pass without limits
                 match: {safe_regex: {regex: "(?i)(.*/(\\.|%2e){1,2})?/+((s|%[57]3)(s|%[57]3)(e|%[46]5)|(m|%[46]d)(e|%[46]5)(s|%[57]3)(s|%[57]3)(a|%[46]1)(g|%[46]7)(e|%[46]5)(s|%[57]3))/*(;.*)?"}}
                 direct_response: {status: 404, body: {inline_string: "The HTTP+SSE transport is turned off here. Connect with Streamable HTTP."}}
-              - name: stray-call
-                match:
-                  prefix: /
-                  headers:
-                  - {name: ":path", invert_match: true, string_match: {safe_regex: {regex: "(?:(?i)(/+mcp)/*|.*;.*)(\\?.*)?"}}}
-                  - {name: ":method", string_match: {exact: POST}}
-                  - {name: content-type, string_match: {contains: json, ignore_case: true}}
-                direct_response: {status: 404, body: {inline_string: "This path is not an MCP endpoint."}}
-              - name: stray-session
-                match:
-                  prefix: /
-                  headers:
-                  - {name: ":path", invert_match: true, string_match: {safe_regex: {regex: "(?:(?i)(/+mcp)/*|.*;.*)(\\?.*)?"}}}
-                  - {name: mcp-session-id, present_match: true}
-                direct_response: {status: 404, body: {inline_string: "This path is not an MCP endpoint."}}
               - match: # a body that is large, or of unknown size, streams
                   prefix: /
                   headers:
@@ -218,8 +188,8 @@ static_resources:
                 - {key: mcplimit-provides, value: "{\"policy\":\"shared-quota\",\"attributes\":[\"source.address\"],\"namespaces\":[\"envoy.filters.http.jwt_authn\"],\"guarded\":[\"/mcp\"],\"idle\":3600}"}
                 - {key: mcplimit-guard, value: always} # a call off the endpoints would need no token, even under a shadow policy
                 - {key: mcplimit-server, value: "http://127.0.0.1:%DOWNSTREAM_DIRECT_LOCAL_PORT%?from=127.109.99.112"} # where mcplimit cancels work
-              message_timeout: 10s # above the longest wait in a queue
-              max_message_timeout: 3600s # mcplimit asks for more if a later policy has longer waits
+              message_timeout: 10s
+              max_message_timeout: 3600s # mcplimit asks for more time for a call that waits in a queue
               processing_mode:
                 request_body_mode: BUFFERED
                 response_body_mode: FULL_DUPLEX_STREAMED

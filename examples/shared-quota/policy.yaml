@@ -6,7 +6,7 @@ name: shared-quota
 endpoints: [/mcp]
 identity:
   key: [{metadata: {namespace: envoy.filters.http.ext_authz, path: key_id}}, {claim: key_id}]
-  scopes: [{metadata: {namespace: envoy.filters.http.ext_authz, path: scopes}}, {claim: scope, split: " "}]
+  scopes: [{metadata: {namespace: envoy.filters.http.ext_authz, path: scopes}, split: " "}, {claim: scope, split: " "}]
 refusals:
   limited:
     tool_error:

@@ -14,6 +14,7 @@ import (
 
 	"mcplimit/policy"
 	"mcplimit/policy/identity"
+	"mcplimit/policy/rule"
 )
 
 // Key is the entry of gRPC metadata that holds a Provision as JSON.
@@ -21,6 +22,16 @@ const Key = "mcplimit-provides"
 
 // AuthzNamespace is where Envoy's ext_authz filter leaves the headers of the authorization service.
 const AuthzNamespace = "envoy.filters.http.ext_authz"
+
+const (
+	// MessageTimeout is the time that a generated configuration gives the filter for a decision.
+	MessageTimeout = 10 * time.Second
+	// ShortWait is the longest wait in a queue for which the filter does not ask Envoy for more time.
+	ShortWait = 5 * time.Second
+)
+
+// TimeoutFor returns the time that the filter needs for a decision that may follow this wait.
+func TimeoutFor(wait time.Duration) time.Duration { return min(wait+MessageTimeout, rule.MaxWait) }
 
 // Provision is what one configuration provides. It travels with every request, so its JSON is short.
 type Provision struct {
