@@ -1,6 +1,7 @@
 package body
 
 import (
+	"iter"
 	"strings"
 
 	"mcplimit/internal/rawjson"
@@ -43,6 +44,29 @@ func (b *Buffer) Add(chunk string) {
 	}
 	b.tail = append(b.tail, chunk...)
 	b.chunks[last] = rawjson.String(b.tail)
+}
+
+// Last returns the last byte of a buffer that is not empty.
+func (b *Buffer) Last() byte {
+	chunk := b.chunks[len(b.chunks)-1]
+	return chunk[len(chunk)-1]
+}
+
+// From yields the bytes after the first offset, in pieces and without a copy.
+func (b *Buffer) From(offset int) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		i, start := len(b.chunks), b.size
+		for start > offset {
+			i--
+			start -= len(b.chunks[i])
+		}
+		for _, chunk := range b.chunks[i:] {
+			if !yield(chunk[max(offset-start, 0):]) {
+				return
+			}
+			start += len(chunk)
+		}
+	}
 }
 
 // String returns all that is in the buffer.

@@ -151,7 +151,7 @@ func (x *Exchange) answerFromMemory(now time.Time) (_ Step, answered bool) {
 		return x.refuse(now, f), true
 	}
 	x.phase = done
-	headers := x.terms.allowance.headers(now, &x.request.Policy.Report)
+	headers := x.terms.allowance.headers(now, &x.request.Policy.Report, nil)
 	headers = append(headers, mcp.Header{Name: "content-type", Value: mcp.JSON})
 	return Step{Do: Answer, Status: http.StatusOK, Headers: headers, Body: body, Refusal: x.outcome.takeNote()}, true
 }

@@ -2,6 +2,7 @@ package exchange
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 
@@ -18,6 +19,8 @@ import (
 // so an answer from memory passes through it too.
 type checker struct{ x *Exchange }
 
+var errNotJSON = errors.New("it is neither JSON nor an event stream")
+
 func (x *Exchange) check() checker { return checker{x} }
 
 // messages checks a message, or each of an array of them, as revision 2025-03-26 allows.
@@ -26,25 +29,35 @@ func (c checker) messages(now time.Time, text string, sole bool) (out string, st
 	if !scanner.Opens('[') || rawjson.Check(text, mcp.ReplyDepth) != nil {
 		return c.message(now, text, sole)
 	}
-	out = rawjson.Rewrite(text, rawjson.Path{rawjson.Each}, func(element string) string {
+	var kept []string
+	changed := false
+	for _, element := range rawjson.Elements(text) {
 		checked, f := c.message(now, element, false)
 		if f != nil {
-			stop = f
+			return "", f
 		}
-		return checked
-	})
-	return out, stop
+		if checked != "" {
+			kept = append(kept, checked)
+		}
+		changed = changed || checked != element
+	}
+	if !changed {
+		return text, nil
+	}
+	return rawjson.Array(kept), nil
 }
 
-// message returns one of the server's messages as the client may have it, or the
-// refusal that must end this request instead. sole is set if the message is the
-// whole response, and so answers this request whatever its id.
+// message returns one of the server's messages as the client may have it, which is ""
+// if it is dropped, or the refusal that must end this request instead. sole is set if the
+// message is the whole response, and so answers this request whatever its id.
 func (c checker) message(now time.Time, text string, sole bool) (string, *refusal.Facts) {
 	m, id := mcp.ParseReply(text), c.x.request.Request.ID
 	switch {
 	case c.isNoResult(&m):
-		out, _ := c.taskState(now, &m)
-		return out, nil
+		return c.unasked(now, &m), nil
+	case id == "" && sole && c.x.needs.checks && rawjson.Check(text, mcp.ReplyDepth) != nil:
+		// A client reads the response to a GET as events, and might find some in this.
+		return "", unreadable(errNotJSON)
 	case id == "" || !sole && m.ID != "" && !m.ID.Same(id):
 		return c.otherResult(now, &m), nil
 	}
@@ -150,12 +163,14 @@ func (c checker) shape(now time.Time, m *mcp.Reply, t *terms) (string, *refusal.
 		if task != "" && t.toolResult {
 			c.x.rememberTask(task, t)
 		}
-		state, isState := c.taskState(now, m)
-		if isState && !m.IsToolResult() {
-			return state, nil
+		at, _ := m.TaskResult()
+		if at != nil {
+			state := mcp.ParseReply(message)
+			message, _ = c.taskState(now, &state)
 		}
-		if isState { // It could be taken for either, so it is held to both budgets.
-			message = state
+		// What could be taken for a task's state or for a result is held to the budgets of both.
+		if at != nil && m.Carried() == 0 {
+			return message, nil
 		}
 	}
 	if len(t.budgets) == 0 && !p.Report.InResults() {
@@ -187,7 +202,7 @@ func (c checker) isList(m *mcp.Reply, t *terms) bool {
 	if t != &c.x.terms {
 		return m.IsToolList()
 	}
-	return c.x.request.Request.Method == mcp.ToolsList && !m.Error.Exists()
+	return c.x.request.Request.Method == mcp.ToolsList && (m.Result.IsObject() || !m.Error.Exists())
 }
 
 // taskState holds a result that sits inside a task's state to the budgets of

@@ -209,7 +209,8 @@ func (x *Exchange) target(begun bool) refusal.Target {
 	message := &x.request.Request
 	return refusal.Target{
 		Endpoint: x.request.Endpoint != "", ID: message.ID, Begun: begun,
-		Tool: (message.Method == mcp.ToolsCall || x.terms.toolResult) && !message.NeedsTask(x.request.Headers), Modern: message.Modern(x.request.Headers),
+		Draft10: x.request.Policy.Report.Headers == policy.Draft10,
+		Tool:    (message.Method == mcp.ToolsCall || x.terms.toolResult) && !message.NeedsTask(x.request.Headers), Modern: message.Modern(x.request.Headers),
 	}
 }
 
@@ -224,7 +225,7 @@ func (x *Exchange) render(now time.Time, f *refusal.Facts, begun bool) refusal.R
 	if reply.Result && x.request.Request.Method == mcp.TasksResult {
 		reply.Body = mcp.OfTask(reply.Body, x.request.Request.Name)
 	}
-	for _, h := range x.terms.allowance.headers(now, report) {
+	for _, h := range x.terms.allowance.headers(now, report, nil) {
 		if reply.Headers.Get(h.Name) == "" {
 			reply.Headers = append(reply.Headers, h)
 		}

@@ -267,7 +267,7 @@ func TestOddRepliesGetPastNothing(t *testing.T) {
 	w := newWorld(t, `rules: [{name: r, result: 1MB, overrides: [{tools: search, result: 60}]}, {name: q, tools: hidden, require: {tool: a}}, {name: c, rate: 1/s, refund: true}]`)
 	long := strings.Repeat("x", earlyFrom)
 	for _, c := range [][]string{
-		{`{"id":1,"method":"tools/list"}`, mcp.JSON, "\uFEFF" + `{"id":1,"result":{"tools":[{"name":"hidden"}]}}`},
+		{`{"id":1,"method":"tools/list"}`, mcp.JSON, `{"id":1,"result":{"tools":[{"name":"hidden"}]}} {}`},
 		{aCall, mcp.JSON, `{"id":1,"error":{"message":"` + long, `"}}`}, // is refunded, or the next would not pass
 		{aCall, mcp.EventStream, `data: {"id":"1","result":{"hidden":"` + long[:100] + `"}}`},
 	} {
@@ -313,12 +313,12 @@ func TestAResultIsFoundInEveryPlaceThatClientsLook(t *testing.T) {
 	}
 }
 
-func TestAnEventTooLargeToHoldPassesOnlyIfItBeginsAsNoResult(t *testing.T) {
+func TestAnEventTooLargeToHoldIsNeverDeliveredUnchecked(t *testing.T) {
 	w := newWorld(t, `rules: [{name: results, result: 60}]`)
 	w.engine.Limits.MaxResult = 1000
-	for beginning, passes := range map[string]bool{`"params":`: true, `"id":1,"result":`: false, `"id":1,"Result":`: false} {
+	for _, beginning := range []string{`"params":`, `"id":1,"result":`, `"id":1,"Result":`} {
 		got, _ := w.exchange("/mcp", aCall, mcp.EventStream, `data: {"method":"m",`+beginning+`{"a":"`+strings.Repeat("x", 2000), "\"}}\n\n")
-		if strings.Contains(got, "xxx") != passes {
+		if strings.Contains(got, "xxx") || !strings.Contains(got, "The call ran") {
 			t.Errorf("with %s the client got %.200s", beginning, got)
 		}
 	}

@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"strings"
 	"time"
 
 	"mcplimit/store"
@@ -27,7 +28,14 @@ func (e *Engine) Answered(call, from store.Digest, s store.Settlement) {
 }
 
 // Synced implements store.Listener.
-func (e *Engine) Synced(policy string) { e.lists.Drop(policy) }
+func (e *Engine) Synced(scope string) {
+	policy, caller, isOne := strings.Cut(scope, callerSeparator)
+	if !isOne {
+		e.lists.Drop(policy)
+	} else if len(caller) == len(store.Digest{}) {
+		e.lists.DropCaller(policy, store.Digest([]byte(caller)))
+	}
+}
 
 // enterFleet is ledger.enter for the calls of other replicas.
 func (x *Exchange) enterFleet(hold bool) (earlier terms, ok bool) {

@@ -22,7 +22,7 @@ func (r *response) read(now time.Time, chunk string, end bool) {
 	} else {
 		r.decode(now, chunk, end)
 	}
-	if r.stop == nil && (end || r.framer.Whole()) {
+	if r.stop == nil && (r.framer.Whole() || end) {
 		r.endFrame(now)
 	}
 }
@@ -87,25 +87,40 @@ func (r *response) endFrame(now time.Time) {
 	}
 	frame := r.framer.Take()
 	r.release()
-	if frame.DroppedID != "" {
+	if frame.DroppedID != "" && r.dropped != nil {
 		terms := r.x.callTerms(&mcp.Reply{ID: frame.DroppedID})
 		r.send(r.framer.Wrap(frame.EventID, r.x.check().refuseOther(now, r.dropped, frame.DroppedID, &terms)))
 		return
 	}
-	if frame.EventID != "" {
-		r.lastEvent = strings.Clone(frame.EventID) // The id must not keep the whole event in memory.
-	}
-	if strings.Trim(frame.Message, rawjson.Space) == "" {
-		r.send(frame.Raw)
+	if !r.isMessage(frame.Message) {
+		r.sendFrame(frame.EventID, frame.Raw)
 		return
 	}
-	checked, stop := r.x.check().messages(now, frame.Message, !r.framer.Events)
+	checked, stop := r.x.check().messages(now, frame.Message, !r.framer.Events())
 	switch {
 	case stop != nil:
 		r.stop, r.stopEvent = stop, frame.EventID
 	case checked == frame.Message:
-		r.send(frame.Raw)
-	default:
-		r.send(r.framer.Wrap(frame.EventID, checked))
+		r.sendFrame(frame.EventID, frame.Raw)
+	case checked != "":
+		r.sendFrame(frame.EventID, r.framer.Wrap(frame.EventID, checked))
 	}
+}
+
+// isMessage reports whether the text of a frame needs checking. The body of a
+// failure is often not JSON-RPC, and must then reach the client with its status.
+func (r *response) isMessage(text string) bool {
+	if r.failed {
+		m := mcp.ParseReply(text)
+		return m.Result.IsObject() || m.Error.IsObject() && m.ID != ""
+	}
+	return strings.Trim(text, rawjson.Space) != ""
+}
+
+// sendFrame queues a frame, from whose id the client may later resume.
+func (r *response) sendFrame(eventID, text string) {
+	if eventID != "" && text != "" {
+		r.lastEvent = strings.Clone(eventID) // The id must not keep the whole event in memory.
+	}
+	r.send(text)
 }

@@ -2,7 +2,6 @@ package exchange
 
 import (
 	"net/http"
-	"strings"
 	"time"
 
 	"mcplimit/engine/observe"
@@ -20,7 +19,7 @@ const earlyFrom = 256 << 10
 // guard keeps an incomplete frame from taking more memory than it must.
 func (r *response) guard(now time.Time) {
 	r.reportHeld()
-	if r.refuseEarly(now) {
+	if r.endsEarly(now) {
 		return
 	}
 	size, limit := r.framer.Len(), r.x.engine.Limits.MaxResult
@@ -51,14 +50,36 @@ func (r *response) reportHeld() {
 	}
 }
 
-// mayRefuseEarly reports whether the incomplete frame is worth looking into: it is
-// large, and over a budget, and no budget could shrink it.
-func (r *response) mayRefuseEarly() bool {
-	x, size := r.x, r.framer.Len()
+// endsEarly looks into a large frame that is incomplete, and reports whether it has dropped
+// or refused it. Looking only when the size has doubled keeps that linear.
+func (r *response) endsEarly(now time.Time) bool {
+	size := r.framer.Len()
 	// A body that is small or has all come is judged whole, with its true size and outcome.
-	if size < max(earlyFrom, r.nextLook) || size == r.length {
+	if size < max(earlyFrom, r.nextLook) || size == r.length || !r.x.needs.checks {
 		return false
 	}
+	r.nextLook = 2 * size
+	if r.framer.Events() {
+		m := mcp.ParseReply(r.framer.Beginning())
+		if m.IsPlainNotification() && r.x.check().isOverBudget(r.framer.Peek().Message) {
+			r.dropUnasked(now, &m)
+			r.release()
+			return true
+		}
+	}
+	return r.mayRefuseEarly() && r.refuseEarly(now)
+}
+
+// dropUnasked drops the current frame, which begins with m and answers no request.
+func (r *response) dropUnasked(now time.Time, m *mcp.Reply) {
+	r.x.check().logDropped(now, m)
+	r.dropped = nil
+	r.framer.Drop()
+}
+
+// mayRefuseEarly reports whether the incomplete frame is over a budget, and no budget could shrink it.
+func (r *response) mayRefuseEarly() bool {
+	x, size := r.x, r.framer.Len()
 	if x.request.Request.ID == "" || len(x.plan.Claims) > 0 || x.request.Request.Method == mcp.TasksGet {
 		return false
 	}
@@ -77,20 +98,16 @@ func (r *response) mayRefuseEarly() bool {
 }
 
 // refuseEarly refuses the call's result as soon as its beginning is over a budget
-// that cannot shrink it. Looking only when the size has doubled keeps that linear.
+// that cannot shrink it.
 func (r *response) refuseEarly(now time.Time) bool {
-	if !r.mayRefuseEarly() {
-		return false
-	}
-	r.nextLook = 2 * r.framer.Len()
 	frame := r.framer.Peek()
 	m := mcp.ParseReply(frame.Message)
-	if r.framer.Events && !m.IsResponse() || isInterim(&m) || m.IsToolList() {
+	if r.framer.Events() && !m.IsResponse() || isInterim(&m) || m.IsToolList() {
 		return false
 	}
 	for i := range r.x.terms.budgets {
 		b := &r.x.terms.budgets[i]
-		size, exact := len(frame.Message), !b.PerCopy && !r.framer.Events && r.length > 0
+		size, exact := len(frame.Message), !b.PerCopy && !r.framer.Events() && r.length > 0
 		if b.PerCopy {
 			copies, _ := mcp.Copies(m.Result)
 			size = copies.Copy() - mcp.PartialSlack
@@ -115,7 +132,9 @@ func (r *response) settleUnfinished(now time.Time, m *mcp.Reply) {
 	}
 	r.x.outcome.ResultSize = max(r.framer.Len(), r.length)
 	r.x.outcome.Unfinished = r.length == 0
-	r.x.answered(now, s)
+	if !r.x.outcome.answered {
+		r.x.answered(now, s)
+	}
 }
 
 // overflow deals with a frame that cannot be held any longer, for the cause that f gives.
@@ -132,13 +151,15 @@ func (r *response) overflow(now time.Time, f *refusal.Facts) {
 			}
 		}
 	}
-	mayBeResult := m.Method == "" || m.IsResponse() || m.Ambiguous != nil ||
-		strings.HasPrefix(m.Method, "notifications/tasks")
 	switch {
-	case !mayBeResult || !x.needs.checks:
+	case !x.needs.checks:
 		r.send(r.framer.Pass())
-	case x.request.Request.ID != "" || !r.framer.Events:
+	case r.framer.Events() && m.IsPlainNotification():
+		r.dropUnasked(now, &m)
+	case x.request.Request.ID != "" || !r.framer.Events():
 		r.stop, r.stopEvent = r.inBudgetsWords(f, size), frame.EventID
+	case m.Method != "" && !m.IsResponse():
+		r.dropUnasked(now, &m)
 	default: // The stream carries the results of other calls, and goes on without this one.
 		r.dropped = f
 		r.framer.Drop()

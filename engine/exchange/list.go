@@ -84,3 +84,23 @@ func (l toolList) keep(now time.Time, m *mcp.Reply) {
 	lifetime := max(c.Every, time.Duration(max(asked, 0))*time.Millisecond)
 	x.engine.lists.Put(l.key(), x.listed, m.Result.Raw, now, lifetime)
 }
+
+// callerSeparator follows the policy's name in a sync that is for one caller. No name holds it.
+const callerSeparator = "\x00"
+
+// changed drops the caller's copies at every replica, when the server says that its tools have changed.
+func (l toolList) changed(now time.Time) {
+	e, p := l.x.engine, l.x.request.Policy
+	if p.Catalog.Every == 0 {
+		return
+	}
+	caller := l.x.shares.caller()
+	e.lists.DropCaller(p.Name, caller)
+	if e.Fleet == nil {
+		return
+	}
+	err := e.Fleet.Sync(p.Name + callerSeparator + string(caller[:]))
+	if err != nil {
+		e.Observer.StoreFailed(now, err)
+	}
+}

@@ -48,6 +48,8 @@ func (x *Exchange) assess() {
 	n.holds = n.checks || awaits && enforced || isGet && x.resumes() || reported && p.Report.InResults() && x.terms.toolResult
 	// A task that we have not seen begin would get the largest budget, although its tool may have none.
 	observes := n.settles || len(x.plan.Timeouts)+len(x.plan.Budgets) > 0 || n.captures || x.outcome.Span != nil || p.Ceiling != nil && !n.checks && message.MayBecomeTask()
+	// Any stream may say that the tools have changed, and the kept lists must then go.
+	observes = observes || awaits && p.Catalog.Every > 0
 	n.reads = n.holds || awaits && observes
 	n.insists = n.holds || enforced || reported && p.Report.Headers != ""
 	n.watches = n.insists || observes

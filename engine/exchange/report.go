@@ -58,19 +58,17 @@ func (x *Exchange) peek(now time.Time) {
 	x.terms.allowance = leastAllowance(now, report, &x.plan)
 }
 
-// headers returns the RateLimit headers that the policy asks for.
-func (a *allowance) headers(now time.Time, report *policy.Report) mcp.Headers {
-	if a.rule == "" {
+// headers returns the RateLimit headers that the policy asks for. server is what the
+// server's own headers say, or nil. If that is stricter, it is what the client is told.
+func (a *allowance) headers(now time.Time, report *policy.Report, server *refusal.ServerLimit) mcp.Headers {
+	if a.rule == "" || report.Headers == "" {
 		return nil
 	}
-	reset, window := refusal.Seconds(a.reset.Sub(now)), refusal.Seconds(a.window)
-	switch report.Headers {
-	case policy.Draft06:
-		return refusal.Draft06(a.limit, a.remaining, reset, window)
-	case policy.Draft10:
-		return refusal.Draft10(a.rule, a.limit, a.remaining, reset, window)
+	ours := refusal.RateLimit{
+		Rule: a.rule, Limit: a.limit, Remaining: a.remaining,
+		Reset: refusal.Seconds(a.reset.Sub(now)), Window: refusal.Seconds(a.window),
 	}
-	return nil
+	return ours.Over(server, report.Headers == policy.Draft10)
 }
 
 // addToResult writes the allowance into one of the server's tool results, in every copy of its data.

@@ -41,17 +41,19 @@ type response struct {
 	handling handling
 	decoder  *body.Decoder // It is nil unless the body is compressed.
 	framer   body.Framer
-	length   int // The declared length of the body, or 0.
+	length   int  // The declared length of the body, or 0.
+	failed   bool // The status says that the request has failed.
 
-	head      mcp.Headers // Our changes to the response's headers.
-	headSent  bool
-	headDue   time.Time // When the head is sent even without a body, if it is not zero.
-	chunkSeen bool
-	lastEvent string // The latest id that an event has had.
+	serverLimit *refusal.ServerLimit // What the server's own RateLimit headers say, or nil.
+	head        mcp.Headers          // Our changes to the response's headers.
+	headSent    bool
+	headDue     time.Time // When the head is sent even without a body, if it is not zero.
+	chunkSeen   bool
+	lastEvent   string // The latest id that an event has had.
 
 	reported int            // The bytes of the current frame that the metric of held bytes includes.
 	nextLook int            // The size at which to look into the incomplete frame again.
-	dropped  *refusal.Facts // Why the current frame is being dropped.
+	dropped  *refusal.Facts // What the client is told in place of the frame that is being dropped, if anything.
 
 	out       body.Buffer    // What is relayed next.
 	stop      *refusal.Facts // The refusal that ends the response, after out.
@@ -91,11 +93,16 @@ func (x *Exchange) ResponseBody(now time.Time, chunk string, end bool) Step {
 func (r *response) begin(now time.Time, status int, headers mcp.Headers, end bool) Step {
 	x := r.x
 	awaited := x.request.Request.ID != ""
-	if status >= http.StatusBadRequest || status >= http.StatusMultipleChoices && awaited {
+	r.failed = status >= http.StatusBadRequest || status >= http.StatusMultipleChoices && awaited
+	if x.request.Policy.Report.Headers != "" {
+		r.serverLimit = refusal.ReadServerLimit(headers)
+	}
+	if r.failed {
 		x.answered(now, store.Settlement{Outcome: outcomeOf(status), Result: identity.Sum(headers.Get(":status"))})
-	} else if !end {
-		err := r.open(headers)
-		if err != nil && x.needs.checks {
+	}
+	if !end {
+		err := r.open(status, headers)
+		if err != nil && x.needs.checks && status < http.StatusBadRequest {
 			return x.refuse(now, unreadable(err))
 		}
 	}
@@ -109,7 +116,7 @@ func (r *response) begin(now time.Time, status int, headers mcp.Headers, end boo
 		return r.relay(r.takeHead(now), end)
 	}
 	limit := x.timeLimit()
-	if r.framer.Events && x.link.Delivery == Duplex && (limit == 0 || limit > clientPatience) {
+	if r.framer.Events() && x.link.Delivery == Duplex && (limit == 0 || limit > clientPatience) {
 		r.headDue = x.outcome.Began.Add(headHold)
 	}
 	return Step{}
@@ -134,14 +141,39 @@ func outcomeOf(status int) store.Outcome {
 	return store.Abandoned
 }
 
-// open prepares to read a body that is MCP, if anything needs it.
-func (r *response) open(headers mcp.Headers) error {
+// mayCarryMessages reports whether a client could take a message from a body with this status and label.
+func (r *response) mayCarryMessages(status int, label body.Label) bool {
 	x := r.x
-	media := strings.ToLower(headers.Get("content-type"))
-	r.framer.Events = strings.Contains(media, mcp.EventStream)
+	switch {
+	case !x.needs.reads || x.link.Delivery == Unseen:
+		return false
+	case r.failed:
+		// Some clients read the reply in a failure too, but not where the status tells them what to do.
+		actsOnStatus := status == http.StatusUnauthorized || status == http.StatusNotFound
+		return x.needs.checks && x.request.Request.ID != "" && label != body.LabelOther && !actsOnStatus
+	case label == body.LabelOther:
+		return x.needs.checks && (x.request.Request.ID != "" || opensStream(&x.request.Request, x.request.Headers))
+	}
+	return true
+}
+
+// open prepares to read the body, if it may be MCP and anything needs it.
+func (r *response) open(status int, headers mcp.Headers) error {
+	x := r.x
+	contentType := headers.Get("content-type")
+	r.framer.Label = labelOf(contentType)
 	r.framer.Eager = x.link.Delivery == Lockstep // Trailers would hide the end of the body.
-	if !x.needs.reads || x.link.Delivery == Unseen || !r.framer.Events && !strings.Contains(media, "json") {
+	if !r.mayCarryMessages(status, r.framer.Label) {
 		return nil
+	}
+	if r.framer.Label == body.LabelJSON && opensStream(&x.request.Request, x.request.Headers) {
+		r.framer.Label = body.LabelOther
+	}
+	if x.needs.checks && r.framer.Label != body.LabelJSON {
+		err := checkCharset(contentType)
+		if err != nil {
+			return err
+		}
 	}
 	encoding := strings.Join(headers.Values("content-encoding"), ", ")
 	if encoding == "" || strings.EqualFold(encoding, "identity") {
@@ -159,6 +191,9 @@ func (r *response) open(headers mcp.Headers) error {
 	}
 	if r.handling == held && r.decoder != nil {
 		r.head = mcp.Headers{{Name: "content-encoding"}}
+	}
+	if x.needs.checks && len(headers.Values("content-type")) > 1 { // Clients differ in which they go by.
+		r.head = append(r.head, mcp.Header{Name: "content-type", Value: contentType})
 	}
 	return nil
 }
@@ -214,7 +249,7 @@ func (r *response) takeHead(now time.Time) Step {
 		return Step{}
 	}
 	r.headSent = true
-	report := r.x.terms.allowance.headers(now, &r.x.request.Policy.Report)
+	report := r.x.terms.allowance.headers(now, &r.x.request.Policy.Report, r.serverLimit)
 	return Step{Head: true, Headers: append(r.head, report...)}
 }
 
@@ -248,13 +283,13 @@ func (r *response) canCarryRefusal() bool {
 // endWith sends what has been checked so far, and then a refusal as the end of the response.
 func (r *response) endWith(now time.Time, f *refusal.Facts) Step {
 	r.release()
-	begun := r.headSent || r.out.Len() > 0
+	begun := r.headSent || r.out.Len() > 0 && !r.failed
 	own := r.x.render(now, f, begun)
 	step := r.takeHead(now)
-	switch events := r.framer.Events; {
+	switch events := r.framer.Events(); {
 	case events && r.x.request.Request.ID == "":
 		step.Body = r.out.Take() // A GET has no id to answer. The client resumes it.
-	case events && (begun || own.Result):
+	case events && (begun || own.Result && r.framer.Label == body.LabelEvents && !r.failed):
 		step.Body = r.out.Take() + r.framer.Wrap(r.stopEvent, own.Body)
 	default:
 		step.Body = own.Body

@@ -19,7 +19,8 @@ type Copies struct {
 	mu      sync.Mutex
 	shelves map[[16]byte]*shelf // by caller
 	bytes   int
-	drops   uint64
+	// drops counts the drops that have affected callers, by the first byte of their digest.
+	drops [256]uint64
 }
 
 type shelf struct {
@@ -47,15 +48,15 @@ func (c *Copies) Get(now time.Time, key CopyKey) (result string, age time.Durati
 		return s.kept[key].result, now.Sub(s.kept[key].since), 0
 	}
 	c.deleteLocked(key)
-	return "", 0, c.drops
+	return "", 0, c.drops[key.Caller[0]]
 }
 
-// Put keeps a result for a time, unless Drop was called since the ticket was
-// given: the result might be from before the change that Drop was told of.
+// Put keeps a result for a time, unless the caller's copies were dropped since the ticket was
+// given: the result might be from before the change that they were dropped for.
 func (c *Copies) Put(key CopyKey, ticket uint64, result string, now time.Time, keep time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if ticket != c.drops {
+	if ticket != c.drops[key.Caller[0]] {
 		return
 	}
 	if c.deleteLocked(key); c.shelves == nil {
@@ -90,7 +91,9 @@ func (c *Copies) thinLocked(s *shelf, room func() bool) bool {
 func (c *Copies) Drop(policy string) (dropped int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.drops++
+	for i := range c.drops {
+		c.drops[i]++
+	}
 	for _, s := range c.shelves {
 		for key := range s.kept {
 			if policy == "" || key.Policy == policy {
@@ -100,6 +103,22 @@ func (c *Copies) Drop(policy string) (dropped int) {
 		}
 	}
 	return dropped
+}
+
+// DropCaller forgets one caller's copies under a policy.
+func (c *Copies) DropCaller(policy string, caller [16]byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.drops[caller[0]]++
+	s := c.shelves[caller]
+	if s == nil {
+		return
+	}
+	for key := range s.kept {
+		if key.Policy == policy {
+			c.deleteLocked(key)
+		}
+	}
 }
 
 func (c *Copies) deleteLocked(key CopyKey) {

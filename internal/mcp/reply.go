@@ -11,6 +11,9 @@ import (
 	"mcplimit/internal/rawjson"
 )
 
+// ToolsChanged is the notification after which a list of tools is out of date.
+const ToolsChanged = "notifications/tools/list_changed"
+
 // ReplyDepth bounds the nesting of a reply that is edited or kept.
 const ReplyDepth = 1000
 
@@ -80,6 +83,11 @@ const PartialSlack = len("nul")
 
 func (r *Reply) isTaskNews() bool { return strings.HasPrefix(r.Method, "notifications/tasks") }
 
+// IsPlainNotification reports whether a message, which may only have begun, is a notification without a task's result.
+func (r *Reply) IsPlainNotification() bool {
+	return strings.HasPrefix(r.Method, "notifications/") && r.ID == "" && !r.IsResponse() && !r.isTaskNews()
+}
+
 // IsResponse reports whether the message answers a request of the client's.
 func (r *Reply) IsResponse() bool { return r.Result.Exists() || r.Error.Exists() }
 
@@ -128,8 +136,8 @@ func (r *Reply) Finished() (inner Reply) {
 // IsToolResult reports whether the result has the form of a tool's.
 func (r *Reply) IsToolResult() bool { return r.content.Opens('[') || r.structuredContent.Raw != "" }
 
-// IsToolList reports whether the result has the form of a tools/list page.
-func (r *Reply) IsToolList() bool { return r.tools.Opens('[') && !r.IsToolResult() }
+// IsToolList reports whether a client could take the result for a tools/list page.
+func (r *Reply) IsToolList() bool { return r.tools.Opens('[') }
 
 // IsLastPage reports whether a page of a list names no further one.
 func (r *Reply) IsLastPage() bool { return !r.nextCursor.Opens('"') || r.nextCursor.Raw == `""` }

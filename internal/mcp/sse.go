@@ -11,6 +11,7 @@ type Splitter struct {
 	loneCR  bool // the last line ended in one, unless that LF comes
 	sawCR   bool // some line has
 	sawLF   bool
+	sawCRLF bool
 	last    byte // of the lines so far, that is no white space
 
 	// Ambiguous is set once clients that take a lone CR for white space could read
@@ -22,7 +23,7 @@ type Splitter struct {
 func (s *Splitter) note(text, ending string) {
 	s.sawCR, s.sawLF = s.sawCR || s.loneCR, s.sawLF || strings.HasSuffix(ending, "\n")
 	s.Ambiguous = s.Ambiguous || s.sawCR && s.sawLF || s.loneCR && s.couldGoOn(text)
-	s.loneCR = ending == "\r"
+	s.loneCR, s.sawCRLF = ending == "\r", s.sawCRLF || ending == "\r\n"
 	if text = strings.TrimRight(text, " \t"); text != "" {
 		s.last = text[len(text)-1]
 	}
@@ -41,7 +42,7 @@ func (s *Splitter) Cut(chunk string) (n int, complete bool) {
 	if s.afterCR && chunk != "" {
 		if s.afterCR = false; chunk[0] == '\n' {
 			s.loneCR = false
-			s.note("", "\n")
+			s.note("", "\r\n")
 			return 1, !s.inEvent
 		}
 	}
@@ -62,6 +63,22 @@ func (s *Splitter) Cut(chunk string) (n int, complete bool) {
 		}
 	}
 	return n, false
+}
+
+// Ending returns how the stream's lines end, or "" if one has ended in a lone CR, on which clients disagree.
+func (s *Splitter) Ending() string {
+	switch {
+	case s.sawCR || s.loneCR:
+		return ""
+	case s.sawCRLF:
+		return "\r\n"
+	}
+	return "\n"
+}
+
+// EndEvent says that the current event has been ended by other means than a blank line.
+func (s *Splitter) EndEvent() {
+	s.inLine, s.inEvent, s.afterCR = false, false, false
 }
 
 // lineAt returns the length of the first line of s and of its ending, which is
@@ -103,7 +120,7 @@ func ParseEvent(raw string) Event {
 		field, value, _ := strings.Cut(raw[:length], ":")
 		switch value = strings.TrimPrefix(value, " "); {
 		case field == "data":
-			data = append(data, value)
+			data = append(data, trimOddSpace(value))
 		case field == "id" && ending > 0:
 			e.ID = value
 		}
@@ -111,6 +128,16 @@ func ParseEvent(raw string) Event {
 	}
 	e.Data = strings.Join(data, "\n")
 	return e
+}
+
+// trimOddSpace removes the white space around a line of data if there is any that
+// JSON does not allow. The Go client does, and so reads a message where others see none.
+func trimOddSpace(line string) string {
+	trimmed := strings.TrimSpace(line)
+	if len(trimmed) == len(line) || len(trimmed) == len(strings.Trim(line, " \t")) {
+		return line
+	}
+	return trimmed
 }
 
 // String frames the event. Data must be JSON, in which a line break is only

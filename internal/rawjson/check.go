@@ -35,6 +35,17 @@ type Nesting struct {
 
 // Add takes the next chunk, and returns the greatest depth in it.
 func (n *Nesting) Add(chunk string) (deepest int) {
+	_, deepest = n.read(chunk, false)
+	return deepest
+}
+
+// Cut takes the next chunk up to where the outermost object or array ends, and returns how many bytes that is.
+func (n *Nesting) Cut(chunk string) (taken int, closed bool) {
+	taken, _ = n.read(chunk, true)
+	return taken, n.closed
+}
+
+func (n *Nesting) read(chunk string, untilClosed bool) (taken, deepest int) {
 	for i := 0; i < len(chunk); i++ {
 		switch c := chunk[i]; {
 		case n.escaped:
@@ -49,9 +60,12 @@ func (n *Nesting) Add(chunk string) (deepest int) {
 		case isClosing(c):
 			n.depth--
 			n.closed = n.depth == 0
+			if n.closed && untilClosed {
+				return i + 1, deepest
+			}
 		}
 	}
-	return deepest
+	return len(chunk), deepest
 }
 
 // passString returns the index of the quotation mark that ends the string which chunk[i] is in, or len(chunk).

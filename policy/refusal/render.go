@@ -19,6 +19,8 @@ type Target struct {
 	Modern   bool
 	// Begun is set once a status can no longer be sent.
 	Begun bool
+	// Draft10 picks that version of the RateLimit headers, in place of version 6.
+	Draft10 bool
 }
 
 // Reply is a complete HTTP response.
@@ -67,7 +69,7 @@ func (f *Facts) Render(to Target) Reply {
 	if plain {
 		r.Headers = mcp.Headers{{Name: "content-type", Value: "text/plain; charset=utf-8"}, {Name: "x-content-type-options", Value: "nosniff"}}
 	}
-	f.addHeaders(&r, shape)
+	f.addHeaders(&r, shape, to)
 	return r
 }
 
@@ -116,13 +118,14 @@ func (f *Facts) ToolResult() string {
 	return rawjson.Get(reply.Body, rawjson.Path{"result"}).Raw
 }
 
-func (f *Facts) addHeaders(r *Reply, shape *Shape) {
+func (f *Facts) addHeaders(r *Reply, shape *Shape, to Target) {
 	if f.Challenge != "" {
 		r.Set("www-authenticate", f.challengeHeader())
 	}
 	if f.Wait > 0 && r.Status != http.StatusOK {
 		r.Set("retry-after", integer(Seconds(f.Wait)))
-		r.Headers = append(r.Headers, Draft06(int64(f.Limit), f.remaining(), Seconds(f.Wait), Seconds(f.Window))...)
+		limit := RateLimit{f.Rule, int64(f.Limit), f.remaining(), Seconds(f.Wait), Seconds(f.Window)}
+		r.Headers = append(r.Headers, limit.Headers(to.Draft10)...)
 	}
 	for _, h := range shape.headers {
 		r.Set(h.name, strings.Map(func(c rune) rune {
@@ -137,23 +140,4 @@ func (f *Facts) addHeaders(r *Reply, shape *Shape) {
 // Set gives a header a value, in place of any that it had.
 func (r *Reply) Set(name, value string) {
 	r.Headers = append(slices.DeleteFunc(r.Headers, func(h mcp.Header) bool { return h.Name == name }), mcp.Header{Name: name, Value: value})
-}
-
-// Draft06 returns the RateLimit headers of draft-ietf-httpapi-ratelimit-headers-06.
-func Draft06(limit, remaining, reset, window int64) mcp.Headers {
-	return mcp.Headers{
-		{Name: "ratelimit-policy", Value: integer(limit) + ";w=" + integer(window)},
-		{Name: "ratelimit-limit", Value: integer(limit)},
-		{Name: "ratelimit-remaining", Value: integer(remaining)},
-		{Name: "ratelimit-reset", Value: integer(reset)},
-	}
-}
-
-// Draft10 returns the structured headers of the same draft's version 10.
-func Draft10(rule string, limit, remaining, reset, window int64) mcp.Headers {
-	name := rawjson.Quote(rule)
-	return mcp.Headers{
-		{Name: "ratelimit-policy", Value: name + ";q=" + integer(limit) + ";w=" + integer(window)},
-		{Name: "ratelimit", Value: name + ";r=" + integer(remaining) + ";t=" + integer(reset)},
-	}
 }
