@@ -36,6 +36,7 @@ type config struct {
 	SSE string
 
 	Filter cluster
+	Module *Module
 	complete
 	mesh
 }
@@ -76,6 +77,7 @@ func newConfig(p *policy.Policy, o *Options) *config {
 	c := &config{
 		Name:              "mcplimit",
 		Policy:            p.Name,
+		Module:            o.Module,
 		TrustedHops:       o.TrustedHops,
 		FailOpen:          o.FailOpen,
 		ReadsClaims:       slices.Contains(needs.Namespaces, identity.JWTNamespace),
@@ -124,6 +126,9 @@ func sseExpression(p *policy.Policy) string {
 
 // pieces fills in what an existing configuration needs to reach the filter.
 func (c *config) pieces(_ *policy.Policy, o *Options) (err error) {
+	if o.Module != nil {
+		return nil
+	}
 	c.Filter, err = o.filterCluster()
 	if replicas := len(c.Filter.Addresses); replicas > 1 {
 		c.Provides.Replicas = replicas

@@ -57,4 +57,16 @@ func TestReferencesAreWhatTheCommandWrites(t *testing.T) {
 	for target := range targets() {
 		wantFresh(t, "reference/"+target+".yaml", target, "reference/policy.yaml", referenceOptions()[target])
 	}
+	module := &Module{
+		Library: "/usr/local/lib/libmcplimit.so",
+		Flags:   []string{"--policy=/etc/mcplimit/policy.yaml", "--store=redis://valkey.mcp:6379"},
+	}
+	for _, target := range []string{"standalone", "filter", "envoy-gateway"} {
+		options := referenceOptions()[target]
+		options.Module = module
+		if target == "envoy-gateway" {
+			options.Listener = "ingress/public/https"
+		}
+		wantFresh(t, "reference/"+target+"-module.yaml", target, "reference/policy.yaml", options)
+	}
 }

@@ -29,6 +29,7 @@ type mesh struct {
 	Gateway, GatewayNamespace string
 	Selector                  map[string]string
 	Hosts, Routes             []string
+	Listener                  string
 	// Service is mcplimit's, and Server the MCP server's.
 	Service, Server *service
 	// RoutePatterns are the values for a policy's routes that pick Routes. HasRoutes is set if it has any.
@@ -70,7 +71,9 @@ func parseService(flag, text, namespace string) (*service, error) {
 func (c *config) attach(o *Options, words ...string) (err error) {
 	c.mesh = mesh{Namespace: o.Namespace, GatewayNamespace: o.Namespace, Gateway: o.Gateway, Selector: o.Selector, Routes: o.Routes}
 	c.Name = strings.Trim(notInNames.ReplaceAllString(strings.ToLower("mcplimit-"+strings.Join(words, "-")), "-"), "-")
-	c.Service, err = parseService("--filter", o.Filter, o.Namespace)
+	if o.Module == nil {
+		c.Service, err = parseService("--filter", o.Filter, o.Namespace)
+	}
 	for _, host := range o.Hosts {
 		_, notAnAddress := netip.ParseAddr(host)
 		if c.Hosts = append(c.Hosts, strings.ToLower(host)); !hostName.MatchString(strings.ToLower(host)) || notAnAddress == nil {
@@ -136,6 +139,10 @@ func (c *config) envoyGateway(p *policy.Policy, o *Options) error {
 	if namespace, name, ok := strings.Cut(o.Gateway, "/"); ok {
 		c.GatewayNamespace, c.Gateway = namespace, name
 	}
+	err = errors.Join(err, checkNames("--gateway", c.GatewayNamespace, c.Gateway))
+	if o.Module != nil {
+		return errors.Join(err, c.gatewayModule(p, o))
+	}
 	for _, route := range o.Routes {
 		pattern := "httproute/" + o.Namespace + "/" + route + "/*"
 		c.RoutePatterns = append(c.RoutePatterns, pattern)
@@ -148,5 +155,5 @@ func (c *config) envoyGateway(p *policy.Policy, o *Options) error {
 	if !slices.Contains(c.Needs.Attributes, policy.RouteAttribute) {
 		c.Needs.Attributes = append(c.Needs.Attributes, policy.RouteAttribute)
 	}
-	return errors.Join(err, checkNames("--gateway", c.GatewayNamespace, c.Gateway))
+	return err
 }

@@ -24,6 +24,8 @@ type Options struct {
 	Filter string
 	// FilterCA turns on TLS to the filter. FilterCert and FilterKey are Envoy's own.
 	FilterCA, FilterCert, FilterKey string
+	// Module, if it is not nil, takes the place of Filter.
+	Module *Module
 	// MaxBody is the filter's built-in limit on request bodies.
 	MaxBody int64
 	// MaxMemory bounds Envoy's heap. It defaults to DefaultMaxMemory.
@@ -51,6 +53,8 @@ type Options struct {
 	Namespace, Gateway string
 	Selector           map[string]string
 	Hosts, Routes      []string
+	// Listener is the name that Envoy Gateway gives the listener in Envoy.
+	Listener string
 }
 
 // target is something that a configuration can be written for.
@@ -73,13 +77,13 @@ func targets() map[string]target {
 		"istio-sidecar":  {"--namespace --selector --upstream", istio + " --trusted-hops", (*config).sidecar},
 		"istio-gateway":  {"--namespace --host", istio + " --gateway --selector --route", (*config).istioGateway},
 		"istio-waypoint": {"--namespace --gateway --upstream", istio + " --trusted-hops", (*config).waypoint},
-		"envoy-gateway":  {"--namespace --gateway --route", "--host --allow-sse", (*config).envoyGateway},
+		"envoy-gateway":  {"--namespace --gateway --route", "--host --allow-sse --listener", (*config).envoyGateway},
 	}
 }
 
 // check refuses a flag that would have no effect: --issuer must not seem to add authentication.
 func (t target) check(name string, o *Options) error {
-	var problems []error
+	problems := []error{o.checkModule(name)}
 	for _, flag := range []struct {
 		name  string
 		given bool
@@ -92,7 +96,7 @@ func (t target) check(name string, o *Options) error {
 		{"--audience", len(o.Audiences) > 0}, {"--any-audience", o.AnyAudience},
 		{"--authz", o.Authz != ""}, {"--supplied", len(o.Supplied) > 0},
 		{"--namespace", o.Namespace != ""}, {"--gateway", o.Gateway != ""}, {"--selector", len(o.Selector) > 0},
-		{"--host", len(o.Hosts) > 0}, {"--route", len(o.Routes) > 0},
+		{"--host", len(o.Hosts) > 0}, {"--route", len(o.Routes) > 0}, {"--listener", o.Listener != ""},
 	} {
 		needed := slices.Contains(strings.Fields(t.needs), flag.name)
 		taken := needed || slices.Contains(strings.Fields(t.takes), flag.name)

@@ -35,6 +35,14 @@ func positive(value *int64, parse func(string) (int64, error), text []byte) erro
 // collector is a flag that names where spans go. A URL without a path gets the usual one.
 type collector struct{ url *url.URL }
 
+// String implements fmt.Stringer.
+func (c collector) String() string {
+	if c.url == nil {
+		return ""
+	}
+	return c.url.String()
+}
+
 func (c *collector) UnmarshalText(text []byte) error {
 	if len(text) == 0 {
 		return nil

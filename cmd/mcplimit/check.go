@@ -154,7 +154,11 @@ func (r *checked) print() {
 	}
 	fmt.Printf("%s: %s\n", r.File, strings.Join(words, ", "))
 	for _, filter := range r.Filters {
-		fmt.Printf("%s: mcplimit is the filter %q, which calls the cluster %q\n", r.File, filter.Name, filter.Cluster)
+		if filter.Module {
+			fmt.Printf("%s: mcplimit is the filter %q, which is the module\n", r.File, filter.Name)
+		} else {
+			fmt.Printf("%s: mcplimit is the filter %q, which calls the cluster %q\n", r.File, filter.Name, filter.Cluster)
+		}
 	}
 }
 

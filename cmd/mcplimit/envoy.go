@@ -9,6 +9,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"mcplimit/envoy"
+	"mcplimit/service"
 )
 
 type envoyCommand struct {
@@ -20,8 +21,8 @@ type envoyCommand struct {
 	Host        []string `placeholder:"HOST" help:"A host name that clients ask for. A complete configuration sends such requests to the server under its own address. Repeatable."`
 	CORS        []string `placeholder:"ORIGIN" help:"Let web pages of this origin call the server, and read every reply. Repeatable."`
 	Filter      []string `default:"127.0.0.1:9002" help:"Where mcplimit serve listens. Repeat it for each replica, or give a name that resolves to all. In Kubernetes, SERVICE.NAMESPACE:PORT."`
+	Module      string   `placeholder:"LIBRARY" help:"Run mcplimit inside Envoy, from this libmcplimit.so. It then takes the flags of mcplimit serve, such as --store and --admin, and --policy if Envoy finds the policy at another path."`
 	CancelURL   string   `placeholder:"URL" help:"Where mcplimit reaches the server to cancel its work. A complete configuration needs none."`
-	MaxBody     size     `default:"${body}" help:"What mcplimit serve has as --max-body."`
 	MaxMemory   size     `placeholder:"SIZE" help:"The heap at which the Envoy of a complete configuration sheds load. By default 160MiB."`
 	TrustedHops uint     `placeholder:"N" help:"How many proxies in front add to X-Forwarded-For, from which the caller's address is then taken."`
 	AllowSSE    bool     `help:"Do not block /sse and /messages. Calls by that transport have no limits."`
@@ -44,6 +45,9 @@ type envoyCommand struct {
 	Selector  map[string]string `group:"Kubernetes" mapsep:"," placeholder:"LABEL=VALUE" help:"The labels of the server's pods, or of an Istio gateway's."`
 	Gateway   string            `group:"Kubernetes" placeholder:"NAME" help:"The Gateway or waypoint. Envoy Gateway also takes NAMESPACE/NAME."`
 	Route     []string          `group:"Kubernetes" placeholder:"NAME" help:"In Envoy Gateway, the HTTPRoute. At an Istio gateway, limit only the host's route of this name. Repeatable."`
+	Listener  string            `group:"Kubernetes" placeholder:"NAME" help:"In Envoy Gateway with --module, the name of Envoy's listener. Needed if the policy reads claims or metadata."`
+
+	Service service.Flags `embed:""`
 }
 
 // Help gives the examples in --help.
@@ -53,6 +57,7 @@ func (*envoyCommand) Help() string {
   mcplimit envoy policy.yaml --listen :8080 --upstream 127.0.0.1:3000
   mcplimit envoy policy.yaml --listen :8080 --host mcp.example.com \
     --upstream /crm/mcp=http://127.0.0.1:3001/mcp --upstream /docs/mcp=https://docs.example.com/mcp
+  mcplimit envoy policy.yaml --listen :8080 --upstream :3000 --module bin/libmcplimit.so --store /var/lib/mcplimit
   mcplimit envoy policy.yaml --for filter
   mcplimit envoy policy.yaml --for istio-sidecar --filter mcplimit.mcp:9002 \
     --namespace tools --selector app=mcp-server --upstream :3000
@@ -84,20 +89,25 @@ func (c *envoyCommand) options() envoy.Options {
 	return envoy.Options{
 		Listen: c.Listen, Upstream: strings.Join(c.Upstream, ","), UpstreamCA: c.UpstreamCA, Hosts: c.Host, Origins: c.CORS,
 		Filter: strings.Join(c.Filter, ","), FilterCA: c.FilterCA, FilterCert: c.FilterCert, FilterKey: c.FilterKey,
-		CancelURL: c.CancelURL, MaxBody: int64(c.MaxBody), MaxMemory: int64(c.MaxMemory),
+		CancelURL: c.CancelURL, MaxBody: int64(c.Service.MaxBody), MaxMemory: int64(c.MaxMemory),
 		TrustedHops: c.TrustedHops, AllowSSE: c.AllowSSE, FailOpen: c.FailOpen,
 		Issuer: c.Issuer, JWKS: c.JWKS, Audiences: c.Audience, AnyAudience: c.AnyAudience, Resource: c.Resource,
 		Authz: c.Authz, Supplied: c.Supplied,
-		Namespace: c.Namespace, Selector: c.Selector, Gateway: c.Gateway, Routes: c.Route,
+		Namespace: c.Namespace, Selector: c.Selector, Gateway: c.Gateway, Routes: c.Route, Listener: c.Listener,
 	}
 }
 
-func (c *envoyCommand) Run() error {
+func (c *envoyCommand) Run(line *kong.Context) error {
 	p, err := load(c.File)
 	if err != nil {
 		return err
 	}
-	config, err := envoy.Generate(c.For, p, c.options())
+	options := c.options()
+	options.Module, err = c.module(line)
+	if err != nil {
+		return wrongCall{err}
+	}
+	config, err := envoy.Generate(c.For, p, options)
 	if err != nil {
 		return wrongCall{err}
 	}

@@ -54,13 +54,13 @@ func reference(app *kong.Application) string {
 	for _, command := range app.Leaves(true) {
 		name := command.Path()
 		index = append(index, []string{fmt.Sprintf("[`%s`](#%s)", name, strings.ReplaceAll(name, " ", "-")), command.Help})
-		pages = append(pages, "## "+name, markdown.Block("", app.Name+" "+command.Summary()), command.Help, command.Detail, settings(command))
+		pages = append(pages, "## "+name, markdown.Block("", app.Name+" "+command.Summary()), command.Help, command.Detail, flagTable(command))
 	}
 	var page strings.Builder
 	for _, block := range append([]string{
 		"# Commands",
 		"This page is made from the program's own help by `make generate`. The exit status is 0 for success, 1 for a failure\nand 2 for a wrong command line.",
-		markdown.Table([]string{"Command", "Does"}, index), settings(app.Node),
+		markdown.Table([]string{"Command", "Does"}, index), flagTable(app.Node),
 	}, pages...) {
 		if block = strings.Trim(block, "\n"); block != "" {
 			page.WriteString("\n" + block + "\n")
@@ -69,8 +69,8 @@ func reference(app *kong.Application) string {
 	return page.String()[1:]
 }
 
-// settings returns the table of a command's arguments and flags, or "".
-func settings(command *kong.Node) string {
+// flagTable returns the table of a command's arguments and flags, or "".
+func flagTable(command *kong.Node) string {
 	var rows [][]string
 	prose := strings.NewReplacer("*", `\*`, "<", `\<`)
 	row := func(form string, v *kong.Value, variables []string) {

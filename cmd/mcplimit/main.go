@@ -54,7 +54,8 @@ func main() { os.Exit(run()) }
 
 func newParser(ctx context.Context) *kong.Kong {
 	return kong.Must(&commands{}, kong.Name("mcplimit"), kong.Description("Limits on MCP traffic, as an Envoy ext_proc filter."),
-		kong.DefaultEnvars("MCPLIMIT"), kong.BindTo(ctx, (*context.Context)(nil)), kong.Vars(service.FlagDefaults()))
+		kong.DefaultEnvars("MCPLIMIT"), kong.BindTo(ctx, (*context.Context)(nil)), kong.Vars(service.FlagDefaults()),
+		kong.PostBuild(hideModuleFlags))
 }
 
 func run() int {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"mcplimit/envoy/module/settings"
 	"mcplimit/policy"
 	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
@@ -21,8 +22,13 @@ var (
 	oddInteger    = regexp.MustCompile(`^(\+\d+|-?0[0-7]+|0[xX][[:xdigit:]]+)$`)
 )
 
-func (r *route) policyEntry() node {
-	return first(policyEntry(r.overrides.list("grpc_initial_metadata")), policyEntry(r.service().list("initial_metadata")))
+// choice returns what picks the route's policy, as a format string, and its place.
+func (r *route) choice() (format string, at node) {
+	if isModule(r.filter) {
+		return r.moduleChoice()
+	}
+	at = first(policyEntry(r.overrides.list("grpc_initial_metadata")), policyEntry(r.service().list("initial_metadata")))
+	return at.Scalar(), at
 }
 
 func readsWiderMetadata(filter node) bool {
@@ -32,8 +38,10 @@ func readsWiderMetadata(filter node) bool {
 
 // choose works out the route's policy as serve will, as far as the files tell.
 func (in *inspection) choose(r *route) {
-	entry, metadata := r.policyEntry(), r.get("metadata.filter_metadata")
-	value, written := strings.TrimSpace(entry.Scalar()), metadata.key(namespace)
+	value, entry := r.choice()
+	value = strings.TrimSpace(value)
+	metadata := r.get("metadata.filter_metadata")
+	written := metadata.key(namespace)
 	switch m := routeMetadata.FindStringSubmatch(value); {
 	case !r.filter.Present():
 		in.chooseWritten(r, written)
@@ -52,6 +60,11 @@ func (in *inspection) choose(r *route) {
 		}
 		in.chooseWritten(r, metadata)
 	case written.Present() && (value == "" || policy.OnlyName(written.Node) != value):
+		if isModule(r.filter) {
+			written.Errorf("this policy does not reach mcplimit; before the filter, have set_filter_state set %s to "+
+				"%%METADATA(ROUTE:%s)%%", settings.PolicyKey, namespace)
+			break
+		}
 		written.Errorf(`this policy is not sent to mcplimit; give the filter initial_metadata: [{key: %s, value: "%%METADATA(ROUTE:%s)%%"}]`, policy.MetadataKey, namespace)
 	case strings.Contains(formatter.ReplaceAllString(value, ""), "%"):
 		entry.Errorf("with a lone %%, Envoy before 1.40 skips the filter and lets calls pass; write %%%%")
@@ -102,7 +115,7 @@ func (in *inspection) chooseText(r *route, at node, text string) {
 		return // it depends on the route
 	}
 	var proxy namedRoute
-	if slices.Contains(r.filter.texts("typed_config.request_attributes"), policy.RouteAttribute) {
+	if r.sends(policy.RouteAttribute) {
 		proxy.name = r.text("name")
 	} else if text == "" && len(loaded) > 1 && slices.ContainsFunc(loaded, (*policy.Policy).HasRoutes) {
 		r.attributes().Errorf("no policy's routes can match; add %s to request_attributes", policy.RouteAttribute)

@@ -47,10 +47,15 @@ func (in *inspection) checkRoute(r *route) {
 	if !r.filter.Present() {
 		return
 	}
-	r.checkSwitches()
 	r.checkOrder()
 	r.checkIdentities()
 	in.supply.note(r)
+	r.checkRequestTimeout()
+	if isModule(r.filter) {
+		r.checkRouteSettings()
+		return
+	}
+	r.checkSwitches()
 	r.checkWaits()
 	checkRetries(first(r.service().get("retry_policy"), r.service().get("envoy_grpc.retry_policy")), "count a call twice")
 	in.checkCluster(r.service().get("envoy_grpc.cluster_name"))
@@ -64,8 +69,10 @@ func (in *inspection) checkEndpoint(r *route) {
 		return
 	}
 	in.supply.endpoints[r] = true
-	r.checkModes()
-	r.checkBuffer()
+	if !isModule(r.filter) {
+		r.checkModes()
+		r.checkBuffer()
+	}
 	r.checkLocalReplies()
 	r.checkRewriters()
 	r.checkSplits()

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"mcplimit/policy"
 	"mcplimit/policy/identity"
 )
 
@@ -11,9 +12,9 @@ const addressAttribute = "source.address"
 
 // checkIdentities checks that Envoy sends what the policy tells callers apart by, and that callers cannot forge it.
 func (r *route) checkIdentities() {
-	sent, p := r.config().texts("request_attributes"), r.policy
+	p := r.policy
 	byAddress := p != nil && p.Identities.RefersTo(identity.Address)
-	if !slices.Contains(sent, addressAttribute) {
+	if !r.sends(addressAttribute) {
 		r.attributes().faultf(byAddress, "callers who are counted by address all share one counter; add %s to request_attributes", addressAttribute)
 	}
 	if n := r.chain.get("use_remote_address"); !n.yes() && !r.chain.has("original_ip_detection_extensions") {
@@ -23,6 +24,22 @@ func (r *route) checkIdentities() {
 		return
 	}
 	needs := p.Identities.Needs()
+	if isModule(r.filter) {
+		r.checkHandedOver(p, needs)
+	} else {
+		r.checkSent(p, needs)
+	}
+	r.checkTokens(slices.Contains(needs.Namespaces, identity.JWTNamespace))
+}
+
+// sends reports whether mcplimit gets an attribute that every module can read.
+func (r *route) sends(attribute string) bool {
+	return isModule(r.filter) || slices.Contains(r.config().texts("request_attributes"), attribute)
+}
+
+// checkSent checks that an ext_proc filter sends what the policy reads.
+func (r *route) checkSent(p *policy.Policy, needs identity.Needs) {
+	sent := r.config().texts("request_attributes")
 	ofPeer := func(attribute string) bool { return strings.HasSuffix(attribute, "_peer_certificate") }
 	for _, attribute := range needs.Attributes {
 		anyWillDo := ofPeer(attribute) && p.Identities.RefersTo(identity.Peer) && slices.ContainsFunc(sent, ofPeer)
@@ -36,7 +53,6 @@ func (r *route) checkIdentities() {
 			first(options, r.config()).Errorf("the policy %q reads %s; add it to metadata_options.forwarding_namespaces.untyped", p.Name, name)
 		}
 	}
-	r.checkTokens(slices.Contains(needs.Namespaces, identity.JWTNamespace))
 }
 
 func (r *route) checkTokens(readsClaims bool) {

@@ -55,11 +55,13 @@ type Options struct {
 	NoBrowsers bool
 }
 
-// Filter is an ext_proc filter that was taken for mcplimit's.
+// Filter is an ext_proc filter or a module that was taken for mcplimit's.
 type Filter struct {
 	Name string `json:"name"`
 	// Cluster is the one that it calls or, with Google's gRPC client, the address.
-	Cluster string `json:"cluster"`
+	Cluster string `json:"cluster,omitempty"`
+	// Module is set if mcplimit runs inside Envoy.
+	Module bool `json:"module,omitempty"`
 }
 
 // Summary says what was found in one file.
@@ -83,6 +85,7 @@ func Check(roots []conf.Node, loaded []*policy.Policy, options Options) map[conf
 		in.gather(node{root}, node{}, node{})
 	}
 	in.findFilters()
+	in.checkModules()
 	orphans := slices.Clone(in.tables)
 	for _, c := range in.chains {
 		name := c.get("rds.route_config_name")
@@ -178,11 +181,11 @@ func (in *inspection) findFilters() {
 	}
 }
 
-// isOurs reports whether a filter is an ext_proc that has mcplimit in its name or its cluster's, sends a policy, or
-// takes mcplimit's metadata.
+// isOurs reports whether a filter is the module, or an ext_proc that has mcplimit in its name or its cluster's, sends a
+// policy, or takes mcplimit's metadata.
 func isOurs(filter node) bool {
 	if !filter.is("ExternalProcessor") {
-		return false
+		return isModule(filter)
 	}
 	config, named := filter.get("typed_config"), describe(filter)
 	return strings.Contains(named.Name, namespace) || strings.Contains(named.Cluster, namespace) ||
@@ -193,7 +196,7 @@ func isOurs(filter node) bool {
 func describe(filter node) Filter {
 	service := filter.get("typed_config.grpc_service")
 	cluster := first(service.get("envoy_grpc.cluster_name"), service.get("google_grpc.target_uri"))
-	return Filter{Name: filter.text("name"), Cluster: cluster.Scalar()}
+	return Filter{Name: filter.text("name"), Cluster: cluster.Scalar(), Module: isModule(filter)}
 }
 
 func (in *inspection) summarizeFilter(filter node) {

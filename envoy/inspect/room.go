@@ -36,6 +36,10 @@ func (r *route) checkWaits() {
 	} else if limit < time.Second {
 		first(n, r.config()).Warnf("message_timeout is %v, so a short stall of mcplimit or its store gives 504; set it to 10s", limit)
 	}
+}
+
+func (r *route) checkRequestTimeout() {
+	wait := r.extremes().Wait
 	if n := r.chain.get("request_timeout"); n.duration(0) > 0 && n.duration(0) <= wait {
 		n.Errorf("a call that waits up to %v for its turn gets 408; raise request_timeout above that", wait)
 	}

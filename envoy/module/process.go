@@ -17,6 +17,7 @@ import (
 	"mcplimit/envoy/module/settings"
 	"mcplimit/internal/rescue"
 	"mcplimit/policy"
+	"mcplimit/policy/provision"
 	"mcplimit/service"
 )
 
@@ -26,7 +27,8 @@ const settleTime = 5 * time.Second
 // config is one filter in Envoy's configuration.
 type config struct {
 	settings.Settings
-	service *service.Service
+	service  *service.Service
+	provides *provision.Proxy
 }
 
 // shared is the service of all filters in this Envoy. A listener update makes the new filter before it destroys the
@@ -64,8 +66,29 @@ func (p *shared) configure(name, text string) (*config, error) {
 	if err != nil {
 		return nil, err
 	}
+	c := &config{Settings: given, service: p.service}
+	if p.service != nil {
+		c.provides = p.service.Proxies.Lookup(given.Provides)
+	}
+	if p.filters > 0 && p.service != nil {
+		// The new configuration may be one that a changed policy has been waiting for.
+		_ = fit(given, p.service.Policies, c.provides) // its requests report the error, if the reload does not mend it
+		p.service.Reload()
+	}
 	p.filters++
-	return &config{Settings: given, service: p.service}, nil
+	return c, nil
+}
+
+// fit returns an error if the filter names a policy that is not loaded, or one that its configuration cannot serve.
+func fit(given settings.Settings, policies *policy.Set, provides *provision.Proxy) error {
+	if given.Policy == "" {
+		return nil
+	}
+	p, err := policies.Pick(given.Policy, nil)
+	if err == nil {
+		_, err = provides.Serve(p)
+	}
+	return err
 }
 
 func (p *shared) open(given settings.Settings) error {
@@ -73,12 +96,12 @@ func (p *shared) open(given settings.Settings) error {
 	if err != nil {
 		return err
 	}
+	if err := validate(given, &wanted); err != nil {
+		return err
+	}
 	p.flags, p.mainThread = given.Flags, syscall.Gettid()
 	if validating() { // The store and the admin port may belong to an Envoy that is running.
-		loader := policy.Loader{
-			Paths: wanted.Policies, Set: policy.NewSet(0), Log: slog.New(slog.DiscardHandler), Loaded: func(error) {},
-		}
-		return loader.Load()
+		return nil
 	}
 	// A worker keeps its processor between hooks. Without one to spare, goroutines would wait until it is taken away.
 	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) <= workers() {
@@ -92,6 +115,17 @@ func (p *shared) open(given settings.Settings) error {
 	running.Ready("envoy")
 	p.service = running
 	return nil
+}
+
+// validate checks the policies, and opens nothing else.
+func validate(given settings.Settings, wanted *service.Config) error {
+	loader := policy.Loader{
+		Paths: wanted.Policies, Set: policy.NewSet(1), Log: slog.New(slog.DiscardHandler), Loaded: func(error) {},
+	}
+	if err := loader.Load(); err != nil {
+		return err
+	}
+	return fit(given, loader.Set, new(provision.Proxies).Lookup(given.Provides))
 }
 
 // release is called when Envoy destroys a filter's configuration, which it also does when it exits.

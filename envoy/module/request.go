@@ -45,7 +45,7 @@ type request struct {
 
 func newRequest(c *config, envoy filter, s *slot) *request {
 	r := &request{config: c, envoy: envoy, slot: s, scheduler: envoy.newScheduler()}
-	r.driver.Engine, r.driver.Host = c.service.Engine, r
+	r.driver.Engine, r.driver.Host, r.driver.Config = c.service.Engine, r, c.provides
 	r.toServer = flow{headers: requestHeaderMap, chunk: requestChunk, buffer: requestBuffer}
 	r.toClient = flow{headers: responseHeaderMap, chunk: responseChunk, buffer: responseBuffer}
 	s.attach(r)

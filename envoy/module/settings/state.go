@@ -1,5 +1,7 @@
 package settings
 
+import "mcplimit/policy/identity"
+
 // A module cannot read nested metadata, and only some attributes. Envoy's set_filter_state filter, placed before the
 // module, hands over the rest as text under these keys.
 
@@ -30,4 +32,23 @@ func AttributeID(name string) (id uint32, ok bool) {
 	default:
 		return 0, false
 	}
+}
+
+// StateEntry is one value that set_filter_state hands over.
+type StateEntry struct {
+	// Source is the attribute or the namespace, and Format is Envoy's format string for it.
+	Source, Key, Format string
+}
+
+// StateFor returns the entries without which the module could not read all of these.
+func StateFor(needs identity.Needs) (entries []StateEntry) {
+	for _, namespace := range needs.Namespaces {
+		entries = append(entries, StateEntry{namespace, MetadataKey(namespace), "%DYNAMIC_METADATA(" + namespace + ")%"})
+	}
+	for _, name := range needs.Attributes {
+		if _, direct := AttributeID(name); !direct {
+			entries = append(entries, StateEntry{name, AttributeKey(name), "%CEL(" + name + ")%"})
+		}
+	}
+	return entries
 }
