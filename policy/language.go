@@ -21,6 +21,7 @@ var policyFields = schema.Fields{
 	schema.Optional("report", reportFields.Object(), "Tells callers what they have left."),
 	schema.Optional("catalog", catalogFields.Object(), "What tools/list shows."),
 	schema.Optional("capture", captureFields.Object(), "Writes each call's arguments and result to disk."),
+	schema.Optional("meter", meterFields.Object(), "Keeps hourly totals of usage, for top and export."),
 	schema.Optional("routes", schema.Texts, "Globs for the Envoy routes that get this policy."),
 	schema.Optional("shadow", schema.Bool, "Count, log and measure, but refuse and change nothing."),
 	schema.Optional("on_store_error", schema.Choice(string(Local), string(Allow), string(Refuse)), "What becomes of calls while a shared store cannot be reached."),

@@ -28,6 +28,8 @@ type Policy struct {
 	Report     Report
 	Catalog    Catalog
 	Capture    Capture
+	// Meter is nil unless usage is kept.
+	Meter *Meter
 	// OwnTools are listed after the server's tools, and answered by mcplimit.
 	OwnTools []OwnTool
 	// Ceiling holds the largest result budget, if there is any. It applies to a
@@ -91,11 +93,12 @@ func compile(file string, doc *conf.Document, root conf.Node) (*Policy, conf.Pro
 	}
 	p.Identities.Define(f.Get("identity"))
 	p.Capture = readCapture(f.Get("capture"), p.Identities)
+	p.Meter = readMeter(f.Get("meter"), p.Identities)
 	p.readRules(f)
 	if len(f) > 0 && !f.Has("endpoints") {
 		root.Warnf("without endpoints every path must speak MCP, so a form posted to any path is refused; add endpoints: [/mcp], or [/*] if the server answers MCP on every path")
 	}
-	if len(f) > 0 && !slices.ContainsFunc([]string{"rules", "catalog", "capture"}, f.Has) {
+	if len(f) > 0 && !slices.ContainsFunc([]string{"rules", "catalog", "capture", "meter"}, f.Has) {
 		root.Warnf("the policy has no rules, so it limits nothing; add rules: [{name: calls, rate: 30/minute}]")
 	}
 	problems := doc.Problems()

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"mcplimit/store/meter"
 )
 
 // ErrIDReused is returned by Adjust if the ID has been used for a different change.
@@ -23,6 +25,8 @@ type Adjustment struct {
 	Shard Digest
 	// Grant adds the amounts to what may be used: for ever to a balance, and to this period of a quota.
 	Grant bool
+	// Meter, if not nil, has the amounts counted as usage. A grant has none.
+	Meter *meter.Call
 
 	// ID, unless it is zero, makes the adjustment take effect once, however often it is made within Keep.
 	// IDs belong to the scope of the first counter. Keep may be Forever.

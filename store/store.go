@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"mcplimit/store/meter"
 )
 
 // Store keeps counters, slots and idempotency records. It is safe for
@@ -76,6 +78,9 @@ type Admission struct {
 	Decided bool
 	// Arrival is when a call that has waited joined its queue, on the Fleet's clock.
 	Arrival int64
+	// Meter, if not nil, has the call counted as usage if it is admitted, with what it is charged
+	// then and at its settlement. Such an admission needs no counter.
+	Meter *meter.Call
 
 	// Admitted is set by Admit if the call was charged.
 	Admitted bool
@@ -114,6 +119,11 @@ func (a *Admission) CountsAttempts() bool {
 // may wait and ask again, and a call that a stateless rule refuses never gets there.
 func ChargeAttempt(s Store, now time.Time, a *Admission) error {
 	attempt := Admission{Shard: a.Shard, Standby: a.Standby}
+	if a.Meter != nil {
+		charges := *a.Meter
+		charges.ChargesOnly = true
+		attempt.Meter = &charges
+	}
 	var places []int
 	for i, c := range a.Counters {
 		if c.Attempts && !c.Refused {

@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -67,3 +68,11 @@ func LabelOf(caller []Shown) string {
 
 // Peek is Values for whoever only looks at the caller. An ambiguous value is no fault of the request here.
 func (c *Caller) Peek(ref Ref) []string { return c.resolve(ref).values }
+
+// NamesCaller reports whether an identity says who is calling, and not what they call.
+func (t *Table) NamesCaller(ref Ref) bool {
+	isCall := t.comesFrom(ref, Tool) || t.comesFrom(ref, Method) || t.comesFrom(ref, Session)
+	return !isCall && !t.hasSource(ref, "argument", anyName) && !t.hasSource(ref, "body", anyName)
+}
+
+var anyName = regexp.MustCompile(``)

@@ -50,6 +50,9 @@ func (cs *counters) adjust(now time.Time, a *store.Adjustment) error {
 		}
 	}
 	s.recordID(a)
+	if a.Meter != nil {
+		s.meter(a.Meter, a.Usage(s.usage))
+	}
 	return nil
 }
 

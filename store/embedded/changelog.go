@@ -47,8 +47,8 @@ func checksum(position uint64, tallies []byte) uint32 {
 	return crc32.Update(uint32(position^position>>32), castagnoli, tallies) //nolint:gosec // any 32 bits will do
 }
 
-// replay reads the records from tail on into a table, if the last process has left a log.
-func (l *changeLog) replay(t *table) error {
+// replay reads the records from tail on into a table and a book, if the last process has left a log.
+func (l *changeLog) replay(t *table, book *usageBook) error {
 	ring, err := os.ReadFile(l.path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -66,7 +66,7 @@ func (l *changeLog) replay(t *table) error {
 		if size == 0 || size > uint64(len(rest)) || checksum(at, rest[:size]) != sum {
 			break
 		}
-		if err := t.loadTallies(rest[:size], true); err != nil {
+		if err := t.loadTallies(book.replay(at, rest[:size]), true); err != nil {
 			return explain(l.path, err)
 		}
 		rest = rest[size:]
@@ -94,12 +94,13 @@ func (l *changeLog) create() (err error) {
 	return err
 }
 
-// appendLocked logs the tallies at some places, whose shards the caller has locked.
+// appendLocked logs any usage, and the tallies at some places, whose shards the caller has locked.
 // If the journal cannot be written for so long that the ring is full, they stay in memory only.
-func (l *changeLog) appendLocked(changed []place) {
+func (l *changeLog) appendLocked(usage []byte, changed []place) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	record := append(l.record[:0], make([]byte, logHeader)...)
+	record = append(record, usage...)
 	for i, p := range changed {
 		l.packed = p.findLocked().encode(l.packed[:0])
 		record = appendTally(record, uint64(i), true, p, l.packed)

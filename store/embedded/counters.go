@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"mcplimit/store"
+	"mcplimit/store/meter"
 )
 
 // clockSlack is how far the clock may go back before counts are brought back with it.
@@ -15,7 +16,8 @@ type counters struct {
 	table
 	epoch time.Time
 	// log is nil in memory.
-	log *changeLog
+	log  *changeLog
+	book usageBook
 	// steps holds steps that have ended, so that a call allocates nothing.
 	steps sync.Pool
 }
@@ -75,6 +77,9 @@ type step struct {
 	// changed lists the tallies whose new state must outlive a kill.
 	changed []place
 	scratch store.Counter
+	// usage is empty, or an entry for page.
+	usage meter.Entry
+	page  meter.Page
 }
 
 // begin finds the places of some counters, and locks every shard that they may need, and those in also.
@@ -109,12 +114,14 @@ func (cs *counters) begin(now time.Time, list []store.Counter, also shardSet) *s
 
 // end logs the step's durable changes as one record, and unlocks its shards. The step must not be used again.
 func (s *step) end() {
-	if len(s.changed) > 0 {
-		s.log.appendLocked(s.changed)
+	if len(s.usage) > 0 {
+		s.book.add(s.page, s.usage, s.log, s.changed)
+	} else if len(s.changed) > 0 {
+		s.log.appendLocked(nil, s.changed)
 	}
 	s.unlock(s.locked)
 	clear(s.cursors)
-	s.cursors, s.changed = s.cursors[:0], s.changed[:0]
+	s.cursors, s.changed, s.usage = s.cursors[:0], s.changed[:0], s.usage[:0]
 	s.steps.Put(s)
 }
 
@@ -144,6 +151,9 @@ func (cs *counters) admit(now time.Time, a *store.Admission, take bool) bool {
 		if c := &s.cursors[i]; take && !c.Refused && c.appliesTo(replay) {
 			s.charge(c)
 		}
+	}
+	if take && a.Meter != nil {
+		s.meter(a.Meter, a.Usage(s.usage, 1))
 	}
 	return take
 }
@@ -262,6 +272,13 @@ func (cs *counters) settle(now time.Time, a *store.Admission, end *store.Settlem
 		if s.settleCounter(c, end) && end.Readings != nil {
 			end.Readings[i] = c.Reading
 		}
+	}
+	switch {
+	case a.Meter == nil:
+	case undo:
+		s.meter(a.Meter, a.Usage(s.usage, -1))
+	default:
+		s.meter(a.Meter, a.Corrections(s.usage, end))
 	}
 }
 

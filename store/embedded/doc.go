@@ -9,7 +9,7 @@
 // A change reaches the disk in two ways:
 //
 //   - The journal, counters.db, takes every changed tally each 750 ms, and syncs.
-//   - The change log, counters.log, takes a step's changes to quotas and balances before the step ends. It is
+//   - The change log, counters.log, takes a step's changes to quotas, balances and usage before the step ends. It is
 //     mapped into memory, so it never waits and it outlives a kill. The next process replays it.
 //
 // So a kill loses under a second of rates and nothing else. A power cut loses under a second of any counter.
@@ -32,7 +32,7 @@
 //
 //  1. claims.mu, which is held across a read of records.db, or journal.mu, which is held across a flush.
 //  2. The shards, by number. They are never held across I/O.
-//  3. changeLog.mu.
+//  3. usageBook.mu, and then changeLog.mu.
 //
 // claims.again comes before claims.mu. diskRecords.commit comes before diskRecords.mu, and neither is held with 1 to 3.
 package embedded

@@ -86,7 +86,7 @@ func (s *Store) openFiles(dir string) (err error) {
 	records := filepath.Join(dir, "records.db")
 	billing := filepath.Join(dir, "billing.db")
 	s.counters.log = newChangeLog(filepath.Join(dir, "counters.log"))
-	s.journal = &journal{table: &s.counters.table, log: s.counters.log}
+	s.journal = &journal{table: &s.counters.table, log: s.counters.log, flushUsage: s.flushUsage}
 	err = errors.Join(
 		inspect(counters, s.journal.load, countersFormat, plainJournalFormat, journalFormat),
 		inspect(records, nil, recordsFormat),
@@ -104,7 +104,10 @@ func (s *Store) openFiles(dir string) (err error) {
 		return err
 	}
 	opened = append(opened, s.billing.shelf.close)
-	return s.journal.open(counters)
+	if err := s.counters.book.load(s.billing.shelf); err != nil {
+		return err
+	}
+	return s.journal.open(counters, &s.counters.book)
 }
 
 // errUnwritten refuses a call that must not be forgotten, while the disk takes no more.
@@ -159,7 +162,7 @@ func (s *Store) Reset(now time.Time, a *store.Admission) error {
 // Flush writes the counters that have changed, and the records that could not be written before.
 func (s *Store) Flush() error {
 	if s.journal == nil {
-		return nil
+		return s.flushUsage()
 	}
 	return errors.Join(s.journal.flush(), s.claims.writeAgain())
 }
@@ -167,7 +170,7 @@ func (s *Store) Flush() error {
 // Sweep forgets what has expired.
 func (s *Store) Sweep(now time.Time) error {
 	s.counters.sweep(min(s.counters.steady(now), now.UnixNano()))
-	return s.claims.records.sweep(now.UnixNano())
+	return errors.Join(s.claims.records.sweep(now.UnixNano()), s.sweepUsage(now))
 }
 
 // Maintain flushes and sweeps until ctx ends, and tells failed of every error.
@@ -186,6 +189,7 @@ func (s *Store) Maintain(ctx context.Context, failed func(error)) {
 	})
 	defer sweeps.Wait()
 	if s.journal == nil {
+		store.Every(ctx, flushEvery, func() { report(s.Flush()) })
 		return
 	}
 	// A log that fills up asks for a flush at once, but not while flushes fail.
@@ -208,9 +212,9 @@ func (s *Store) Maintain(ctx context.Context, failed func(error)) {
 
 // Close implements store.Store.
 func (s *Store) Close() error {
-	err := errors.Join(s.claims.writeAgain(), s.claims.records.close(), s.billing.shelf.close())
+	err := errors.Join(s.claims.writeAgain(), s.claims.records.close())
 	if s.journal != nil {
-		err = errors.Join(err, s.journal.close(), s.lock.Close())
+		err = errors.Join(err, s.journal.close(), s.billing.shelf.close(), s.lock.Close())
 	}
 	return err
 }

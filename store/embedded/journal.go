@@ -38,6 +38,8 @@ type journal struct {
 	table *table
 	db    *bolt.DB
 	log   *changeLog
+	// flushUsage writes the usage that the log has too.
+	flushUsage func() error
 
 	mu sync.Mutex
 	// size is the bytes of all chunks, and base what a rewrite would leave.
@@ -99,10 +101,10 @@ func (t *table) loadTallies(rest []byte, dirty bool) error {
 
 // open opens the file for writing. In one transaction it brings an older format up to date, and takes
 // over what the last process left in the change log. Then it begins a new log.
-func (j *journal) open(path string) (err error) {
+func (j *journal) open(path string, book *usageBook) (err error) {
 	const leastTally = 30 // bytes in a chunk
 	j.table.eachScope(func(s *scope) { j.base += leastTally * int(s.size.Load()) })
-	if err := j.log.replay(j.table); err != nil {
+	if err := j.log.replay(j.table, book); err != nil {
 		return err
 	}
 	j.db, err = openFile(path, journalFormat)
@@ -196,13 +198,16 @@ func (j *journal) write(first func(*bolt.Tx) error) error {
 	defer j.mu.Unlock()
 	// Each change that was logged before this position is in the table, so it is collected below.
 	logged := j.log.position()
+	if err := j.flushUsage(); err != nil {
+		return err
+	}
 	var c chunks
 	var changed [shards][]place
 	left := max(j.left-shardsAtFlush, 0)
 	for i := range shards {
 		changed[i] = j.collect(&c, i, left <= i && i < j.left)
 	}
-	if first == nil && len(c.all) == 0 && j.left == 0 {
+	if first == nil && len(c.all) == 0 && j.left == 0 && logged == j.log.tail {
 		return nil
 	}
 	var last uint64

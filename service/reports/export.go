@@ -1,0 +1,104 @@
+package reports
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"mcplimit/service/admin"
+	"mcplimit/store/meter"
+)
+
+// The formats of an export.
+const (
+	CSV         = "csv"
+	CloudEvents = "cloudevents"
+)
+
+// rowWriter writes an export in one format.
+type rowWriter interface {
+	write(hour meter.Hour, row *meter.Row) error
+	flush() error
+}
+
+// response sends its head with the first bytes. Until then an error can still have a status of its own.
+type response struct {
+	http.ResponseWriter
+	media string
+	begun bool
+}
+
+func (r *response) Write(p []byte) (int, error) {
+	if !r.begun {
+		r.Header().Set("Content-Type", r.media)
+		r.Header().Set("X-Content-Type-Options", "nosniff")
+		r.begun = true
+	}
+	return r.ResponseWriter.Write(p)
+}
+
+func (s *Server) serveExport(w http.ResponseWriter, r *http.Request) {
+	values, err := parameters(r, "policy", "since", "until", "format")
+	if err != nil {
+		admin.Fail(w, err)
+		return
+	}
+	format := cmp.Or(values.Get("format"), CSV)
+	out := &response{ResponseWriter: w, media: "text/csv; charset=utf-8"}
+	if format == CloudEvents {
+		out.media = "application/x-ndjson"
+	}
+	err = s.Export(r.Context(), out, periodOf(values), format)
+	switch {
+	case err == nil:
+		_, _ = out.Write(nil) // An empty export has its type too.
+	case !out.begun:
+		admin.Fail(w, err)
+	default:
+		// The response is broken off, so that no client can take a part of the usage for the whole.
+		panic(http.ErrAbortHandler)
+	}
+}
+
+// Export writes one row for each hour and combination, in that order. It holds one hour in memory at a time.
+func (s *Server) Export(ctx context.Context, w io.Writer, period Period, format string) error {
+	if format != CSV && format != CloudEvents {
+		return admin.Reject(fmt.Errorf("format: %q is neither %s nor %s", format, CSV, CloudEvents))
+	}
+	chosen, err := s.choose(period, time.Now())
+	if err != nil {
+		return err
+	}
+	buffered := bufio.NewWriterSize(w, 64<<10)
+	var rows rowWriter = &eventWriter{selection: chosen, out: buffered}
+	if format == CSV {
+		rows, err = newCSVWriter(ctx, chosen, buffered)
+	}
+	if err == nil {
+		err = chosen.hours(ctx, func(hour meter.Hour, chunks []meter.Chunk) error { return writeHour(rows, hour, chunks) })
+	}
+	if err != nil {
+		return fmt.Errorf("exporting the usage: %w", err)
+	}
+	return rows.flush()
+}
+
+func writeHour(to rowWriter, hour meter.Hour, chunks []meter.Chunk) error {
+	sheet, err := meter.Sum(chunks)
+	if err != nil {
+		return err
+	}
+	rows := sheet.Rows()
+	slices.SortFunc(rows, func(a, b *meter.Row) int { return cmp.Compare(a.Labels, b.Labels) })
+	for _, row := range rows {
+		if err := to.write(hour, row); err != nil {
+			return err
+		}
+	}
+	return nil
+}

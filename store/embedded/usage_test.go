@@ -1,0 +1,79 @@
+package embedded
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"mcplimit/store/meter"
+	"mcplimit/store/storetest"
+)
+
+func TestTheMeterKeepsItsContract(t *testing.T) {
+	onDiskAndInMemory(t, func(t *testing.T, s *Store) { storetest.Meter(t, s) })
+}
+
+// killed returns a copy of a running store's directory, which is what a kill would leave of it.
+func killed(t *testing.T, dir string) string { return spoilt(t, contents(t, dir), "", nil) }
+
+func TestAKillLeavesEveryCallInTheUsageExactlyOnce(t *testing.T) {
+	dir := t.TempDir()
+	s, l := open(t, Options{Dir: dir})
+	calls := func(n int) {
+		for range n {
+			l.Want(true, storetest.Metered("ann", l.Now, storetest.Priced("month", 20, 2)))
+		}
+	}
+	calls(3)
+	must(t, s.Flush())
+	calls(3)
+	must(t, s.flushUsage()) // The kill comes between the writes of the two files.
+	calls(4)
+
+	for range 2 { // The next process is killed too, before it has done anything.
+		dir = killed(t, dir)
+		s, l = open(t, Options{Dir: dir})
+		storetest.WantUsage(t, s, l.Now, "0 ann calls=10 month=20")
+		l.Want(false, storetest.Call(storetest.Priced("month", 20, 1)))
+	}
+
+	// The usage stays exact after the operator has removed the counters.
+	dir = killed(t, dir)
+	must(t, os.Remove(filepath.Join(dir, "counters.db")))
+	_, l = open(t, Options{Dir: dir})
+	calls(1)
+	s, _ = open(t, Options{Dir: killed(t, dir)})
+	storetest.WantUsage(t, s, l.Now, "0 ann calls=11 month=22")
+}
+
+func TestASweepMergesAnHourAndDeletesItWhenItHasBeenKeptLongEnough(t *testing.T) {
+	onDiskAndInMemory(t, func(t *testing.T, s *Store) {
+		l := storetest.Timeline{T: t, Store: s, Now: storetest.Start.Truncate(time.Hour)}
+		sweep := func(after time.Duration, want int) {
+			t.Helper()
+			must(t, s.Sweep(l.Now.Add(after)))
+			got := 0
+			must(t, s.Usage(t.Context(), "p", 0, meter.HourOf(l.Now)+1, func(_ meter.Hour, chunks []meter.Chunk) error {
+				got += len(chunks)
+				return nil
+			}))
+			if got != want {
+				t.Fatalf("after %v there are %d chunks, want %d", after, got, want)
+			}
+		}
+		flushedCalls := func(n int) {
+			for range n {
+				l.Want(true, storetest.Metered("ann", l.Now))
+				must(t, s.Flush())
+			}
+		}
+		flushedCalls(mergeAt)
+		sweep(0, 1)
+		flushedCalls(1)
+		sweep(0, 2)
+		sweep(49*time.Hour-time.Second, 1)
+		storetest.WantUsage(t, s, l.Now, "0 ann calls=33")
+		sweep(49*time.Hour, 0)
+	})
+}
