@@ -30,7 +30,7 @@ var raceDetector = func() bool {
 }()
 
 // Set by TestMain.
-var binary, envoyBinary, toolsDir string
+var binary, envoyBinary, toolsDir, buildDir string
 
 func TestMain(m *testing.M) {
 	code, err := withPrograms(m)
@@ -46,6 +46,7 @@ func withPrograms(m *testing.M) (int, error) {
 		return 1, err
 	}
 	defer os.RemoveAll(dir)
+	buildDir = dir
 	if toolsDir, err = filepath.Abs("../.tools"); err != nil {
 		return 1, err
 	}
@@ -82,6 +83,8 @@ type setup struct {
 	// config replaces what `mcplimit envoy` writes; edits are pairs of old and new text in either.
 	config string
 	edits  []string
+	// module runs mcplimit inside Envoy, as FRONT=module does for every rig.
+	module bool
 }
 
 // rig is a server, the filter and Envoy.
@@ -94,6 +97,10 @@ type rig struct {
 	seen    *upstream
 	client  *http.Client
 	trailer http.Header // is sent with every request
+
+	// With the module, these are its configuration and every Envoy that has run it.
+	moduleConfig string
+	envoys       []*envoy.Process
 }
 
 func start(t *testing.T, s setup) *rig {
@@ -109,6 +116,7 @@ func startNow(t *testing.T, s setup) *rig {
 	dir, err := os.MkdirTemp("", "rig-") //nolint:usetesting // a socket's path must be short
 	must(t, err)
 	r := &rig{T: t, setup: s, dir: dir, client: plainClient}
+	r.module = r.module || inModule
 	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
 	if r.upstream == "" {
 		r.seen = newUpstream(t, s.server)
@@ -121,10 +129,18 @@ func startNow(t *testing.T, s setup) *rig {
 	r.write("jwks.json", keySet())
 	r.startFilter()
 	t.Cleanup(func() { r.stopFilter(syscall.SIGTERM) })
-	r.envoy, err = envoy.Start(t.Context(), envoyBinary, dir, r.envoyConfig())
-	must(t, err)
+	if !r.module {
+		r.envoy, err = envoy.Start(t.Context(), envoyBinary, dir, r.envoyConfig())
+		must(t, err)
+		r.envoys = []*envoy.Process{r.envoy}
+	}
+	if overHTTP2 {
+		r.speakHTTP2()
+	}
 	t.Cleanup(func() {
-		r.envoy.Stop()
+		for _, process := range r.envoys {
+			process.Stop()
+		}
 		log := r.read("envoy.log")
 		if strings.Contains(log, "Spurious") || strings.Contains(log, "[critical]") {
 			t.Error("Envoy complained")
@@ -138,25 +154,54 @@ func startNow(t *testing.T, s setup) *rig {
 
 func tail(s string) string { return s[max(0, len(s)-3000):] }
 
-func (r *rig) socket() string { return filepath.Join(r.dir, "filter.sock") }
+// socket is where the filter listens, so only a test of ext_proc asks for it.
+func (r *rig) socket() string {
+	onlyExtProc(r)
+	return filepath.Join(r.dir, "filter.sock")
+}
 
-func (r *rig) envoyConfig() string {
+// generate returns what `mcplimit envoy` writes for the rig, with these further flags.
+func (r *rig) generate(flags ...string) string {
+	r.Helper()
+	args := []string{"envoy", "policy.yaml", "--listen", "127.0.0.1:8080", "--upstream", "127.0.0.1:3000"}
+	if r.jwt {
+		args = append(args, "--issuer", issuer, "--jwks", cmp.Or(r.keys, "jwks.json"), "--audience", resource)
+	}
+	return r.command(slices.Concat(args, r.envoyFlags, flags)...)
+}
+
+// edit applies pairs of old and new text. It stops at the first old text that is missing.
+func edit(config string, edits []string) (edited, missing string) {
+	for pair := range slices.Chunk(edits, 2) {
+		if !strings.Contains(config, pair[0]) {
+			return "", pair[0]
+		}
+		config = strings.ReplaceAll(config, pair[0], pair[1])
+	}
+	return config, ""
+}
+
+// editedConfig returns the rig's configuration with an ext_proc filter.
+func (r *rig) editedConfig() string {
+	r.Helper()
 	config := r.config
 	if config == "" {
-		args := []string{"envoy", "policy.yaml", "--listen", "127.0.0.1:8080", "--upstream", "127.0.0.1:3000"}
-		if r.jwt {
-			args = append(args, "--issuer", issuer, "--jwks", cmp.Or(r.keys, "jwks.json"), "--audience", resource)
-		}
-		config = r.command(append(args, r.envoyFlags...)...)
+		config = r.generate()
 	}
-	for i := 0; i < len(r.edits); i += 2 {
-		if !strings.Contains(config, r.edits[i]) {
-			r.Fatalf("the Envoy configuration has no %q", r.edits[i])
-		}
-		config = strings.ReplaceAll(config, r.edits[i], r.edits[i+1])
+	config, missing := edit(config, r.edits)
+	if missing != "" {
+		r.Fatalf("the Envoy configuration has no %q", missing)
 	}
-	config = regexp.MustCompile(`socket_address: \{[^{}]*port_value: 9002}`).ReplaceAllString(config, "pipe: {path: "+r.socket()+"}")
-	return strings.NewReplacer("port_value: 8080}", "port_value: 0}", "port_value: 3000}", "port_value: "+port(r.upstream)+"}").Replace(config)
+	return config
+}
+
+func (r *rig) envoyConfig() string {
+	config := regexp.MustCompile(`socket_address: \{[^{}]*port_value: 9002}`).ReplaceAllString(r.editedConfig(), "pipe: {path: "+r.socket()+"}")
+	return r.withPorts(config, "0")
+}
+
+func (r *rig) withPorts(config, listen string) string {
+	return strings.NewReplacer("port_value: 8080}", "port_value: "+listen+"}", "port_value: 3000}", "port_value: "+port(r.upstream)+"}").Replace(config)
 }
 
 func port(addr string) string { return addr[strings.LastIndex(addr, ":")+1:] }
@@ -177,13 +222,23 @@ func (r *rig) command(args ...string) string {
 // quickExit spares the second that the race detector waits at exit.
 const quickExit = "GORACE=atexit_sleep_ms=0"
 
+// serviceFlags returns the flags that both front ends take.
+func (r *rig) serviceFlags() []string {
+	flags := []string{"--policy", "policy.yaml", "--admin", "127.0.0.1:0"}
+	if strings.Contains(r.store, "://") { // with a time-out that a busy machine does not reach
+		flags = append(flags, "--store", r.store, "--store-timeout", patience.String())
+	}
+	return append(flags, r.flags...)
+}
+
 func (r *rig) startFilter() {
 	r.Helper()
-	args := []string{"serve", "--policy", "policy.yaml", "--listen", "unix:" + r.socket(), "--admin", "127.0.0.1:0", "--drain", "1s"}
-	if strings.Contains(r.store, "://") { // with a time-out that a busy machine does not reach
-		args = append(args, "--store", r.store, "--store-timeout", patience.String(), "--drain-delay", "0s")
+	if r.module {
+		r.startModule()
+		return
 	}
-	cmd := exec.Command(binary, append(args, r.flags...)...) //nolint:noctx // stopFilter ends it
+	args := []string{"serve", "--listen", "unix:" + r.socket(), "--drain", "1s", "--drain-delay", "0s"}
+	cmd := exec.Command(binary, append(args, r.serviceFlags()...)...) //nolint:noctx // stopFilter ends it
 	cmd.Dir, cmd.Env = r.dir, append(os.Environ(), "XDG_STATE_HOME="+r.dir, quickExit)
 	var err error
 	r.filter, err = launch.Start(cmd, r.dir, launch.Serving)

@@ -118,6 +118,9 @@ func (p *Process) ready(ctx context.Context) (bool, error) {
 // Pid returns the process id.
 func (p *Process) Pid() int { return p.child.Process.Pid }
 
+// Program returns the process.
+func (p *Process) Program() *child.Program { return p.child }
+
 // Output returns what is in the file Log.
 func (p *Process) Output() string {
 	output, _ := os.ReadFile(p.Log) // "" will do if there is none

@@ -45,6 +45,13 @@ func Start(cmd *exec.Cmd, dir string, ready *regexp.Regexp) (*Process, error) {
 	return p, nil
 }
 
+// Adopt returns a program that was started elsewhere, and whose log already matches ready.
+func Adopt(program *child.Program, log string, ready *regexp.Regexp) *Process {
+	p := &Process{Program: program, log: log}
+	p.Ready = ready.FindStringSubmatch(p.Output())[1:]
+	return p
+}
+
 // Output returns what the program has printed.
 func (p *Process) Output() string {
 	output, _ := os.ReadFile(p.log) // "" will do if it is gone
