@@ -46,27 +46,32 @@ func Standalone(p *policy.Policy, o Options) (string, error) { return Generate("
 
 // Generate returns the configuration for a value of --for. Its errors are about the options.
 func Generate(name string, p *policy.Policy, o Options) (string, error) {
-	t, known := targets()[name]
-	if !known {
-		return "", fmt.Errorf("--for %s: there is no such target", name)
-	}
-	if err := t.check(name, &o); err != nil {
+	c, err := configure(name, p, o)
+	if err != nil {
 		return "", err
 	}
+	return render(name, c)
+}
+
+func configure(name string, p *policy.Policy, o Options) (*config, error) {
+	t, known := targets()[name]
+	if !known {
+		return nil, fmt.Errorf("--for %s: there is no such target", name)
+	}
+	if err := t.check(name, &o); err != nil {
+		return nil, err
+	}
 	if o.AllowSSE && name != "standalone" && p.EndpointGlobs() != nil && !p.Exempts("/messages") {
-		return "", errors.New("--allow-sse: the filter refuses MCP off the endpoints; add exempt: [/sse, /messages] to the policy")
+		return nil, errors.New("--allow-sse: the filter refuses MCP off the endpoints; add exempt: [/sse, /messages] to the policy")
 	}
 	c := newConfig(p, &o)
 	if o.CancelURL != "" {
 		if _, err := parseURL("--cancel-url", o.CancelURL); err != nil {
-			return "", err
+			return nil, err
 		}
 		c.CancelAt = escapeFormat(o.CancelURL)
 	}
-	if err := t.fill(c, p, &o); err != nil {
-		return "", err
-	}
-	return render(name, c)
+	return c, t.fill(c, p, &o)
 }
 
 // newConfig returns what all targets share. Where it costs nothing, that has room for any later policy.

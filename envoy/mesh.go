@@ -31,7 +31,7 @@ type mesh struct {
 	Hosts, Routes             []string
 	Listener                  string
 	// Service is mcplimit's, and Server the MCP server's.
-	Service, Server *service
+	Service, Server *servicePort
 	// RoutePatterns are the values for a policy's routes that pick Routes. HasRoutes is set if it has any.
 	RoutePatterns []string
 	HasRoutes     bool
@@ -45,21 +45,21 @@ func (m *mesh) RoutesOrAll() []string {
 	return m.Routes
 }
 
-// service is a port of a Kubernetes Service.
-type service struct {
+// servicePort is a port of a Kubernetes Service.
+type servicePort struct {
 	Name, Namespace, Host string
 	Port                  uint64
 }
 
 // Cluster returns Istio's name for it.
-func (s *service) Cluster() string { return fmt.Sprintf("outbound|%d||%s", s.Port, s.Host) }
+func (s *servicePort) Cluster() string { return fmt.Sprintf("outbound|%d||%s", s.Port, s.Host) }
 
 // parseService completes the name, since Istio matches nothing by a short one.
-func parseService(flag, text, namespace string) (*service, error) {
+func parseService(flag, text, namespace string) (*servicePort, error) {
 	if m := serviceAddress.FindStringSubmatch(strings.ToLower(text)); m != nil {
 		if port, err := strconv.ParseUint(m[4], 10, 16); err == nil {
 			namespace = cmp.Or(m[2], namespace)
-			return &service{m[1], namespace, m[1] + "." + namespace + ".svc." + cmp.Or(m[3], "cluster.local"), port}, nil
+			return &servicePort{m[1], namespace, m[1] + "." + namespace + ".svc." + cmp.Or(m[3], "cluster.local"), port}, nil
 		}
 	}
 	return nil, fmt.Errorf("%s %s: name one Kubernetes Service and its port, as SERVICE:PORT or SERVICE.NAMESPACE:PORT", flag, text)
@@ -106,7 +106,7 @@ func (c *config) sidecar(_ *policy.Policy, o *Options) error {
 		return fmt.Errorf("--upstream %s: give the port on which the server's container listens, as in :3000", o.Upstream)
 	}
 	err = c.attach(o, append(labelValues(o.Selector), text)...)
-	c.Server = &service{Port: port}
+	c.Server = &servicePort{Port: port}
 	return err
 }
 

@@ -55,6 +55,9 @@ type Options struct {
 	Hosts, Routes      []string
 	// Listener is the name that Envoy Gateway gives the listener in Envoy.
 	Listener string
+
+	// listenersFile is set by a Supervisor.
+	listenersFile string
 }
 
 // target is something that a configuration can be written for.

@@ -26,6 +26,12 @@ type route struct {
 	Rewrite *rewrite
 }
 
+// ForStreams returns the route by way of the server's StreamsCluster.
+func (r route) ForStreams() route {
+	r.Cluster += streamsSuffix
+	return r
+}
+
 // rewrite changes a request's path.
 type rewrite struct{ Pattern, Substitution string }
 

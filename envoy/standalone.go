@@ -20,6 +20,8 @@ const privateSource = "127.109.99.112"
 // complete is what only a complete configuration has.
 type complete struct {
 	Listen address
+	// ListenersFile is where Envoy finds its listeners, if a Supervisor runs it.
+	ListenersFile string
 	// PrivateSource is the source address that picks the private filter chain of the listener.
 	// PrivateSocket is set instead if the chain needs a listener of its own.
 	PrivateSource, PrivateSocket string
@@ -60,7 +62,20 @@ func (c *config) standalone(p *policy.Policy, o *Options) error {
 		c.OpenSSE = sseExpression(p)
 	}
 	c.StrictPaths = c.JWT != nil || c.Authz != nil || c.Upstreams[0].Prefix != ""
-	return errors.Join(c.route(o), c.provide(p, o))
+	if err := errors.Join(c.route(o), c.provide(p, o)); err != nil {
+		return err
+	}
+	if o.listenersFile != "" {
+		// The filter has only one policy, whose name may change while old connections last.
+		c.ListenersFile, c.Policy, c.Provides.Policy = o.listenersFile, "", ""
+	}
+	return nil
+}
+
+// dependsOnEndpoints reports whether Envoy would treat an endpoint wrongly that it has not been told.
+func (c *config) dependsOnEndpoints() bool {
+	rewritesThem := func(u upstream) bool { return u.Prefix == "" && u.Path != "" }
+	return c.JWT != nil || slices.ContainsFunc(c.Upstreams, rewritesThem)
 }
 
 // listenOn reads --listen, and works out how the filter reaches the private filter chain.
@@ -100,10 +115,12 @@ func (c *config) provide(p *policy.Policy, o *Options) error {
 	provided.Attributes, provided.Namespaces = []string{"source.address"}, nil
 	if c.JWT != nil {
 		provided.Namespaces = union(provided.Namespaces, identity.JWTNamespace)
+	}
+	if c.dependsOnEndpoints() {
 		// A long list would be sent anew with every request, since HTTP/2 remembers only 4 KiB of headers.
 		endpoints := p.EndpointGlobs()
 		if len(strings.Join(endpoints, `","`)) <= 1024 {
-			provided.Guarded = endpoints
+			provided.Endpoints = endpoints
 		}
 	}
 	if c.Authz != nil {

@@ -27,6 +27,14 @@ type upstream struct {
 	Remote bool
 }
 
+const streamsSuffix = "-streams"
+
+// StreamsCluster returns a second cluster for the server, by which Envoy counts the streams that never end.
+func (u upstream) StreamsCluster() cluster {
+	u.Cluster.Name += streamsSuffix
+	return u.Cluster
+}
+
 // upstreams returns the servers in the order in which their paths are tried, the longest first.
 func (o *Options) upstreams() ([]upstream, error) {
 	var all []upstream

@@ -48,7 +48,7 @@ func LogTransportErrors(log *slog.Logger) {
 	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, errorLog.Writer()))
 }
 
-// Listen opens the gRPC port. Serve must follow.
+// Listen opens the gRPC port. Serve or Start must follow.
 func Listen(ctx context.Context, running *service.Service, options Options) (*Server, error) {
 	security, err := options.TLS.serverOptions(running.Log)
 	if err != nil {
@@ -76,9 +76,9 @@ func (s *Server) Addr() net.Addr { return s.port.Addr() }
 // Serve takes Envoy's streams until ctx ends or a port fails, and then drains them. When it returns, no stream uses
 // the service any more, and the caller closes it.
 func (s *Server) Serve(ctx context.Context) error {
-	err := s.startServer()
+	err := s.Start()
 	if err != nil {
-		return errors.Join(err, s.port.Close())
+		return err
 	}
 	s.service.Ready(s.Addr().String())
 	select {
@@ -89,8 +89,19 @@ func (s *Server) Serve(ctx context.Context) error {
 	s.service.Stopping()
 	s.health.Shutdown()
 	time.Sleep(s.options.DrainDelay)
-	return errors.Join(err, s.drain())
+	return errors.Join(err, s.Stop())
 }
+
+// Start takes Envoy's streams until Stop. The two replace Serve for a caller that says itself when the service is ready.
+func (s *Server) Start() error {
+	if err := s.startServer(); err != nil {
+		return errors.Join(err, s.port.Close())
+	}
+	return nil
+}
+
+// Stop drains the streams, and closes the port.
+func (s *Server) Stop() error { return s.drain() }
 
 // startServer has a new gRPC server accept connections on the port.
 func (s *Server) startServer() error {

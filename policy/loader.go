@@ -27,8 +27,8 @@ type Loader struct {
 	Loaded func(error)
 	// Accept, if set, can hold a valid policy back by saying why. It is then asked again at each poll.
 	Accept func(*Policy) error
-	// Follow, if set, is given the policies in force after each load. Its error counts as the load's.
-	Follow func([]*Policy) error
+	// Follow, if set, is given each policy that is in force after a load. Its error counts as the load's.
+	Follow func(*Policy) error
 
 	files   map[string][]string // by path, as last listed
 	good    map[string]*Policy  // by file: its last valid policy
@@ -115,7 +115,9 @@ func (l *Loader) apply(s snapshot) error {
 	l.good = good
 	l.Set.Replace(slices.Collect(maps.Values(good)))
 	if l.Follow != nil {
-		err = errors.Join(err, l.Follow(l.Set.Loaded()))
+		for _, p := range l.Set.Loaded() {
+			err = errors.Join(err, l.Follow(p))
+		}
 	}
 	l.Loaded(err)
 	l.Log.Info("policies loaded", "policies", slices.Sorted(maps.Keys(owners)))

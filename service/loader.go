@@ -6,8 +6,8 @@ import "mcplimit/policy"
 type Follower interface {
 	// Accept says why no configuration can be written for a policy, which is then not loaded.
 	Accept(p *policy.Policy) error
-	// Follow is called with the policies in force after each load, the first included.
-	Follow(loaded []*policy.Policy) error
+	// Follow gives Envoy the configuration for a policy that is in force, and returns what that provides.
+	Follow(p *policy.Policy) (provides string, err error)
 }
 
 // newLoader returns the loader of the policy files. It holds back a policy that Envoy could not serve.
@@ -16,7 +16,17 @@ func (s *Service) newLoader() *policy.Loader {
 		Paths: s.config.Policies, Set: s.Policies, Log: s.Log, Loaded: s.metrics.Reloaded, Accept: s.Proxies.Accept,
 	}
 	if follower := s.config.Follower; follower != nil {
-		loader.Accept, loader.Follow = follower.Accept, follower.Follow
+		loader.Accept, loader.Follow = follower.Accept, s.follow
 	}
 	return loader
+}
+
+func (s *Service) follow(p *policy.Policy) error {
+	provides, err := s.config.Follower.Follow(p)
+	if err != nil {
+		return err
+	}
+	// The configuration thus has a policy to keep once it is replaced, even if it has had no request by then.
+	_, err = s.Proxies.Lookup(provides).Serve(p)
+	return err
 }

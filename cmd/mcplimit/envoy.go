@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-	"net/url"
-	"os"
 	"strings"
 
 	"github.com/alecthomas/kong"
@@ -13,29 +11,17 @@ import (
 )
 
 type envoyCommand struct {
-	File        string   `arg:"" help:"The policy."`
-	For         string   `default:"standalone" enum:"standalone,filter,istio-sidecar,istio-gateway,istio-waypoint,envoy-gateway" help:"What the configuration is for: ${enum}."`
-	Listen      string   `placeholder:"ADDR" help:"Where clients connect."`
-	Upstream    []string `placeholder:"[PATH=]SERVER" help:"The MCP server, as HOST:PORT or an http or https URL. Repeat it with a PATH for each of several. For a sidecar its container's :PORT, and for a waypoint its SERVICE:PORT."`
-	UpstreamCA  string   `placeholder:"FILE" env:"MCPLIMIT_UPSTREAM_CA,SSL_CERT_FILE" help:"The CAs for the https URLs of --upstream, --jwks and --authz. By default /etc/ssl/certs/ca-certificates.crt."`
-	Host        []string `placeholder:"HOST" help:"A host name that clients ask for. A complete configuration sends such requests to the server under its own address. Repeatable."`
-	CORS        []string `placeholder:"ORIGIN" help:"Let web pages of this origin call the server, and read every reply. Repeatable."`
-	Filter      []string `default:"127.0.0.1:9002" help:"Where mcplimit serve listens. Repeat it for each replica, or give a name that resolves to all. In Kubernetes, SERVICE.NAMESPACE:PORT."`
-	Module      string   `placeholder:"LIBRARY" help:"Run mcplimit inside Envoy, from this libmcplimit.so. It then takes the flags of mcplimit serve, such as --store and --admin, and --policy if Envoy finds the policy at another path."`
-	CancelURL   string   `placeholder:"URL" help:"Where mcplimit reaches the server to cancel its work. A complete configuration needs none."`
-	MaxMemory   size     `placeholder:"SIZE" help:"The heap at which the Envoy of a complete configuration sheds load. By default 160MiB."`
-	TrustedHops uint     `placeholder:"N" help:"How many proxies in front add to X-Forwarded-For, from which the caller's address is then taken."`
-	AllowSSE    bool     `help:"Do not block /sse and /messages. Calls by that transport have no limits."`
-	AllowJSON   bool     `hidden:"" help:"Has no effect, since JSON that is not MCP reaches every path."`
-	FailOpen    bool     `help:"Let calls pass without limits while mcplimit is down. By default they get 500."`
+	File      string   `arg:"" help:"The policy."`
+	For       string   `default:"standalone" enum:"standalone,filter,istio-sidecar,istio-gateway,istio-waypoint,envoy-gateway" help:"What the configuration is for: ${enum}."`
+	Listen    string   `placeholder:"ADDR" help:"Where clients connect."`
+	Upstream  []string `placeholder:"[PATH=]SERVER" help:"The MCP server, as HOST:PORT or an http or https URL. Repeat it with a PATH for each of several. For a sidecar its container's :PORT, and for a waypoint its SERVICE:PORT."`
+	Filter    []string `default:"127.0.0.1:9002" help:"Where mcplimit serve listens. Repeat it for each replica, or give a name that resolves to all. In Kubernetes, SERVICE.NAMESPACE:PORT."`
+	Module    string   `placeholder:"LIBRARY" help:"Run mcplimit inside Envoy, from this libmcplimit.so. It then takes the flags of mcplimit serve, such as --store and --admin, and --policy if Envoy finds the policy at another path."`
+	CancelURL string   `placeholder:"URL" help:"Where mcplimit reaches the server to cancel its work. A complete configuration needs none."`
+	AllowJSON bool     `hidden:"" help:"Has no effect, since JSON that is not MCP reaches every path."`
 
-	Issuer      string   `group:"Authentication" placeholder:"URL" help:"The issuer of the tokens. Needed if the policy reads claims."`
-	JWKS        string   `group:"Authentication" placeholder:"FILE_OR_URL" help:"The issuer's public keys."`
-	Audience    []string `group:"Authentication" sep:"none" help:"Accept only tokens for this audience. By default that is --resource. Repeatable."`
-	AnyAudience bool     `group:"Authentication" help:"Accept tokens that the issuer gave to any application."`
-	Resource    string   `group:"Authentication" placeholder:"URL" help:"The endpoint's public URL. Adds the OAuth discovery challenge to every 401, and its host counts as a --host."`
-	Authz       string   `group:"Authentication" placeholder:"URL" help:"An HTTP authorization service, which is asked about every request. Its response headers become identities."`
-	Supplied    []string `group:"Authentication" placeholder:"IDENTITY" help:"An identity whose filter or TLS you add to the configuration yourself. Repeatable."`
+	Proxy    proxyFlags `embed:""`
+	Supplied []string   `group:"Authentication" placeholder:"IDENTITY" help:"An identity whose filter or TLS you add to the configuration yourself. Repeatable."`
 
 	FilterCA   string `group:"TLS to the filter" placeholder:"FILE" help:"The CA of mcplimit's certificate, which must name the host in --filter."`
 	FilterCert string `group:"TLS to the filter" placeholder:"FILE" help:"Envoy's certificate, if serve has --tls-client-ca."`
@@ -69,32 +55,15 @@ func (*envoyCommand) Help() string {
     --namespace tools --gateway ingress/public --route mcp --host mcp.example.com`
 }
 
-// Validate refuses a second value for a flag that takes one, which would silently replace the first.
-func (*envoyCommand) Validate(line *kong.Context) error {
-	given := map[string]bool{}
-	for _, word := range line.Path {
-		flag := word.Flag
-		if flag == nil || flag.IsCumulative() || flag.IsBool() {
-			continue
-		}
-		if given[flag.Name] {
-			return fmt.Errorf("--%s is given twice; keep one", flag.Name)
-		}
-		given[flag.Name] = true
-	}
-	return nil
-}
+// Validate implements kong's hook.
+func (*envoyCommand) Validate(line *kong.Context) error { return refuseRepeats(line) }
 
 func (c *envoyCommand) options() envoy.Options {
-	return envoy.Options{
-		Listen: c.Listen, Upstream: strings.Join(c.Upstream, ","), UpstreamCA: c.UpstreamCA, Hosts: c.Host, Origins: c.CORS,
-		Filter: strings.Join(c.Filter, ","), FilterCA: c.FilterCA, FilterCert: c.FilterCert, FilterKey: c.FilterKey,
-		CancelURL: c.CancelURL, MaxBody: int64(c.Service.MaxBody), MaxMemory: int64(c.MaxMemory),
-		TrustedHops: c.TrustedHops, AllowSSE: c.AllowSSE, FailOpen: c.FailOpen,
-		Issuer: c.Issuer, JWKS: c.JWKS, Audiences: c.Audience, AnyAudience: c.AnyAudience, Resource: c.Resource,
-		Authz: c.Authz, Supplied: c.Supplied,
-		Namespace: c.Namespace, Selector: c.Selector, Gateway: c.Gateway, Routes: c.Route, Listener: c.Listener,
-	}
+	o := c.Proxy.options(c.Listen, c.Upstream, &c.Service)
+	o.Filter, o.CancelURL, o.Supplied = strings.Join(c.Filter, ","), c.CancelURL, c.Supplied
+	o.FilterCA, o.FilterCert, o.FilterKey = c.FilterCA, c.FilterCert, c.FilterKey
+	o.Namespace, o.Selector, o.Gateway, o.Routes, o.Listener = c.Namespace, c.Selector, c.Gateway, c.Route, c.Listener
+	return o
 }
 
 func (c *envoyCommand) Run(line *kong.Context) error {
@@ -111,10 +80,7 @@ func (c *envoyCommand) Run(line *kong.Context) error {
 	if err != nil {
 		return wrongCall{err}
 	}
-	keys, err := url.Parse(c.JWKS)
-	if err == nil && keys.Scheme == "http" && !envoy.IsLoopback(keys.Hostname()) {
-		fmt.Fprintln(os.Stderr, "warning: whoever can answer in place of --jwks can sign tokens; use https or a file")
-	}
+	c.Proxy.warn()
 	_, err = fmt.Print(config)
 	return err
 }

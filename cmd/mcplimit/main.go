@@ -24,6 +24,7 @@ const (
 )
 
 type commands struct {
+	Run   runCommand   `cmd:"" help:"Run the filter and an Envoy from PATH in front of a server."`
 	Serve serveCommand `cmd:"" help:"Run the filter."`
 	Check checkCommand `cmd:"" help:"Validate policies, and warn of what is probably not meant."`
 	Envoy envoyCommand `cmd:"" help:"Print the Envoy configuration that fits a policy."`

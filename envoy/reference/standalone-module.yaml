@@ -167,7 +167,7 @@ static_resources:
                   flags: ["--policy=/etc/mcplimit/policy.yaml", "--store=redis://valkey.mcp:6379"]
                   policy: "tools"
                   # mcplimit refuses a policy that needs more than this. Remove the entry if you add to what Envoy hands over.
-                  provides: "{\"policy\":\"tools\",\"attributes\":[\"source.address\"],\"namespaces\":[\"envoy.filters.http.jwt_authn\"],\"guarded\":[\"/mcp\"],\"idle\":3600}"
+                  provides: "{\"policy\":\"tools\",\"attributes\":[\"source.address\"],\"namespaces\":[\"envoy.filters.http.jwt_authn\"],\"endpoints\":[\"/mcp\"],\"idle\":3600}"
                   guard: true # a call off the endpoints would need no token, even under a shadow policy
                   server: "http://127.0.0.1:%DOWNSTREAM_DIRECT_LOCAL_PORT%?from=127.109.99.112" # where mcplimit cancels work
           - name: envoy.filters.http.router

@@ -185,7 +185,7 @@ static_resources:
                 initial_metadata:
                 - {key: mcplimit-policy, value: "prompts-and-plans"}
                 # mcplimit refuses a policy that needs more than this. Remove the entry if you add to what Envoy sends.
-                - {key: mcplimit-provides, value: "{\"policy\":\"prompts-and-plans\",\"attributes\":[\"source.address\"],\"namespaces\":[\"envoy.filters.http.jwt_authn\"],\"guarded\":[\"/mcp\"],\"idle\":3600}"}
+                - {key: mcplimit-provides, value: "{\"policy\":\"prompts-and-plans\",\"attributes\":[\"source.address\"],\"namespaces\":[\"envoy.filters.http.jwt_authn\"],\"endpoints\":[\"/mcp\"],\"idle\":3600}"}
                 - {key: mcplimit-guard, value: always} # a call off the endpoints would need no token, even under a shadow policy
                 - {key: mcplimit-server, value: "http://127.0.0.1:%DOWNSTREAM_DIRECT_LOCAL_PORT%?from=127.109.99.112"} # where mcplimit cancels work
               message_timeout: 10s

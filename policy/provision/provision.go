@@ -36,6 +36,7 @@ func TimeoutFor(wait time.Duration) time.Duration { return min(wait+MessageTimeo
 // Provision is what one configuration provides. It travels with every request, so its JSON is short.
 type Provision struct {
 	// Policy names the policy for which the configuration was written. No other is held to it.
+	// It is empty if the configuration is for whichever policy is loaded.
 	Policy string `json:"policy"`
 	// Replicas is the number of the filter's addresses, if there are several.
 	Replicas int `json:"replicas,omitempty"`
@@ -45,8 +46,8 @@ type Provision struct {
 	// Authz is set if an HTTP authorization service is asked. Headers are those that only it can set.
 	Authz   bool     `json:"authz,omitempty"`
 	Headers []string `json:"headers,omitempty"`
-	// Guarded lists the endpoints on which Envoy demands a token. It is empty if that is all or none.
-	Guarded []string `json:"guarded,omitempty"`
+	// Endpoints are the paths on which Envoy demands a token, or that it rewrites. It is empty if that is all or none.
+	Endpoints []string `json:"endpoints,omitempty"`
 	// IdleSeconds is how long Envoy lets a call be quiet, or 0 if the configuration does not say.
 	IdleSeconds int64 `json:"idle,omitempty"`
 }
@@ -68,7 +69,7 @@ func (v *Provision) String() string {
 
 // Check returns all that the policy needs and the configuration does not provide.
 func (v *Provision) Check(p *policy.Policy) error {
-	if p.Name != v.Policy {
+	if !v.isFor(p) {
 		return nil
 	}
 	var problems []error
@@ -83,16 +84,18 @@ func (v *Provision) Check(p *policy.Policy) error {
 	return errors.Join(append(problems, v.checkEndpoints(p.EndpointGlobs()))...)
 }
 
+func (v *Provision) isFor(p *policy.Policy) bool { return v.Policy == "" || v.Policy == p.Name }
+
 func (v *Provision) checkEndpoints(endpoints []string) error {
-	if len(v.Guarded) == 0 {
+	if len(v.Endpoints) == 0 {
 		return nil
 	}
 	if len(endpoints) == 0 {
-		return errors.New("every path is an endpoint, but Envoy demands a token only on some")
+		return errors.New("every path is an endpoint, but Envoy treats only some as such")
 	}
 	for _, endpoint := range endpoints {
-		if !slices.Contains(v.Guarded, endpoint) {
-			return fmt.Errorf("the endpoint %s is not one on which Envoy demands a token", endpoint)
+		if !slices.Contains(v.Endpoints, endpoint) {
+			return fmt.Errorf("the endpoint %s is not among those that Envoy knows", endpoint)
 		}
 	}
 	return nil

@@ -99,7 +99,7 @@ func (x *Proxy) Serve(p *policy.Policy) (*policy.Policy, error) {
 	if x.broken != nil {
 		return nil, x.broken
 	}
-	if p.Name != x.provided.Policy {
+	if !x.provided.isFor(p) {
 		return p, nil
 	}
 	if x.latest.Load() != x {

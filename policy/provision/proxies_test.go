@@ -43,10 +43,10 @@ func TestEachConfigurationGetsTheNewestPolicyThatItCanServe(t *testing.T) {
 }
 
 func TestWhatAPolicyOutgrowsIsNamed(t *testing.T) {
-	provided := Provision{Policy: "tools", Authz: true, Guarded: []string{"/mcp"}, IdleSeconds: 3600}
+	provided := Provision{Policy: "tools", Authz: true, Endpoints: []string{"/mcp"}, IdleSeconds: 3600}
 	for text, want := range map[string]string{
 		"endpoints: [/mcp, /new]": "the endpoint /new",
-		"name: tools":              "every path is an endpoint",
+		"name: tools":             "every path is an endpoint",
 		"endpoints: /mcp\nrules: [{name: a, timeout: 2h}]":           "idle time-out",
 		"endpoints: /mcp\nrules: [{name: a, per: route, rate: 1/s}]": "xds.route_name",
 		"endpoints: /mcp\nidentity: {plan: {header: x-plan}}":        "could forge",
