@@ -40,6 +40,10 @@ type amount struct {
 	from        identity.Ref
 	least, most int64
 	tiers       []int64 // ascending
+	// text is the value as the policy writes it, or "" if tiers have changed it.
+	text string
+	// prompts is set if prompts are counted in place of calls.
+	prompts bool
 }
 
 var rateSeparator = regexp.MustCompile(`(?i)/|\sper\s`)
@@ -84,6 +88,10 @@ func (s *settings) readAmount(override conf.Fields) amount {
 	})
 	value, ok := conf.Parse(s.value, parse)
 	a.value = a.round(value)
+	a.prompts = s.fields.Get("count").Is("prompts")
+	if a.value == value {
+		a.text = s.value.Scalar()
+	}
 	if ok && (value < a.least || value > a.most) {
 		s.value.Errorf("%s is beyond the ends of the rule's range or tiers; choose a value within them, or widen them", s.value.Text())
 	}

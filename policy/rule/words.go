@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"mcplimit/policy/conf"
+	"mcplimit/policy/identity"
 	"mcplimit/store"
 )
 
@@ -22,12 +23,41 @@ func (l *Limit) Spell(n int64) string {
 		return time.Duration(n).String()
 	case l.Kind.unit == octets:
 		return plural(n, "byte")
+	case l.amount.prompts:
+		return plural(n, "prompt") + "/" + spanWords(l.Window)
 	case l.Window != store.Window{}:
 		return strconv.FormatInt(n, 10) + "/" + spanWords(l.Window)
 	case l.Has(HoldsSlot):
 		return strconv.FormatInt(n, 10) + " at once"
 	}
 	return strconv.FormatInt(n, 10)
+}
+
+// AsWritten is Spell, except that the limit's own number is spelt as the policy writes it, as in "1.5MB".
+func (l *Limit) AsWritten(n int64) string {
+	if n != l.Written() || l.amount.text == "" || l.amount.prompts {
+		return l.Spell(n)
+	}
+	return l.amount.text
+}
+
+// Summary sums up the limit on one line, as in "rate 30/minute per user".
+func (l *Limit) Summary(identities *identity.Table) string {
+	words := l.Kind.Name
+	if l.Kind.Numeric() {
+		words += " " + l.AsWritten(l.Written())
+	}
+	for i, ref := range l.Per {
+		if i == 0 {
+			words += " per " + identities.Name(ref)
+		} else {
+			words += ", " + identities.Name(ref)
+		}
+	}
+	if l.From() != identity.None {
+		words += " · from " + identities.Name(l.From())
+	}
+	return words
 }
 
 func plural(n int64, noun string) string {
