@@ -3,6 +3,9 @@
 VERSION := $(shell sed -n 's/^const version = "\(.*\)"/\1/p' cmd/mcplimit/version.go)
 PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 
+# What an archive has beside the programs. A test holds the links of its pages to these.
+SHIPPED := LICENSE README.md CHANGELOG.md CONTRIBUTING.md docs examples monitoring envoy/chart envoy/reference
+
 conda_helm := kubernetes-helm=4.2
 conda_docker-compose := docker-compose=5.5
 tools: $(BIN)/helm $(BIN)/docker-compose
@@ -35,7 +38,7 @@ dist: clean-dist ## Build the release archives and their checksums in dist/
 			done > dist/work/THIRD-PARTY-LICENSES; \
 		git -c tar.umask=022 archive --output dist/$$name.tar.gz --prefix $$name/ \
 			--add-file dist/work/mcplimit --add-file dist/work/THIRD-PARTY-LICENSES \
-			HEAD LICENSE README.md CHANGELOG.md docs examples monitoring envoy/chart envoy/reference; \
+			HEAD $(SHIPPED); \
 	done
 	@rm -r dist/work
 	cd dist && sha256sum *.tar.gz > SHA256SUMS

@@ -10,6 +10,9 @@ import (
 )
 
 func TestEveryAlertFiresWhenItShouldAndOnlyThen(t *testing.T) {
+	if testing.Short() {
+		t.Skip("this test needs promtool")
+	}
 	if out, err := exec.CommandContext(t.Context(), "../.tools/bin/promtool", "test", "rules", "alerts_test.yaml").CombinedOutput(); err != nil {
 		t.Errorf("promtool, which make tools fetches: %v\n%s", err, out)
 	}

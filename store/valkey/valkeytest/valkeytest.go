@@ -42,8 +42,11 @@ func must(t testing.TB, err error) {
 	}
 }
 
-// Tool returns the path of a program that `make tools` has fetched.
+// Tool returns the path of a program that `make tools` has fetched. Under -short it skips the test.
 func Tool(t testing.TB, name string) string {
+	if testing.Short() {
+		t.Skipf("this test needs %s", name)
+	}
 	path := filepath.Join(moduleRoot(t), ".tools/bin", name)
 	if _, err := os.Stat(path); err != nil {
 		t.Fatalf("this test needs %s; run make tools: %v", name, err)
