@@ -1,6 +1,8 @@
 package embedded
 
 import (
+	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -314,34 +316,39 @@ func (s *step) correct(c *cursor, amount int64) {
 }
 
 func (cs *counters) reset(now time.Time, a *store.Admission) {
-	s := cs.begin(now, a.Counters, 0)
+	s := cs.begin(now, slices.Clone(a.Counters), 0)
 	defer s.end()
 	for i := range s.cursors {
 		c := &s.cursors[i]
-		if c.IsBalance() {
+		switch {
+		case c.IsBalance():
 			continue
+		case c.Kind == store.Spend:
+			s.giveAllBack(c)
+		case c.Kind == store.Breaker:
+			s.saveBreaker(c, c.place, breakerState{})
+			s.saveBreaker(c, s.ownBreaker(c), breakerState{})
+		default:
+			s.clear(c.place, false)
 		}
-		s.clear(c.place, c.Durable())
 		if c.Prompt.Calls > 0 {
 			s.clear(s.promptOf(c), c.Durable())
-		}
-		if c.Kind == store.Breaker {
-			s.clear(s.ownBreaker(c), false)
 		}
 	}
 }
 
-// clear gives back all that a tally holds. A quota keeps its grants.
-func (s *step) clear(p place, durable bool) {
-	t := p.findLocked()
-	if t == nil {
+// giveAllBack empties a Spend counter. A quota keeps its grants, and the end of its period.
+func (s *step) giveAllBack(c *cursor) {
+	if c.Window.Period == "" {
+		s.clear(c.place, false)
 		return
 	}
-	s.write(p, t, durable).clear()
-	switch state := t.state.(type) {
-	case *periodState:
-		state.spent = 0
-	case *breakerState, *bucketState:
-		t.state = nil
+	c.tally, c.Receipt = c.findLocked(), math.MaxInt64
+	s.correct(c, -math.MaxInt64)
+}
+
+func (s *step) clear(p place, durable bool) {
+	if t := p.findLocked(); t != nil {
+		s.write(p, t, durable).clear()
 	}
 }

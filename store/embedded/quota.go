@@ -76,10 +76,11 @@ func (q quota) change(c *cursor, amount int64) {
 	if amount > 0 {
 		c.Receipt = c.ends
 	}
-	if c.ends <= c.Receipt { // Otherwise the period that was charged is over.
-		c.Used = max(c.Used+amount, 0)
+	// Nothing is given back if the period that was charged is over.
+	if used := max(c.Used+amount, 0); used != c.Used && c.ends <= c.Receipt {
+		c.Used = used
+		q.save(c)
 	}
-	q.save(c)
 }
 
 func (q quota) level(c *cursor, seen *store.Reading) {

@@ -11,44 +11,34 @@ import (
 // maxBacklog bounds the sums in the backlog. A quota needs one for each caller, and a rate up to a hundred.
 const maxBacklog = 1_000_000
 
-var errBacklogFull = errors.New("too many callers were admitted during the outage; not all will be added to the shared counts")
+var errBacklogFull = errors.New(
+	"too many callers were admitted during the outage; not all will be added to the shared counts")
 
 // backlog sums up what this replica has admitted alone, until the server can be told.
 // Its size depends on the number of callers, and not on how long the outage lasts.
 type backlog struct {
-	mu   sync.Mutex
-	sums map[bucket]int64
+	mu    sync.Mutex
+	sums  map[bucket]int64
+	swept time.Time
 }
 
-// bucket is the part of a counter that comes back at one time.
+// bucket is the part of a counter that comes back at one time, with what the script must know of that counter.
 type bucket struct {
-	shard   store.Digest
-	key     store.Key
-	receipt int64
-	grain   int64
+	shard        store.Digest
+	key          store.Key
+	receipt      int64
+	window       store.Window
+	limit, burst int64
 }
 
-// grainOf returns Window.Grain as the script computes it, in microseconds.
-func grainOf(w store.Window) int64 { return max(w.Span.Microseconds()/100, 1) }
-
-// receiptAt returns the receipt that the script gives for what is spent at a time on the server's clock.
-func receiptAt(w store.Window, at time.Time) int64 {
-	_, end := w.Bounds(at)
-	expiry := end.UnixMicro()
-	return expiry - expiry%grainOf(w)
-}
-
-// expired reports whether all that the bucket holds has come back.
-func (b bucket) expired(at time.Time) bool { return b.receipt+b.grain <= at.UnixMicro() }
-
-// addToBacklog notes that a counter has spent an amount under its receipt. A refund is a negative amount.
-func (s *Store) addToBacklog(shard store.Digest, c *store.Counter, amount int64) {
-	b := bucket{shard, c.Key, c.Receipt, grainOf(c.Window)}
+// addToBacklog notes a change to a counter.
+func (s *Store) addToBacklog(shard store.Digest, c *store.Counter, change use) {
+	p := bucket{shard, c.Key, change.note, c.Window, c.Limit, c.Burst}
 	s.backlog.mu.Lock()
-	sum, found := s.backlog.sums[b]
+	before, found := s.backlog.sums[p]
 	full := !found && len(s.backlog.sums) >= maxBacklog
 	if !full {
-		s.backlog.sums[b] = sum + amount
+		s.backlog.sums[p] = min(before+change.amount, store.MaxUsed)
 	}
 	s.backlog.mu.Unlock()
 	if full {
@@ -56,28 +46,55 @@ func (s *Store) addToBacklog(shard store.Digest, c *store.Counter, amount int64)
 	}
 }
 
-// queueBacklog moves the sums for the batchers that picks accepts into the retry queue, and drops all that have expired.
-func (s *Store) queueBacklog(picks func(*batcher) bool) {
+// queueBacklog moves the sums for the batchers that picks accepts into the retry queue, a few
+// at a time so that they find room there. It reports whether any of those sums are left.
+func (s *Store) queueBacklog(picks func(*batcher) bool) (more bool) {
+	const atOnce = 10_000
 	k, now := s.link.Load(), s.serverTime(time.Time{})
 	reachable := false
 	for _, p := range k.primaries {
 		reachable = reachable || picks(p.batcher)
 	}
+	s.sweepBacklog(now)
+	if !reachable {
+		return false
+	}
 	s.backlog.mu.Lock()
 	defer s.backlog.mu.Unlock()
-	for b, amount := range s.backlog.sums {
-		if amount == 0 || b.expired(now) {
-			delete(s.backlog.sums, b)
+	queued := 0
+	for p, amount := range s.backlog.sums {
+		if amount == 0 {
+			delete(s.backlog.sums, p)
 			continue
 		}
-		if !reachable {
+		c := store.Counter{Key: p.key, Window: p.window, Limit: p.limit, Burst: p.burst}
+		late := func(*store.Counter) (use, bool) { return use{true, amount, p.receipt}, true }
+		o := s.adjustOp(&store.Adjustment{Counters: []store.Counter{c}, Shard: p.shard}, late, now)
+		if to, _ := s.route(o); !picks(to) {
 			continue
 		}
-		o := op{verb: charge}
-		o.addCharge(s.shard(b.shard), b, amount)
-		if to, _ := s.route(o); picks(to) {
-			s.retries.sendLater(s.track(o, true))
-			delete(s.backlog.sums, b)
+		if queued == atOnce {
+			return true
+		}
+		s.retries.sendLater(s.track(o, true))
+		delete(s.backlog.sums, p)
+		queued++
+	}
+	return false
+}
+
+// sweepBacklog drops the sums that have expired, so that a long outage does not fill the backlog with them.
+func (s *Store) sweepBacklog(now time.Time) {
+	const every = 10 * time.Second
+	s.backlog.mu.Lock()
+	defer s.backlog.mu.Unlock()
+	if now.Sub(s.backlog.swept).Abs() < every {
+		return
+	}
+	s.backlog.swept = now
+	for p := range s.backlog.sums {
+		if p.receipt+grainOf(p.window) <= now.UnixMicro() {
+			delete(s.backlog.sums, p)
 		}
 	}
 }

@@ -8,19 +8,16 @@ import (
 	"mcplimit/store"
 )
 
-const (
-	// maxAnswer is the largest answer that is kept. Every other call waits while the server copies one.
-	maxAnswer = 1 << 20
-	// markedSpan is the shortest span of a rate whose admissions are marked. A mark costs the
-	// server three commands, and a doubt about a shorter rate soon ends by itself.
-	markedSpan = 10 * time.Minute
-)
+// markedSpan is the shortest span of a rate whose admissions are marked. A mark costs the
+// server three commands, and a doubt about a shorter rate soon ends by itself.
+const markedSpan = 10 * time.Minute
 
 // admitting is one admission on its way to the server and back.
 type admitting struct {
 	*store.Admission
-	now  time.Time
-	mode admitMode
+	// now is the present, and at the same on the server's clock.
+	now, at time.Time
+	mode    admitMode
 	// update is nil unless the admission is marked.
 	update *update
 	// own is the call's charge on the standby counts, if that has to be settled.
@@ -36,7 +33,7 @@ func (s *Store) Admit(now time.Time, a *store.Admission) error {
 		a.Admitted = !a.Dry
 		return nil
 	}
-	call := &admitting{Admission: a, now: now}
+	call := &admitting{Admission: a, now: now, at: s.serverTime(now)}
 	o := s.prepare(call)
 	primary := s.primaryOf(o)
 	if _, err := s.do(now, o); err != nil {
@@ -62,13 +59,13 @@ func (s *Store) prepare(call *admitting) op {
 	if call.Dry {
 		call.mode = takeNothing
 	}
-	o := s.admitOp(call.Admission, call.mode)
+	o := s.admitOp(call.Admission, call.mode, call.at)
 	if o.claims && !call.Dry {
 		if to, _ := s.route(o); to == nil || to.takesClaims() {
 			o.confirm = true
 		} else {
 			call.mode = takeIfReplay
-			o = s.admitOp(call.Admission, call.mode)
+			o = s.admitOp(call.Admission, call.mode, call.at)
 		}
 	}
 	if !call.Dry && (o.claims || slices.ContainsFunc(call.Counters, lastsLong)) {
@@ -105,7 +102,7 @@ func (s *Store) protectFromFailover(call *admitting, primary *primaryState) {
 	}
 	var again op
 	if primary.replicas > 0 {
-		again = s.chargeOp(call.Admission)
+		again = s.chargeOp(call.Admission, call.at)
 	}
 	if len(again.keys) == 0 {
 		s.retries.forget(call.update)
@@ -116,21 +113,23 @@ func (s *Store) protectFromFailover(call *admitting, primary *primaryState) {
 }
 
 // undoOp returns the op that takes back all that the script may have taken for a call which was not admitted.
-// A counter in shadow may not have been charged, so it stays as it is.
+// Without a reply it is not known whether a counter in shadow was charged, so that stays as it is.
 func (s *Store) undoOp(call *admitting) op {
 	taken := *call.Admission
-	taken.Counters = slices.Clone(taken.Counters)
 	taken.Claims = slices.Clone(taken.Claims)
 	for i := range taken.Claims {
 		taken.Claims[i].State = store.Fresh
 	}
-	at := s.serverTime(call.now)
-	for i := range taken.Counters {
-		c := &taken.Counters[i]
-		c.Reading = store.Reading{Receipt: receiptAt(c.Window, at)}
-	}
-	wanted := func(c *store.Counter) bool { return isSlot(c) || c.Kind == store.Spend && !c.Shadow }
-	return s.settleOp(&taken, wanted, store.Settlement{Outcome: undone})
+	return s.settleOp(&taken, &store.Settlement{Outcome: undone}, func(c *store.Counter) (use, bool) {
+		if c.Kind != store.Spend {
+			return anySlot(c)
+		}
+		receipt := receiptAt(c.Window, call.at)
+		if call.unconfirmed != nil { // The script has said where the cost went.
+			receipt = c.Receipt
+		}
+		return use{amount: -c.Cost, note: receipt}, !c.Shadow || call.unconfirmed != nil && c.Charged
+	}, call.at)
 }
 
 // resolveDoubt queues what makes the server agree with the decision on a call whose admission it may have run.
@@ -144,10 +143,11 @@ func (s *Store) resolveDoubt(call *admitting, cause error) (spendQueued bool) {
 		fix = s.undoOp(call)
 	default:
 		// If the call runs, it takes its slots under a new ticket.
-		if slots := s.settleOp(call.Admission, isSlot, store.Settlement{Outcome: store.NotRun}); len(slots.keys) > 0 {
+		slots := s.settleOp(call.Admission, &store.Settlement{Outcome: store.NotRun}, anySlot, call.at)
+		if len(slots.keys) > 0 {
 			s.retries.sendLater(s.track(slots, false))
 		}
-		fix = s.chargeOp(call.Admission)
+		fix = s.chargeOp(call.Admission, call.at)
 	}
 	if call.update == nil {
 		return false
@@ -163,50 +163,10 @@ func (s *Store) resolveDoubt(call *admitting, cause error) (spendQueued bool) {
 
 // hold renews the leases of an admitted call until it is settled, and keeps its charge on the standby counts.
 func (s *Store) hold(a, own *store.Admission) {
-	renewal := s.callOp(renew, nil, a, holdsSlot, a.Replay() == nil)
+	renewal := s.callOp(renew, nil, a, ownClaims(a), heldSlot, time.Time{})
 	if len(renewal.keys) > 0 || own != nil {
 		s.leases.hold(a.Ticket, &holding{own: own, renewal: renewal})
 	}
-}
-
-// Settle implements store.Store. If the server cannot be told now, it is told when it is back.
-func (s *Store) Settle(now time.Time, a *store.Admission, end store.Settlement) error {
-	if !a.Admitted {
-		return nil
-	}
-	s.settleStandby(now, a, s.leases.release(a.Ticket), end)
-	if len(a.Claims) == 0 || len(end.Answer) > maxAnswer {
-		end.Answer = ""
-	}
-	// changesCount is true for the counters at which the settlement would count twice if it ran twice.
-	changesCount := func(c *store.Counter) bool {
-		if c.Kind == store.Repeat {
-			return c.Charged && end.Outcome != store.NotRun && end.Result != store.Digest{}
-		}
-		return !admittedAlone(a) && getsBack(c, end.Outcome)
-	}
-	wanted := func(c *store.Counter) bool { return holdsSlot(c) || changesCount(c) }
-	o := s.settleOp(a, wanted, end)
-	if len(o.keys) == 0 {
-		return nil
-	}
-	marked := false
-	for i := range a.Counters {
-		marked = marked || changesCount(&a.Counters[i])
-	}
-	u := s.track(o, marked)
-	if len(end.Answer) > bulky {
-		end.Answer = ""
-		u.withoutAnswer = new(s.settleOp(a, wanted, end))
-	}
-	return s.deliver(now, u)()
-}
-
-// getsBack reports whether a Spend counter has anything to give back for an outcome.
-// A call that was not charged because it continued a prompt may be the last to leave that prompt.
-func getsBack(c *store.Counter, outcome store.Outcome) bool {
-	inPrompt := c.Prompt.Calls > 0 && !c.Refused && outcome == store.NotRun
-	return c.Kind == store.Spend && c.GivesBack(outcome) && (c.Charged || inPrompt)
 }
 
 // MayBlock implements store.Store.
@@ -214,7 +174,8 @@ func (*Store) MayBlock(*store.Admission) bool { return true }
 
 // Reset implements store.Store. The other replicas' standby counts follow when they next see the counters.
 func (s *Store) Reset(now time.Time, a *store.Admission) error {
-	o := s.callOp(reset, nil, a, anyCounter, false)
+	allButBalances := func(c *store.Counter) (use, bool) { return use{}, !c.IsBalance() }
+	o := s.callOp(reset, nil, a, nil, allButBalances, s.serverTime(now))
 	if len(o.keys) == 0 {
 		return nil
 	}

@@ -51,7 +51,7 @@ func (b *batch) script() script {
 	for i := range b.ops {
 		needed |= b.ops[i].needs()
 	}
-	return scripts()[needed]
+	return scriptWith(needed)
 }
 
 // exchange sends a batch, as a rule in one round trip. It sends an op again only if the server says that it did not run.

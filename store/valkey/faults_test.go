@@ -99,7 +99,8 @@ func TestASettlementThatIsSentAgainRefundsOnce(t *testing.T) {
 	rate.Refund = true
 	r.Want(true, storetest.Call(rate))
 	a := r.Want(true, storetest.Call(rate))
-	refund := r.settleOp(a, anyCounter, store.Settlement{Outcome: store.Failed})
+	end := settling{Settlement: &store.Settlement{Outcome: store.Failed}}
+	refund := r.settleOp(a, end.Settlement, end.pick, r.Now)
 	u := r.track(refund, true)
 	for range 2 {
 		if _, err := r.do(r.Now, u.op); err != nil {
@@ -256,9 +257,9 @@ func TestAMovingSlotLosesNoRecordAndNoLease(t *testing.T) {
 	}
 	// One script call renews the first call, frees all that it has, and admits the second.
 	held := r.leases.release(first.Ticket).renewal
-	end := r.settleOp(first, holdsSlot, store.Settlement{Outcome: store.Failed})
+	end := r.settleOp(first, &store.Settlement{Outcome: store.Failed}, heldSlot, r.Now)
 	b, owner := &batch{}, (*batcher)(nil)
-	for _, o := range []op{held, end, r.admitOp(second, takeAll)} {
+	for _, o := range []op{held, end, r.admitOp(second, takeAll, r.Now)} {
 		to, routed := r.route(o)
 		owner, b.ops = to, append(b.ops, routed)
 	}

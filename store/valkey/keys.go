@@ -14,6 +14,9 @@ const prefix = "mcplimit:1"
 const (
 	leasesEnding  = "/leases"
 	promptsEnding = "/prompts"
+	callersEnding = "/callers"
+	idsEnding     = "/ids"
+	grantedEnding = "/granted"
 )
 
 // keyName returns the key for an id within a scope, or within a part of that.

@@ -1,13 +1,14 @@
 package valkey
 
 import (
+	"encoding/binary"
 	"math"
 	"time"
 
 	"mcplimit/store"
 )
 
-// This file encodes the ops on a call, as lua/5-admit.lua and lua/6-running.lua read them.
+// This file encodes the ops on a call, as lua/5-admit.lua and the files after it read them.
 
 // admitMode says what the script may take for a call.
 type admitMode byte
@@ -22,124 +23,117 @@ const (
 // If the script finds the admission's mark, it gives everything back.
 const undone store.Outcome = math.MaxUint8
 
-// promptKind is the script's kind for a Spend that counts prompts.
-const promptKind = store.Repeat + 1
+// picker says whether an op needs a counter, and what for.
+type picker func(*store.Counter) (use, bool)
 
-func anyCounter(*store.Counter) bool { return true }
+func anySlot(c *store.Counter) (use, bool) { return use{}, c.Kind == store.Slot }
 
-func isSlot(c *store.Counter) bool { return c.Kind == store.Slot }
+func heldSlot(c *store.Counter) (use, bool) { return use{}, c.Kind == store.Slot && c.Charged }
 
-func holdsSlot(c *store.Counter) bool { return c.Charged && isSlot(c) }
+func hasSpent(c *store.Counter) bool { return c.Charged && c.Kind == store.Spend && c.Cost > 0 }
 
-func hasSpent(c *store.Counter) bool { return c.Charged && c.Kind == store.Spend }
-
-// callOp returns an op with head, the call's ticket, its claims if they are wanted, and the counters
-// that are wanted. The op has no keys if nothing is wanted.
-func (s *Store) callOp(v verb, head writer, a *store.Admission, wanted func(*store.Counter) bool, withClaims bool) op {
-	var claims []store.Claim
-	if withClaims {
-		claims = a.Claims
+// callOp returns an op with head, the call's ticket, some claims, and the counters that pick takes.
+// at is the present on the server's clock. The op has no keys if it has neither claims nor counters.
+func (s *Store) callOp(v verb, head writer, a *store.Admission, claims []store.Claim, pick picker, at time.Time) op {
+	o := op{verb: v, claims: len(claims) > 0}
+	shard, counters := s.shard(a.Shard), uint32(0)
+	begin := func() {
+		const room = 64 // for the ticket, and for each item
+		items := len(claims) + len(a.Counters)
+		o.keys = make([]string, 0, items+2)
+		o.args = append(make(writer, 0, len(head)+room*(items+1)), head...)
+		o.args = s.ticket(o.args, a.Ticket).size(0).size(len(claims))
 	}
-	counters := 0
-	for i := range a.Counters {
-		if wanted(&a.Counters[i]) {
-			counters++
-		}
+	if o.claims {
+		begin()
 	}
-	items := counters + len(claims)
-	if items == 0 {
-		return op{}
-	}
-	const room = 64 // for the ticket, and for each item
-	o := op{verb: v, claims: len(claims) > 0, keys: make([]string, 0, items+2)}
-	o.args = append(make(writer, 0, len(head)+room*(items+1)), head...)
-	o.args = s.ticket(o.args, a.Ticket).size(counters).size(len(claims))
-	shard := s.shard(a.Shard)
 	for i := range claims {
 		o.addClaim(shard, &claims[i])
 	}
 	for i := range a.Counters {
-		if c := &a.Counters[i]; wanted(c) {
-			o.addCounter(shard, c)
+		u, picked := pick(&a.Counters[i])
+		if !picked {
+			continue
 		}
+		if o.args == nil {
+			begin()
+		}
+		o.addCounter(shard, &a.Counters[i], u, at)
+		counters++
+	}
+	if counters > 0 {
+		const ticketSize = 16
+		binary.LittleEndian.PutUint32(o.args[len(head)+ticketSize:], counters)
 	}
 	return o
 }
 
-func (s *Store) admitOp(a *store.Admission, mode admitMode) op {
-	head := append(make(writer, 0, 9), byte(mode)).number(a.Arrival)
-	return s.callOp(admit, head, a, anyCounter, true)
+// ownClaims returns the claims that an admitted call holds. A replay holds none.
+func ownClaims(a *store.Admission) []store.Claim {
+	if a.Replay() != nil {
+		return nil
+	}
+	return a.Claims
 }
 
-// settleOp returns the op that ends a call at the counters that are wanted, and at its claims unless it is a replay.
-func (s *Store) settleOp(a *store.Admission, wanted func(*store.Counter) bool, end store.Settlement) op {
+func (s *Store) admitOp(a *store.Admission, mode admitMode, at time.Time) op {
+	head := append(make(writer, 0, 9), byte(mode)).number(a.Arrival)
+	return s.callOp(admit, head, a, a.Claims, func(c *store.Counter) (use, bool) {
+		return use{c.Shadow, c.Cost, c.Ahead}, true
+	}, at)
+}
+
+// settleOp returns the op that ends a call at its claims, and at the counters that pick takes.
+func (s *Store) settleOp(a *store.Admission, end *store.Settlement, pick picker, at time.Time) op {
 	var result string
 	if end.Result != (store.Digest{}) {
 		result = string(end.Result[:])
 	}
-	head := append(make(writer, 0, 32), byte(end.Outcome)).text(result).text(end.Answer)
-	return s.callOp(settle, head, a, wanted, a.Replay() == nil)
+	head := append(make(writer, 0, 48), byte(end.Outcome), byte(end.Health))
+	head = head.duration(end.RetryAfter).text(result).text(end.Answer)
+	return s.callOp(settle, head, a, ownClaims(a), pick, at)
 }
 
-// chargeOp returns the op that adds to the counters what a call has spent, whatever their limits.
-func (s *Store) chargeOp(a *store.Admission) op {
-	o := op{verb: charge}
+// adjustOp returns the op for an adjustment, with the counters that pick takes. It has no keys if there is none.
+func (s *Store) adjustOp(a *store.Adjustment, pick picker, at time.Time) op {
+	o, shard := op{verb: adjust}, s.shard(a.Shard)
+	var fingerprint string
+	if a.ID != (store.Digest{}) {
+		sum := a.Fingerprint()
+		fingerprint = string(sum[:])
+		o.keys = append(o.keys, keyName(shard, a.Counters[0].Key.Scope, idsEnding, a.ID))
+	}
+	o.args = o.args.flag(a.Grant).text(fingerprint).keep(a.Keep)
+	countAt, counters := len(o.args), uint32(0)
+	o.args = o.args.size(0)
 	for i := range a.Counters {
-		if c := &a.Counters[i]; hasSpent(c) {
-			o.addCharge(s.shard(a.Shard), bucket{key: c.Key, receipt: c.Receipt, grain: grainOf(c.Window)}, c.Cost)
+		if u, picked := pick(&a.Counters[i]); picked {
+			o.addCounter(shard, &a.Counters[i], u, at)
+			counters++
 		}
 	}
+	binary.LittleEndian.PutUint32(o.args[countAt:], counters)
 	return o
 }
 
-func (o *op) addCharge(shard store.Digest, b bucket, amount int64) {
-	o.keys = append(o.keys, keyName(shard, b.key.Scope, "", b.key.ID))
-	o.args = o.args.number(b.receipt).number(b.grain).number(amount)
+// chargeOp returns the op that adds to the counters what a call has spent, whatever their limits.
+func (s *Store) chargeOp(a *store.Admission, at time.Time) op {
+	return s.adjustOp(&store.Adjustment{Counters: a.Counters, Shard: a.Shard}, func(c *store.Counter) (use, bool) {
+		return use{true, c.Cost, c.Receipt}, hasSpent(c)
+	}, at)
 }
 
 func (o *op) addClaim(shard store.Digest, c *store.Claim) {
-	keep := math.Inf(1)
-	if c.Keep != store.Forever {
-		keep = float64(c.Keep.Microseconds())
-	}
 	o.keys = append(o.keys, keyName(shard, c.Key.Scope, "", c.Key.ID))
-	o.args = append(o.args, c.Arguments[:]...).float(keep)
+	o.args = append(o.args, c.Arguments[:]...).keep(c.Keep)
 }
 
-func (o *op) addCounter(shard store.Digest, c *store.Counter) {
-	o.keys = append(o.keys, keyName(shard, c.Key.Scope, "", c.Key.ID))
-	kind := c.Kind
-	more := make(writer, 0, len(c.Call))
-	switch {
-	case c.Kind == store.Slot:
-		o.keys = append(o.keys, keyName(shard, c.Key.Scope, leasesEnding, c.Key.ID))
-		more = more.duration(c.Linger)
-	case c.Kind == store.Repeat:
-		more = c.Call[:]
-	case c.Prompt.Calls > 0:
-		kind = promptKind
-		o.keys = append(o.keys, keyName(shard, c.Key.Scope, promptsEnding, c.Prompt.ID))
-		more = more.duration(c.Prompt.Gap).number(c.Prompt.Calls)
+// keep appends how long something is kept, which may be for ever.
+func (w writer) keep(d time.Duration) writer {
+	if d == store.Forever {
+		return w.float(math.Inf(1))
 	}
-	// Two fields have another meaning once the call has been admitted.
-	flag, note := c.Shadow, c.Ahead
-	if o.verb != admit {
-		flag, note = c.Charged, c.Receipt
-	}
-	o.args = append(o.args, byte(kind)).flag(flag).number(window(c.Window)).number(c.Limit).number(c.Cost).number(note)
-	o.args = append(o.args, byte(len(more))) //nolint:gosec // at most a digest
-	o.args = append(o.args, more...)
-}
-
-// window returns a span as it is, the length of a period as a negative number, and -1 for a month.
-func window(w store.Window) int64 {
-	switch w.Period {
-	case "":
-		return w.Span.Microseconds()
-	case store.Month:
-		return -1
-	}
-	return -w.Length(time.Time{}).Microseconds()
+	return w.duration(d)
 }
 
 // readFindings copies the reply to an admission into it.
@@ -156,18 +150,4 @@ func readFindings(a *store.Admission, reply reader) {
 		a.Claims[i].State = store.State(reply.unsigned(1)) //nolint:gosec // one byte
 		a.Claims[i].Answer = reply.text()
 	}
-}
-
-func (r *reader) reading() store.Reading {
-	const refused, charged = 1, 2
-	state := r.unsigned(1)
-	found := store.Reading{Refused: state == refused, Charged: state == charged}
-	found.Used = r.number()
-	found.Reset = r.duration()
-	if found.Refused {
-		found.Wait = r.duration()
-	} else {
-		found.Receipt = r.number()
-	}
-	return found
 }

@@ -113,7 +113,7 @@ func (q *retryQueue) keepLocked(u *update, state updateState, limit int) {
 // sendLater queues an update that the server may not have.
 func (q *retryQueue) sendLater(u *update) {
 	limit := maxRetryBytes
-	if u.op.verb == charge { // Counts come before answers.
+	if u.op.mark != 0 { // Counts come before answers.
 		limit *= 2
 	}
 	q.mu.Lock()
@@ -144,10 +144,14 @@ func (s *Store) primaryOf(o op) *primaryState {
 
 // deliver sends an update. wait must be called: it says how that went, and leaves the update to the retry queue.
 func (s *Store) deliver(now time.Time, u *update) (wait func() error) {
-	return s.deliverBy(s.send, now, u)
+	reply := s.deliverBy(s.send, now, u)
+	return func() error {
+		_, err := reply()
+		return err
+	}
 }
 
-func (s *Store) deliverBy(send func(time.Time, op) pending, now time.Time, u *update) (wait func() error) {
+func (s *Store) deliverBy(send func(time.Time, op) pending, now time.Time, u *update) (wait func() (reader, error)) {
 	primary := s.primaryOf(u.op)
 	var sent pending
 	if u.withoutAnswer == nil {
@@ -155,11 +159,11 @@ func (s *Store) deliverBy(send func(time.Time, op) pending, now time.Time, u *up
 	} else {
 		sent = s.sendBulky(send, now, u.op)
 	}
-	return func() error {
-		_, err := s.await(now, sent)
+	return func() (reader, error) {
+		reply, err := s.await(now, sent)
 		if err == nil {
 			s.retries.keepUntilReplicated(u, primary)
-			return nil
+			return reply, nil
 		}
 		if errors.Is(err, store.ErrUnanswered) {
 			u.unanswered++
@@ -170,7 +174,7 @@ func (s *Store) deliverBy(send func(time.Time, op) pending, now time.Time, u *up
 			s.retries.mu.Unlock()
 		}
 		s.retries.sendLater(u)
-		return err
+		return "", err
 	}
 }
 
@@ -237,8 +241,17 @@ func (u *update) isSafe(primary *primaryState) bool {
 }
 
 // catchUp sends the primaries that picks accepts what they have missed, also if their batchers are not in use yet.
-func (s *Store) catchUp(picks func(*batcher) bool) (err error) {
-	s.queueBacklog(picks)
+func (s *Store) catchUp(picks func(*batcher) bool) error {
+	for {
+		more := s.queueBacklog(picks)
+		if err := s.sendQueued(picks); err != nil || !more {
+			return err
+		}
+	}
+}
+
+// sendQueued sends the queued updates of the batchers that picks accepts.
+func (s *Store) sendQueued(picks func(*batcher) bool) (err error) {
 	send := func(now time.Time, o op) pending {
 		to, r := s.route(o)
 		if err != nil && to.down.Load() { // Otherwise each further round would wait for its time-out.
@@ -247,12 +260,13 @@ func (s *Store) catchUp(picks func(*batcher) bool) (err error) {
 		return to.add(now, r)
 	}
 	for some := range slices.Chunk(s.review(picks), maxOps) {
-		waits := make([]func() error, len(some))
+		waits := make([]func() (reader, error), len(some))
 		for i, u := range some {
 			waits[i] = s.deliverBy(send, time.Time{}, u)
 		}
 		for _, wait := range waits {
-			if failure := wait(); errors.Is(failure, store.ErrUnanswered) {
+			_, failure := wait()
+			if errors.Is(failure, store.ErrUnanswered) {
 				err = failure
 			}
 		}

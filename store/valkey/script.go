@@ -21,36 +21,59 @@ type script struct{ text, sha string }
 
 // parts is a set of the files that not every script needs. The server makes each function
 // of a script anew for every call, so with all files a lone op would cost a fifth more.
-type parts uint8
+type parts uint16
 
 const (
 	recordsPart parts = 1 << iota
-	runningPart
+	settlePart
+	adjustPart
+	upkeepPart
+	periodsPart
+	bucketsPart
+	breakersPart
 	notesPart
 	probePart
-	allParts = probePart<<1 - 1
 )
 
-// scripts holds the script for each set of parts.
-var scripts = sync.OnceValue(func() (all [allParts + 1]script) {
-	optional := map[string]parts{
-		"4-records.lua": recordsPart, "6-running.lua": runningPart, "7-notes.lua": notesPart, "8-probe.lua": probePart,
+// neededBy returns the parts that need a file. It is 0 for a file that every script has.
+func neededBy(file string) parts {
+	return map[string]parts{
+		"2-whole.lua":    periodsPart | bucketsPart,
+		"3-breakers.lua": breakersPart,
+		"3-buckets.lua":  bucketsPart,
+		"3-periods.lua":  periodsPart,
+		"4-records.lua":  recordsPart,
+		"5-changes.lua":  settlePart | adjustPart | upkeepPart,
+		"6-adjust.lua":   adjustPart,
+		"6-settle.lua":   settlePart,
+		"6-upkeep.lua":   upkeepPart,
+		"7-notes.lua":    notesPart,
+		"8-probe.lua":    probePart,
+	}[file]
+}
+
+// scripts holds the script for each set of parts that has been needed.
+var scripts sync.Map
+
+// scriptWith returns the script that has some parts.
+func scriptWith(wanted parts) script {
+	if known, ok := scripts.Load(wanted); ok {
+		return known.(script)
 	}
+	joined := []string{"#!lua"}        // With this line, a server that cannot write refuses the script before it starts.
 	entries, _ := files.ReadDir("lua") // embedded, so there is no error
-	for wanted := range allParts + 1 {
-		joined := []string{"#!lua"} // With this line, a server that cannot write refuses the script before it starts.
-		for _, entry := range entries {
-			if optional[entry.Name()]&^wanted == 0 {
-				file, _ := files.ReadFile("lua/" + entry.Name())
-				joined = append(joined, string(file))
-			}
+	for _, entry := range entries {
+		if users := neededBy(entry.Name()); users == 0 || users&wanted != 0 {
+			file, _ := files.ReadFile("lua/" + entry.Name())
+			joined = append(joined, string(file))
 		}
-		text := strings.Join(joined, "\n")
-		sum := sha1.Sum([]byte(text)) //nolint:gosec // as above
-		all[wanted] = script{text, hex.EncodeToString(sum[:])}
 	}
-	return all
-})
+	text := strings.Join(joined, "\n")
+	sum := sha1.Sum([]byte(text)) //nolint:gosec // as above
+	made := script{text, hex.EncodeToString(sum[:])}
+	scripts.Store(wanted, made)
+	return made
+}
 
 // verb is what an op does, and its index in the script's verbs.
 type verb byte
@@ -66,7 +89,7 @@ const (
 	leave
 	remember
 	tellHolder
-	charge
+	adjust
 )
 
 // op is one request to the script. Its keys share a hash tag.
@@ -76,6 +99,8 @@ type op struct {
 	args writer
 	// claims is set if the op has a call's claims.
 	claims bool
+	// parts are those that its counters need.
+	parts parts
 	// mark, unless it is 0, is a number by which the script knows whether the op has
 	// taken effect before. The last key then holds this replica's marks.
 	mark uint64
@@ -91,15 +116,19 @@ func (o *op) needs() (needed parts) {
 	case admit:
 	case probe:
 		needed = probePart
-	case settle, renew, reset, setQueue, charge:
-		needed = runningPart
+	case settle:
+		needed = settlePart
+	case adjust:
+		needed = adjustPart
+	case renew, reset, setQueue:
+		needed = upkeepPart
 	case enter, leave, remember, tellHolder:
 		needed = notesPart
 	}
 	if o.claims {
 		needed |= recordsPart
 	}
-	return needed
+	return needed | o.parts
 }
 
 // writer appends values as Lua's struct library reads them: little-endian, and numbers as doubles.

@@ -19,7 +19,9 @@ func admittedAlone(a *store.Admission) bool { return a.Ticket&aloneTicket != 0 }
 func (s *Store) mirror(now time.Time, a *store.Admission) *store.Admission {
 	own := &store.Admission{Decided: true, Dry: !a.Admitted, Counters: slices.Clone(a.Counters)}
 	if a.Replay() != nil {
-		own.Counters = slices.DeleteFunc(own.Counters, func(c store.Counter) bool { return isSlot(&c) })
+		own.Counters = slices.DeleteFunc(own.Counters, func(c store.Counter) bool {
+			return c.Kind == store.Slot || c.Kind == store.Breaker
+		})
 	}
 	_ = s.options.Standby.Admit(now, own)
 	return unsettled(own)
@@ -28,7 +30,7 @@ func (s *Store) mirror(now time.Time, a *store.Admission) *store.Admission {
 // unsettled returns own if its caller is sure to settle it, and otherwise nil.
 func unsettled(own *store.Admission) *store.Admission {
 	for i := range own.Counters {
-		if c := &own.Counters[i]; c.Charged && (c.Kind != store.Spend || c.Refund) {
+		if c := &own.Counters[i]; c.Charged && c.NeedsSettling() {
 			return own
 		}
 	}
@@ -37,7 +39,7 @@ func unsettled(own *store.Admission) *store.Admission {
 
 // admitAlone deals with a call on which the server gave no decision.
 func (s *Store) admitAlone(call *admitting, cause error) error {
-	if !call.Standby || len(call.Claims) > 0 {
+	if !call.Standby || call.NeedsStore() {
 		s.resolveDoubt(call, cause)
 		return cause
 	}
@@ -45,11 +47,10 @@ func (s *Store) admitAlone(call *admitting, cause error) error {
 	own := &store.Admission{Counters: slices.Clone(call.Counters), Dry: call.Dry}
 	_ = s.options.Standby.Admit(call.now, own)
 	call.Admitted = own.Admitted
-	at := s.serverTime(call.now)
 	for i := range call.Counters {
 		c := &call.Counters[i]
 		c.Reading = own.Counters[i].Reading
-		c.Receipt = receiptAt(c.Window, at)
+		c.Receipt = receiptAt(c.Window, call.at)
 	}
 	spendQueued := s.resolveDoubt(call, cause)
 	if !call.Admitted {
@@ -57,7 +58,7 @@ func (s *Store) admitAlone(call *admitting, cause error) error {
 	}
 	for i := range call.Counters {
 		if c := &call.Counters[i]; hasSpent(c) && !spendQueued {
-			s.addToBacklog(call.Shard, c, c.Cost)
+			s.addToBacklog(call.Shard, c, use{amount: c.Cost, note: c.Receipt})
 		}
 	}
 	// The server learns of the call's slots when they are next renewed.
@@ -68,18 +69,22 @@ func (s *Store) admitAlone(call *admitting, cause error) error {
 
 // settleStandby ends a call on the standby counts and in the backlog. held is nil if nothing was kept for the call.
 func (s *Store) settleStandby(now time.Time, a *store.Admission, held *holding, end store.Settlement) {
+	if !admittedAlone(a) {
+		end.Readings = nil // The server gives those.
+	}
 	switch {
 	case held != nil && held.own != nil:
 		_ = s.options.Standby.Settle(now, held.own, end)
 	case a.Standby && end.Outcome == store.NotRun:
+		end.Readings = nil
 		_ = s.options.Standby.Settle(now, standbyQuotas(a), end)
 	}
 	if !admittedAlone(a) {
 		return
 	}
 	for i := range a.Counters {
-		if c := &a.Counters[i]; hasSpent(c) && c.GivesBack(end.Outcome) {
-			s.addToBacklog(a.Shard, c, -c.Cost)
+		if c := &a.Counters[i]; c.Kind == store.Spend && c.Correction(&end) != 0 {
+			s.addToBacklog(a.Shard, c, changeBy(c, c.Correction(&end), s.serverTime(now)))
 		}
 	}
 }

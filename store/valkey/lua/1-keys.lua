@@ -32,6 +32,9 @@ end
 local LEASE = 10e6
 local CHANNEL = "mcplimit:1"
 
+-- store.Never. A key that expires then or later gets no time to live.
+local NEVER = 8e15
+
 ---The ops, by their numbers in script.go. Each takes the index of its first key, the place of
 ---its arguments, its mark or 0, and the index of its last key, which for a marked op holds the marks.
 ---@type (fun(key: integer, at: integer, mark: number, last_key: integer): string?)[]

@@ -1,8 +1,42 @@
 -- A tally is amounts, and when each comes back: the same as in the embedded store. Its value is
 -- the total, the length of the entries, and the entries: pairs of an expiry and an amount, by
--- expiry. What follows them, its extra, is a repeat's two digests, or else the queues of waiters.
+-- expiry. What follows them, its extra, is a repeat's two digests, or else segments.
 
 local ENTRY = 16
+
+-- A segment is an owner, the end of its lease, and its content. Each replica that has waiters for
+-- the counter has one, with their arrivals, costs and limits.
+local SEGMENT = "<c8dI4c0"
+
+-- A quota or a token bucket may have a state, as its first segment. Its content is four numbers, of which
+-- the first is how long to keep it. It has no lease, so a release that knows no states passes over it.
+local STATE, STATE_SIZE = "<c8dI4dddd", 52
+local PERIOD_STATE, BUCKET_STATE = "(period)", "(bucket)"
+
+-- store.MaxAmount and store.MaxUsed.
+local MAX_AMOUNT, MAX_USED = 1e15, 4e15
+
+-- How far the clock may go back before counts are brought back with it.
+local CLOCK_SLACK = 60e6
+
+-- The kinds of counter, as in counters.go. A balance is a PERIOD that never ends.
+local SLOT, REPEAT, PERIOD, BUCKET, BREAKER = 1, 2, 3, 4, 5 -- and 0 for a rate
+
+-- A reading is a state, what is used, the time until some of it comes back, a note, and what is granted. The note
+-- is the wait of a refused call or the receipt of another. After a change it is the amount that was added.
+local READING, PASSED, REFUSED, CHARGED = "<Bdddd", 0, 1, 2
+
+---A way in which what is spent comes back, other than a rate's. The embedded store does the same sums.
+---wait and change act on the counter that was read last.
+---@class Arithmetic
+---@field read fun(key: string, window: number, limit: number, at: integer): number, number, number, number, string
+---@field wait fun(wanted: number, cost: number): number
+---@field change fun(amount: number, receipt: number?, late: boolean?): number, number, number
+
+---read returns what is used, the time until some of it comes back, the capacity, the grants and the queues. change
+---spends an amount or gives a negative one back, and returns the first two of those and a receipt.
+---@type table<integer, Arithmetic>
+local arithmetic = {}
 
 ---Finds the entries that have not expired.
 ---@param value string
@@ -69,8 +103,10 @@ local function add(key, expiry, amount, grain, total, from, stop, first, last, e
 		end
 		after = before
 	end
-	local earlier, later = before > from and sub(value, from, before - 1) or "", after < stop and sub(value, after, stop - 1) or ""
-	save(key, total + amount, last > expiry and last or expiry, earlier, pack("<dd", expiry, held + amount), later, extra)
+	local earlier = before > from and sub(value, from, before - 1) or ""
+	local later = after < stop and sub(value, after, stop - 1) or ""
+	local entry = pack("<dd", expiry, held + amount)
+	save(key, total + amount, last > expiry and last or expiry, earlier, entry, later, extra)
 	return receipt, before > from and first or expiry
 end
 
@@ -93,28 +129,8 @@ local function clamp(key, latest)
 	return open(values[key])
 end
 
----Returns when what is spent at a time comes back. A window is a span or, below
----zero, the length of a period of the UTC calendar; a month is -1.
 ---@param window number
----@param at number
 ---@return number
-local function expiry_of(window, at)
-	local DAY = 86400e6
-	if window >= 0 then
-		return at + window
-	elseif window ~= -1 then
-		local shift = window == -7 * DAY and 3 * DAY or 0 -- 1970 began on a Thursday
-		return at - (at + shift) % -window - window
-	end
-	-- In years that begin in March the leap day is last, and every five months have 153 days.
-	local today = floor(at / DAY)
-	local day = (today + 719468) % 146097 -- of a cycle of 400 years
-	local year = floor((day - floor(day / 1460) + floor(day / 36524) - floor(day / 146096)) / 365)
-	local function days_before(y)
-		return 365 * y + floor(y / 4) - floor(y / 100) + floor(y / 400)
-	end
-	local began = days_before(year)
-	local month = floor((5 * (day - began) + 2) / 153)
-	local next_month = month == 11 and days_before(year + 1) or began + floor((153 * (month + 1) + 2) / 5)
-	return (today + next_month - day) * DAY
+local function grain_of(window)
+	return window > 100 and (window - window % 100) / 100 or 1
 end

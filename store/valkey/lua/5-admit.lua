@@ -20,20 +20,23 @@ local readings, slots = { "", "", "", "", "", "", "", "" }, {}
 local function count_all(counters, key, at, ticket, take, replay, arrival)
 	local taken = 0
 	for i = 1, counters do
-		local kind, shadow, window, limit, cost, ahead, more, after = unpack_from(COUNTER, ops, at)
-		local state, used, reset, note = PASSED, 0, 0, 0
-		if not replay or kind ~= SLOT then
-			state, used, reset, note = count(keys[key], keys[key + 1], take, arrival, kind, window, limit, cost, ahead, more)
+		local kind, width, shadow, window, limit, cost, ahead, size, own = unpack_from(COUNTER, ops, at)
+		local name, second, refused, reading = keys[key], width == 2 and keys[key + 1], false, nil
+		key, at = key + width, own + size
+		if replay and (kind == SLOT or kind == BREAKER) then
+			reading = pack(READING, PASSED, 0, 0, 0, 0)
+		elseif kind == BREAKER then
+			refused, reading = judge_breaker(name, keys[key - 1], take, limit, own)
+		else
+			refused, reading = count(name, second, take, arrival, kind, window, limit, cost, ahead, own, at)
 		end
-		if state == REFUSED and take and shadow == 0 then
+		if refused and take and shadow == 0 then
 			return false
-		elseif state == CHARGED and kind == SLOT then
+		elseif kind == SLOT and take and not refused and not replay then
 			taken = taken + 1
-			slots[taken] = keys[key + 1]
+			slots[taken] = keys[key - 1]
 		end
-		readings[i + 1] = pack(READING, state, used, reset, note)
-		key = key + 1 + kind % 2
-		at = after
+		readings[i + 1] = reading
 	end
 	for i = 1, taken do
 		lease_slot(slots[i], ticket)

@@ -17,7 +17,9 @@ if deadline == 0 or now <= deadline then
 		at = from + size
 	end
 	for name, expiry in pairs(expiries) do
-		if expiry and expiry > now then
+		if expiry and expiry >= NEVER then
+			call("SET", name, values[name])
+		elseif expiry and expiry > now then
 			call("SET", name, values[name], "PX", milliseconds_until(expiry))
 		elseif expiry then
 			call("DEL", name)
