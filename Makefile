@@ -15,7 +15,7 @@ ENVOY_DIR := $(call envoy_dir,$(firstword $(ENVOY_VERSIONS)))
 GOLANGCI := $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 RUFF := $(TOOLS)/ruff-$(RUFF_VERSION)/bin/ruff
 NODE := $(TOOLS)/node/bin/node
-CLIENTS := e2e/clients/node_modules/.package-lock.json $(TOOLS)/python-1/.done $(TOOLS)/python-2/.done
+CLIENTS := e2e/clients/node_modules/.package-lock.json $(TOOLS)/python-1/.done $(TOOLS)/python-2/.done $(TOOLS)/python-servers/.done
 
 export PIP_ROOT_USER_ACTION := ignore
 
