@@ -51,6 +51,10 @@ var ErrDown = errors.New("the store cannot be reached")
 // A shared store takes that back once it can.
 var ErrUnanswered = errors.New("the store did not answer")
 
+// ErrKeyUnread is wrapped by an error of Admit after which nothing is known of the call's idempotency
+// keys. An earlier call with the same key may have run.
+var ErrKeyUnread = errors.New("an idempotency key could not be looked up")
+
 // Digest is a hash of values that the store never sees.
 type Digest = [16]byte
 

@@ -84,6 +84,11 @@ func storeFailed(err error) *refusal.Facts {
 	if errors.Is(err, store.ErrFull) {
 		return builtIn("max-records", http.StatusServiceUnavailable, "The call was not made: there is no room to record another idempotency key. Try again later.")
 	}
+	if errors.Is(err, store.ErrKeyUnread) {
+		return builtIn("store", http.StatusServiceUnavailable,
+			"This request was not sent to the server, because its idempotency key cannot be checked just now. "+
+				"Nothing is known of any earlier call with this key, which may have run. Retry later with the same key.")
+	}
 	return builtIn("store", http.StatusServiceUnavailable, "The call was not made, because it could not be recorded. Try again later.")
 }
 

@@ -1,6 +1,7 @@
 package valkey
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -41,6 +42,9 @@ func unsettled(own *store.Admission) *store.Admission {
 func (s *Store) admitAlone(call *admitting, cause error) error {
 	if !call.Standby || call.NeedsStore() {
 		s.resolveDoubt(call, cause)
+		if len(call.Claims) > 0 {
+			return fmt.Errorf("%w: %w", store.ErrKeyUnread, cause)
+		}
 		return cause
 	}
 	s.options.Failed(cause)
