@@ -38,7 +38,7 @@ func seeds(t *testing.T) (policies []string) {
 	}
 	for _, k := range language.kinds {
 		per := map[bool]string{true: "per: tool, "}[k.Has(rule.Counts)]
-		texts = append(texts, fmt.Sprintf("rules: [{name: a, %s%s: unlimited, overrides: [{tools: a}]}]", per, k.Name))
+		texts = append(texts, fmt.Sprintf("{name: p, rules: [{name: a, %s%s: unlimited, overrides: [{tools: a}]}]}", per, k.Name))
 	}
 	for _, text := range texts {
 		policies = append(policies, string(asJSON(t, []byte(text))))

@@ -77,6 +77,7 @@ func (q *Request) Plan(plan *rule.Plan) (err error) {
 		}
 	}
 	plan.MirrorArguments(q.Caller)
+	plan.Complete(q.distinctCaller)
 	if shard := q.Policy.shard; shard != identity.None && len(plan.Counters)+len(plan.Claims) > 0 {
 		plan.Admission.Shard, _ = q.Key([]identity.Ref{shard})
 	}
@@ -182,6 +183,14 @@ func (q *Request) CallerKey() (key identity.Digest, named bool) {
 	key, _ = q.Key(refs)
 	_ = q.TakeFault() // Plan finds it where it matters
 	return key, named
+}
+
+// distinctCaller is CallerKey, except that callers whom no rule counts by are still told apart by their identities.
+func (q *Request) distinctCaller() identity.Digest {
+	if key, named := q.CallerKey(); named {
+		return key
+	}
+	return q.Who()
 }
 
 // lasting reports whether an identity stays the same for all of a caller's calls.

@@ -2,11 +2,16 @@ package policy
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 	"time"
+	"unicode"
 
+	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
+	"mcplimit/policy/refusal"
 	"mcplimit/policy/schema"
 )
 
@@ -21,7 +26,14 @@ type Report struct {
 	// Meta are paths in a tool result, and Data paths in its data.
 	Meta, Data []rawjson.Path
 	Headers    string
+	// Extra are fixed headers for every counted reply.
+	Extra mcp.Headers
+	// Tool is the name of the tool that shows callers their allowances, or "".
+	Tool string
 }
+
+// InHeaders reports whether replies get headers.
+func (r *Report) InHeaders() bool { return r.Headers != "" || r.Extra != nil }
 
 // InResults reports whether results are changed.
 func (r *Report) InResults() bool { return len(r.Meta)+len(r.Data) > 0 }
@@ -29,11 +41,17 @@ func (r *Report) InResults() bool { return len(r.Meta)+len(r.Data) > 0 }
 var reportFields = schema.Fields{
 	schema.Optional("result", schema.Like(schema.Texts, "_meta.rateLimit"), "Where every tool result says {limit, remaining, reset}. A path outside _meta is in the data."),
 	schema.Optional("headers", schema.Choice(Draft06, Draft10), "The form of the RateLimit headers on every counted reply."),
+	schema.Optional("extra_headers", schema.Map(schema.Text), "Fixed headers on every counted reply."),
+	schema.Optional("tool", schema.Like(schema.Text, "get_usage"), "Lists and answers a tool that shows callers their allowances."),
 }
 
 func readReport(n conf.Node) (r Report) {
 	f := n.Fields(reportFields.Names()...)
 	r.Headers = f.Get("headers").Choice(Draft06, Draft10)
+	r.Tool, _ = conf.Parse(f.Get("tool"), parseToolName)
+	for _, e := range f.Get("extra_headers").Entries() {
+		r.Extra = append(r.Extra, readExtraHeader(e))
+	}
 	for _, item := range f.Get("result").List() {
 		switch path := item.Member(); {
 		case path == nil:
@@ -46,6 +64,17 @@ func readReport(n conf.Node) (r Report) {
 		}
 	}
 	return r
+}
+
+func readExtraHeader(e conf.Entry) mcp.Header {
+	h := mcp.Header{Name: refusal.ReadHeaderName(e.Key), Value: strings.TrimSpace(e.Value.Text())}
+	if slices.Contains([]string{"content-type", "content-encoding", "mcp-session-id"}, h.Name) {
+		e.Key.Errorf("clients need this header as the server sends it; remove it")
+	}
+	if strings.ContainsFunc(h.Value, unicode.IsControl) {
+		e.Value.Errorf("a header's value is one line; write it without line breaks")
+	}
+	return h
 }
 
 // Capture says whose calls are written down. Max is 0 if nobody's are.

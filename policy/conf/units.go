@@ -54,6 +54,7 @@ var sizeUnits = map[string]float64{
 	"": 1, "b": 1, "byte": 1,
 	"kb": 1e3, "kilobyte": 1e3, "mb": 1e6, "megabyte": 1e6, "gb": 1e9, "gigabyte": 1e9,
 	"kib": 1 << 10, "ki": 1 << 10, "kibibyte": 1 << 10, "mib": 1 << 20, "mi": 1 << 20, "mebibyte": 1 << 20,
+	"tb": 1e12, "terabyte": 1e12, "tib": 1 << 40, "tebibyte": 1 << 40,
 	"gib": 1 << 30, "gi": 1 << 30, "gibibyte": 1 << 30,
 }
 
@@ -73,6 +74,25 @@ func ParseSize(text string) (int64, error) {
 	return 0, errors.New("write a size, such as 512, 64KB, 64KiB, 1MB or 2MiB")
 }
 
+var inTokens = regexp.MustCompile(`(?i)[\s\x{00A0}]*tokens?[\s\x{00A0}]*$`)
+
+// IsTokens reports whether an amount is written in tokens.
+func IsTokens(text string) bool { return inTokens.MatchString(text) }
+
+// ParseTokens reads a number of tokens: 20000 tokens, 20k tokens, or the number alone.
+func ParseTokens(text string) (int64, error) {
+	number, unit, rest, err := cutQuantity(inTokens.ReplaceAllString(text, ""))
+	if err != nil {
+		return 0, err
+	}
+	scale, known := map[string]float64{"": 1, "k": 1e3, "K": 1e3, "M": 1e6}[unit]
+	count := number * scale
+	if !known || rest != "" || count != math.Trunc(count) || count > maxCount {
+		return 0, errors.New("write a whole number of tokens, such as 20000 tokens")
+	}
+	return int64(count), nil
+}
+
 // timeUnits maps every spelling to the unit's name.
 var timeUnits = map[string]string{
 	"ms": "millisecond", "msec": "millisecond", "millisecond": "millisecond",
@@ -80,7 +100,7 @@ var timeUnits = map[string]string{
 	"m": "minute", "min": "minute", "minute": "minute",
 	"h": "hour", "hr": "hour", "hour": "hour",
 	"d": "day", "day": "day", "w": "week", "wk": "week", "week": "week",
-	"mo": "month", "month": "month",
+	"mo": "month", "month": "month", "y": "year", "yr": "year", "year": "year",
 }
 
 var timeLengths = map[string]time.Duration{
@@ -120,6 +140,8 @@ func ParseDuration(text string) (time.Duration, error) {
 			return 0, fmt.Errorf("the unit is missing; write %[1]vs for seconds or %[1]vms for milliseconds", number)
 		case name == "month":
 			return 0, errors.New("months differ in length; write 30d, or use a quota for calendar months")
+		case name == "year":
+			return 0, errors.New("years differ in length; write 365d, or use a quota for calendar years")
 		case name == "" || math.IsNaN(number):
 			return 0, errors.New("write a duration, such as 500ms, 30s, 2m, 24h or 30d")
 		}
@@ -143,13 +165,26 @@ func ParseSpan(text string) (time.Duration, error) {
 	return span, err
 }
 
-// ParseTimeUnit reads one unit of time, and returns its full name or "".
-func ParseTimeUnit(text string) (string, error) {
+// ParseMonths reads a span such as month, 3 months or year, and returns its months. It returns 0 for any other unit.
+func ParseMonths(text string) (int32, error) {
 	number, unit, rest, err := cutQuantity(text)
-	if err != nil || rest != "" || number != 1 && !math.IsNaN(number) {
-		return "", err
+	if err != nil {
+		return 0, err
 	}
-	return timeUnit(unit)
+	name, err := timeUnit(unit)
+	scale := map[string]float64{"month": 1, "year": 12}[name]
+	if scale == 0 {
+		return 0, err
+	}
+	if math.IsNaN(number) {
+		number = 1
+	}
+	const tenYears = 120
+	months := number * scale
+	if rest != "" || months != math.Trunc(months) || months < 1 || months > tenYears {
+		return 0, errors.New("write a whole number of months, up to ten years, such as month, 3 months or year")
+	}
+	return int32(months), nil
 }
 
 // Parse reads a single value with parse, whose error should end with the fix.

@@ -22,14 +22,15 @@ func (t *Table) writeMarks() string {
 	var marks rawjson.Object
 	for i, d := range t.defs {
 		if t.shows(Ref(i)) {
-			marks.Set(d.name, rawjson.Quote(t.mark(Ref(i))))
+			marks.Set(d.name, rawjson.Quote(t.Mark(Ref(i))))
 		}
 	}
 	return marks.String()
 }
 
-// mark leaves out the identity's name and its default, which may change without a loss.
-func (t *Table) mark(ref Ref) string {
+// Mark returns a short digest of how an identity is defined. It leaves out the identity's name
+// and its default, which may change without a loss.
+func (t *Table) Mark(ref Ref) string {
 	d := &t.defs[ref]
 	var parts []string
 	if d.sources == nil {
@@ -45,11 +46,11 @@ func (t *Table) mark(ref Ref) string {
 		}
 		if s.claimPath != nil {
 			for _, held := range s.claimPath.refs {
-				parts = append(parts, t.mark(held))
+				parts = append(parts, t.Mark(held))
 			}
 		}
 		if s.other != None {
-			parts = append(append(parts, t.mark(s.other)), t.defs[s.other].fallback...)
+			parts = append(append(parts, t.Mark(s.other)), t.defs[s.other].fallback...)
 		}
 	}
 	digest := Sum(parts...)
@@ -111,7 +112,7 @@ func (t *Table) NewRestorer(numbers []Ref) *Restorer {
 		return counts
 	})}
 	for i, d := range t.defs {
-		r.marks = append(r.marks, t.mark(Ref(i)))
+		r.marks = append(r.marks, t.Mark(Ref(i)))
 		for _, value := range d.compared {
 			r.compared[veil(value)] = value
 		}

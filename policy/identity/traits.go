@@ -53,3 +53,6 @@ func (t *Table) hasSource(ref Ref, kind string, name *regexp.Regexp) bool {
 		return s.kind == kind && name.MatchString(s.name) || t.hasSource(s.other, kind, name)
 	})
 }
+
+// ReadsMeta reports whether an identity can come from the call's _meta.
+func (t *Table) ReadsMeta(ref Ref) bool { return t.hasSource(ref, "meta", anyName) }

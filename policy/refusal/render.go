@@ -124,6 +124,8 @@ func (f *Facts) addHeaders(r *Reply, shape *Shape, to Target) {
 	}
 	if f.Wait > 0 && r.Status != http.StatusOK {
 		r.Set("retry-after", integer(Seconds(f.Wait)))
+	}
+	if f.Wait > 0 && f.Window > 0 && r.Status != http.StatusOK {
 		limit := RateLimit{f.Rule, int64(f.Limit), f.remaining(), Seconds(f.Wait), Seconds(f.Window)}
 		r.Headers = append(r.Headers, limit.Headers(to.Draft10)...)
 	}

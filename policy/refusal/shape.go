@@ -116,13 +116,17 @@ func readShape(form string, n conf.Node) *Shape {
 	switch form {
 	case ToolError:
 		f = n.Fields(toolErrorFields.Names()...)
-		s.text = textTemplate(f.Get("text"))
 		for _, e := range f.Get("structured").Entries() {
-			s.Members, s.data = append(s.Members, e.Name), jsonTemplate(f.Get("structured"))
+			s.Members = append(s.Members, e.Name)
 		}
+		if s.Members != nil {
+			s.data = jsonTemplate(f.Get("structured"))
+		}
+		s.text = messageTemplate(f.Get("text"), s.data)
 	case RPCError:
 		f = n.Fields(rpcErrorFields.Names()...)
-		s.text, s.data = textTemplate(f.Get("message")), jsonTemplate(f.Get("data"))
+		s.data = jsonTemplate(f.Get("data"))
+		s.text = messageTemplate(f.Get("message"), s.data)
 		s.code, _ = conf.Parse(f.Get("code"), parseCode)
 	case HTTP:
 		f = n.Fields(httpFields.Names()...)
@@ -137,15 +141,20 @@ func readShape(form string, n conf.Node) *Shape {
 		f.Get("status").Warnf("MCP clients take 404 to mean that their session is gone; choose another status")
 	}
 	for _, e := range f.Get("headers").Entries() {
-		name := identity.HeaderName(e.Key)
-		if name[0] == ':' || name == "content-length" || name == "transfer-encoding" {
-			e.Key.Errorf("%q is set by the proxy; remove it", e.Name)
-		} else if strings.HasPrefix(name, "x-envoy-") {
-			e.Key.Warnf("Envoy drops this header, unless the filter's mutation_rules have allow_envoy; give it another name")
-		}
-		s.headers = append(s.headers, header{name, textTemplate(e.Value)})
+		s.headers = append(s.headers, header{ReadHeaderName(e.Key), textTemplate(e.Value)})
 	}
 	return s
+}
+
+// ReadHeaderName reads the name of a header that the policy sets on a reply.
+func ReadHeaderName(n conf.Node) string {
+	name := identity.HeaderName(n)
+	if strings.HasPrefix(name, ":") || name == "content-length" || name == "transfer-encoding" {
+		n.Errorf("%q is set by the proxy; remove it", n.Text())
+	} else if strings.HasPrefix(name, "x-envoy-") {
+		n.Warnf("Envoy drops this header, unless the filter's mutation_rules have allow_envoy; give it another name")
+	}
+	return name
 }
 
 func parseCode(text string) (int, error) {

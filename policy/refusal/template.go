@@ -35,6 +35,24 @@ func findPlaceholder(text string) *placeholder {
 // textTemplate compiles a text; it is nil if the text is absent.
 func textTemplate(n conf.Node) template { return compileText(n, n.Text()) }
 
+const structuredPlaceholder = "{structured}"
+
+// messageTemplate is textTemplate for the text beside a refusal's data, which it may repeat as
+// JSON for hosts that show the model only text. Without data of the policy's own it repeats the facts.
+func messageTemplate(n conf.Node, data template) (t template) {
+	asText := data.render
+	if data == nil {
+		asText = func(f *Facts) string { return f.Object().String() }
+	}
+	for i, part := range strings.Split(n.Text(), structuredPlaceholder) {
+		if i > 0 {
+			t = append(t, asText)
+		}
+		t = append(t, compileText(n, part)...)
+	}
+	return t
+}
+
 func compileText(n conf.Node, text string) (t template) {
 	from := 0
 	for _, span := range braces.FindAllStringIndex(text, -1) {
@@ -43,9 +61,13 @@ func compileText(n conf.Node, text string) (t template) {
 			t, from = append(t, literal(text[from:span[0]]), p.value), span[1]
 			continue
 		}
-		names := make([]string, len(placeholders))
-		for i, p := range placeholders {
-			names[i] = p.name
+		if word == structuredPlaceholder {
+			n.Errorf("%s belongs only in a tool error's text or a JSON-RPC error's message; remove it here", word)
+			continue
+		}
+		names := []string{strings.Trim(structuredPlaceholder, "{}")}
+		for _, p := range placeholders {
+			names = append(names, p.name)
 		}
 		if near := conf.Nearest(strings.Trim(word, "{}"), names); near != "" {
 			n.Warnf("%s is no placeholder and will be sent as it stands; did you mean {%s}?", word, near)

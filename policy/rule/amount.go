@@ -1,41 +1,24 @@
 package rule
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"mcplimit/policy/conf"
 	"mcplimit/policy/identity"
-	"mcplimit/policy/schema"
 )
 
 // Unlimited is the number of a limit that is lifted.
 const Unlimited = math.MaxInt64
 
-// unit is what a limit's number counts.
-type unit struct {
-	parse func(string) (int64, error)
-	scale float64 // from the number that a caller brings or is shown, to ours
-	value schema.Value
-	words func(int64) string // for the public page
-}
-
-var (
-	calls   = &unit{conf.ParseCount, 1, schema.Count, Grouped}
-	octets  = &unit{conf.ParseSize, 1, schema.Size, SizeWords}
-	seconds = &unit{func(text string) (int64, error) {
-		d, err := conf.ParseDuration(text)
-		return int64(d), err
-	}, float64(time.Second), schema.Duration, func(n int64) string { return DurationWords(time.Duration(n)) }}
-)
-
 // amount is a limit's number, and how a caller may bring their own.
 type amount struct {
+	unit        *unit // nil if the limit has no number
 	value       int64
 	from        identity.Ref
 	least, most int64
@@ -56,9 +39,9 @@ func cutRate(text string) (count, span string) {
 
 var shortRate = regexp.MustCompile(`(?i)[rq]p[smhd]\s*$`)
 
-func (s *settings) readAmount(override conf.Fields) amount {
+func (s *settings) readAmount(override conf.Fields, ofRule *unit) amount {
 	kind := s.limit.Kind
-	a := amount{from: identity.None, most: Unlimited}
+	a := amount{unit: cmp.Or(kind.unitOf(s.value), ofRule), from: identity.None, most: Unlimited}
 	if kind.unit == nil {
 		a.value = 1
 		if s.value.Is("unlimited") {
@@ -76,7 +59,7 @@ func (s *settings) readAmount(override conf.Fields) amount {
 		if strings.EqualFold(strings.TrimSpace(text), "unlimited") {
 			return Unlimited, nil
 		}
-		return kind.unit.parse(text)
+		return a.unit.parse(text)
 	}
 	a.readScale(s.fields, func(text string) (int64, error) {
 		if _, span := cutRate(text); span != "" && kind.window != nil {
@@ -96,7 +79,8 @@ func (s *settings) readAmount(override conf.Fields) amount {
 		s.value.Errorf("%s is beyond the ends of the rule's range or tiers; choose a value within them, or widen them", s.value.Text())
 	}
 	// An override that lifts a limit or allows nothing means it, whatever the caller brings.
-	if absolute := override.Has(kind.Name) && (value == 0 || value == Unlimited); !absolute || override.Has("from") {
+	absolute := override.Has(kind.Name) && (value == 0 || value == Unlimited)
+	if !absolute || override.Has("from") {
 		a.from = s.Identities.Lookup(s.fields.Get("from"))
 	}
 	return a
@@ -142,7 +126,7 @@ func (l *Limit) Number(c *identity.Caller) int64 {
 		return l.amount.value
 	}
 	n, ok := number(c.Amount(l.amount.from))
-	n *= l.Kind.unit.scale
+	n *= l.unit().scale
 	// A count of 0 means that the caller has none. A size or a time of 0 usually means that none is set.
 	least := 1.0
 	if l.Has(Counts) {

@@ -45,6 +45,16 @@ type explainer interface {
 	explain(l *Limit, c *store.Counter, f *refusal.Facts) string
 }
 
+// An alerter says what a step on its counter has brought about. Its limit has the trait Alerts.
+type alerter interface {
+	alerts(l *Limit, c *store.Counter, settled store.Reading) []Alert
+}
+
+// A replacer answers some of the server's responses with a refusal of its own. It adds a counter to the plan.
+type replacer interface {
+	replace(l *Limit, c *store.Counter, r *Result) *refusal.Facts
+}
+
 // An identityReader needs identities besides those of per and from.
 type identityReader interface {
 	reads() []identity.Ref

@@ -17,7 +17,8 @@ const MaxWait = time.Hour
 var waitOption = schema.Optional("wait", schema.Duration, "How long a call is held for its turn before it is refused.")
 
 func (s *settings) readWait() {
-	if s.limit.Wait = s.fields.Get("wait").Duration(); s.limit.Wait > MaxWait {
+	s.limit.Wait = s.fields.Get("wait").Duration()
+	if s.limit.Wait > MaxWait {
 		s.fields.Get("wait").Errorf("Envoy holds a request for an hour at most; write a shorter wait")
 	}
 }
@@ -46,13 +47,44 @@ func (p *Plan) count(l *Limit, c *identity.Caller, counter store.Counter) *store
 // Explain returns the refusal of the plan's counter i, as it was read at now.
 func (p *Plan) Explain(i int, now time.Time) *refusal.Facts {
 	l, c := p.Counters[i], &p.Admission.Counters[i]
-	f := l.refuse(http.StatusTooManyRequests, c.Limit, "")
+	f := l.refuse(http.StatusTooManyRequests, c.Capacity(), "")
 	f.At, f.Used, f.Window = now, c.Used, c.Window.Length(now)
 	if c.Kind != store.Slot {
 		f.Wait = c.Wait
 	}
-	if e, ok := l.behaviour.(explainer); ok && c.Limit > 0 {
+	if e, ok := l.behaviour.(explainer); ok && (c.Capacity() > 0 || l.Has(HoldsCredit)) {
 		f.Message = e.explain(l, c, f)
 	}
+	if b := l.spending(); b != nil {
+		f.Argument = b.cost.argument.String()
+	}
 	return f
+}
+
+// Counts reports whether any limit that counts the call has one of the traits.
+func (p *Plan) Counts(wanted Traits) bool {
+	return slices.ContainsFunc(p.Counters, func(l *Limit) bool { return l.Has(wanted) })
+}
+
+// Complete fills in what one limit cannot know by itself, once all have been applied.
+// who returns a digest that tells the caller from others.
+func (p *Plan) Complete(who func() store.Digest) {
+	for i, l := range p.Counters {
+		c := &p.Admission.Counters[i]
+		if l.Has(JudgesServer) {
+			caller := who()
+			c.Caller = identity.Sum(string(c.Key.ID[:]), string(caller[:]))
+		}
+		// The call may turn out to be a replay, which Settle gives back.
+		if l.Has(HoldsCredit) && len(p.Claims) > 0 {
+			c.Provisional = true
+		}
+	}
+}
+
+// ChargesAttempt reports whether a call that gets this refusal before it runs is still charged at some counter.
+// A caller who may not make the call at all is charged nothing.
+func (p *Plan) ChargesAttempt(f *refusal.Facts) bool {
+	byRule := slices.ContainsFunc(p.Matched, func(l *Limit) bool { return l.Rule == f.Rule && !l.Has(GuardsAccess) })
+	return byRule && p.Admission.CountsAttempts()
 }

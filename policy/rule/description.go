@@ -33,13 +33,13 @@ func (l *Limit) Describe(to Audience) Description {
 	}
 	n, a := l.Written(), &l.amount
 	if n == Unlimited {
-		n = a.round(int64(100 * l.Kind.unit.scale)) // for the samples, a number that a caller might bring
+		n = a.round(int64(100 * l.unit().scale)) // for the samples, a number that a caller might bring
 	}
 	d := l.behaviour.describe(l, n, to)
 	switch {
 	case l.Written() == Unlimited:
 		d.Limit = noLimit
-	case n == 0:
+	case n == 0 && !l.Has(HoldsCredit):
 		d = Description{Limit: "Not allowed", Samples: d.Samples[:1]}
 		d.Samples[0].Cause = "The call is not allowed at all"
 		if a.from == identity.None {
@@ -52,11 +52,11 @@ func (l *Limit) Describe(to Audience) Description {
 	if len(a.tiers) > 0 {
 		tiers := make([]string, len(a.tiers))
 		for i, tier := range a.tiers {
-			tiers[i] = l.Kind.unit.words(tier)
+			tiers[i] = l.unit().words(tier)
 		}
 		d.note("A number that is set for you is rounded down to one of: %s.", markdown.List(tiers, "or"))
 	} else if a.most != Unlimited {
-		d.note("It can be set from %s to %s.", l.Kind.unit.words(a.least), l.Kind.unit.words(a.most))
+		d.note("It can be set from %s to %s.", l.unit().words(a.least), l.unit().words(a.most))
 	}
 	if l.Wait > 0 {
 		d.note("A call waits up to %s for its turn before it is refused.", DurationWords(l.Wait))

@@ -19,7 +19,7 @@ import (
 // Kinds returns every kind of limit.
 func Kinds() []*Kind {
 	return []*Kind{
-		rateKind(), quotaKind(), concurrencyKind(), repeatsKind(),
+		rateKind(), quotaKind(), balanceKind(), concurrencyKind(), repeatsKind(), breakerKind(),
 		bodyKind(), argumentsKind(), boundsKind(), requireKind(), idempotencyKind(),
 		timeoutKind(), resultKind(),
 	}
@@ -50,9 +50,11 @@ type Kind struct {
 	doc     string       // for editors to show
 	value   schema.Value // without unlimited, and with an example
 	options schema.Fields
-	unit    *unit                              // nil if the value is no number
-	window  func(string) (store.Window, error) // reads what follows the slash of 30/minute
-	read    func(*settings) behaviour
+	unit    *unit // nil if the value is no number
+	// otherUnits are those that a number may be written in besides.
+	otherUnits []*unit
+	window     func(string) (store.Window, error) // reads what follows the slash of 30/minute
+	read       func(*settings) behaviour
 }
 
 // Options declares the fields that a rule or an override of this kind may set.
@@ -67,8 +69,8 @@ func (k *Kind) Options() schema.Fields {
 		return options
 	}
 	number := schema.Either(k.unit.value, schema.Unlimited)
-	if k.window != nil {
-		number = schema.Either(k.unit.value, schema.Rate)
+	if k.window != nil || k.otherUnits != nil {
+		number = schema.Either(k.unit.value, schema.Rate) // That takes any text which begins with a number.
 	}
 	return append(options,
 		schema.Optional("from", schema.Text, "An identity that gives each caller's own number."),
@@ -78,7 +80,9 @@ func (k *Kind) Options() schema.Fields {
 
 // Env is what a policy's rules share.
 type Env struct {
-	Policy     string
+	Policy string
+	// Unnamed is set if the policy's name comes from its file.
+	Unnamed    bool
 	Shadow     bool
 	Identities *identity.Table
 	Refusals   refusal.Shapes
@@ -113,6 +117,10 @@ func (k *Kind) Read(env *Env, name string, base conf.Fields, overrides []conf.Fi
 		common.Window = k.readWindow(base, overrides)
 		common.scope += "/" + common.Window.String()
 	}
+	ofRule := k.readUnit(append([]conf.Fields{base}, overrides...))
+	if k.Has(Counts) && ofRule != k.unit {
+		common.scope += "/" + ofRule.noun + "s"
+	}
 	limits := make([]*Limit, len(layers))
 	for i, layer := range layers {
 		limit := common
@@ -126,7 +134,7 @@ func (k *Kind) Read(env *Env, name string, base conf.Fields, overrides []conf.Fi
 		if limit.Refusal.AsksForScopes() && !k.Has(GuardsAccess) {
 			s.fields.Get("refusal").Errorf("only a require rule has scopes to ask for; choose another refusal")
 		}
-		limit.amount = s.readAmount(layer)
+		limit.amount = s.readAmount(layer, ofRule)
 		if k.unit != nil || !s.value.Is("unlimited") {
 			limit.behaviour = k.read(s)
 		} else {
@@ -136,6 +144,12 @@ func (k *Kind) Read(env *Env, name string, base conf.Fields, overrides []conf.Fi
 			limit.Traits &^= ReadsArguments | ReadsHeader
 		}
 		limits[i] = &limit
+	}
+	// A caller can go from one override to another, and the counter stays the rule's.
+	if slices.ContainsFunc(limits, func(l *Limit) bool { return l.Window.Movable }) {
+		for _, l := range limits {
+			l.Window.Movable = true
+		}
 	}
 	return limits
 }
@@ -169,6 +183,9 @@ func (k *Kind) readWindow(base conf.Fields, overrides []conf.Fields) (window sto
 	}
 	return window
 }
+
+// Scope returns the name under which a store keeps the limit's counters.
+func (l *Limit) Scope() string { return l.scope }
 
 // Numeric reports whether the kind's value is a number.
 func (k *Kind) Numeric() bool { return k.unit != nil }

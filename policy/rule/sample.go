@@ -26,8 +26,11 @@ func (d *Description) refuses(cause string, f *refusal.Facts) {
 
 // counts adds the refusal of a counter that was used up just now.
 func (d *Description) counts(cause string, l *Limit, c store.Counter) {
-	c.Window, c.Cost, c.Refused = l.Window, max(c.Cost, 1), true
-	if c.Cost <= c.Limit {
+	c.Window, c.Refused = l.Window, true
+	if c.Kind != store.Spend {
+		c.Cost = 1
+	}
+	if c.Cost <= c.Capacity() {
 		c.Reading = usedUp(&c, SampleTime())
 	}
 	plan := Plan{Counters: []*Limit{l}, Admission: store.Admission{Counters: []store.Counter{c}}}
@@ -37,7 +40,19 @@ func (d *Description) counts(cause string, l *Limit, c store.Counter) {
 // usedUp returns what a counter reads when calls like its own have used it up at now.
 func usedUp(c *store.Counter, now time.Time) store.Reading {
 	_, end := c.Window.Bounds(now)
-	return store.Reading{Refused: true, Used: c.Limit - c.Limit%c.Cost, Wait: end.Sub(now), Reset: end.Sub(now)}
+	cost := max(c.Cost, 1)
+	r := store.Reading{Refused: true, Granted: c.Granted, Used: c.Capacity() - c.Capacity()%cost, Wait: end.Sub(now)}
+	switch {
+	case c.IsBalance():
+		r.Wait = 0
+	case c.Kind == store.Breaker:
+		r.Wait, r.ForAll = c.Pause, true
+	case c.Burst > 0 && c.Limit > 0:
+		lacking := cost - (c.Burst - r.Used)
+		r.Wait = time.Duration(float64(c.Window.Span) * float64(lacking) / float64(c.Limit))
+	}
+	r.Reset = r.Wait
+	return r
 }
 
 // SampleRefusal returns the refusal that a matched limit gives this call or, failing

@@ -33,6 +33,18 @@ const (
 	FillsArguments
 	// NeedsResult marks a limit that can be enforced only by seeing how a call ends.
 	NeedsResult
+	// HoldsCredit marks an allowance that never resets, and that grants add to. Its number is only the opening amount.
+	HoldsCredit
+	// CostsByResult marks an allowance whose charge at admission is a reservation, which the result can replace.
+	CostsByResult
+	// CountsDelivered marks an allowance that is charged the bytes or tokens of what the caller is sent.
+	CountsDelivered
+	// CountsAttempts marks an allowance that is also charged for a call which another limit refuses.
+	CountsAttempts
+	// Alerts marks a limit that raises events. Limit.AlertsAt says which.
+	Alerts
+	// JudgesServer marks a limit that follows the server's health, for each caller and for all.
+	JudgesServer
 
 	// The rest name what a limit reads, besides identities, times and the sizes
 	// of arguments and results. A capture may lack any of these.

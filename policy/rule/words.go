@@ -17,12 +17,16 @@ func (l *Limit) Spell(n int64) string {
 	switch {
 	case n == Unlimited:
 		return "unlimited"
-	case l.Kind.unit == nil:
+	case l.unit() == nil:
 		return ""
-	case l.Kind.unit == seconds:
+	case l.unit() == seconds:
 		return time.Duration(n).String()
-	case l.Kind.unit == octets:
-		return plural(n, "byte")
+	case l.Has(HoldsCredit):
+		return plural(n, l.Noun())
+	case l.Has(CountsDelivered):
+		return plural(n, l.Noun()) + "/" + spanWords(l.Window)
+	case l.unit() != calls:
+		return plural(n, l.unit().noun)
 	case l.amount.prompts:
 		return plural(n, "prompt") + "/" + spanWords(l.Window)
 	case l.Window != store.Window{}:
@@ -111,6 +115,9 @@ func DurationWords(d time.Duration) string {
 
 // spanWords spells a window so that it can follow "per".
 func spanWords(w store.Window) string {
+	if w.Count > 1 {
+		return plural(int64(w.Count), string(w.Period))
+	}
 	if w.Period != "" {
 		return string(w.Period)
 	}
