@@ -56,7 +56,7 @@ func TestTheSchemaMarksCommonSlips(t *testing.T) {
 	validator := compiledSchema(t)
 	for _, text := range []string{
 		"rule: []", "rules: [{name: a}]", "rules: [{name: a, rate: 30}]", "rules: [{name: a, result: 64K}]", "rules: [{name: a, timeout: 30}]",
-		"rules: [{name: a, quota: 1/day, wait: 1s}]", "rules: [{name: a, rate: 1/s, overrides: [{tools: a, per: tool}]}]", "identity: {a: {lower: true}}",
+		"rules: [{name: a, quota: 1/day, burst: 1}]", "rules: [{name: a, rate: 1/s, overrides: [{tools: a, per: tool}]}]", "identity: {a: {lower: true}}",
 	} {
 		if validator.Validate(decoded(t, []byte(text))) == nil {
 			t.Errorf("%s passes", text)
