@@ -1,5 +1,11 @@
 tools: $(BIN)/chromium $(BIN)/promtool
 
+.PHONY: lint-console
+lint: lint-console
+lint-console: $(CLIENTS)
+	cd service/console && $(NODE) $(CURDIR)/e2e/clients/node_modules/.bin/biome check --error-on-warnings .
+	$(NODE) e2e/clients/node_modules/.bin/tsc --project service/console
+
 # These programs are the ones on PATH, or else Debian's. conda-forge's Prometheus comes without promtool.
 $(BIN)/chromium:
 	@mkdir -p $(@D)

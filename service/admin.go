@@ -3,11 +3,13 @@ package service
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"net/http"
 	"time"
 
 	"mcplimit/service/admin"
-	"mcplimit/service/status"
+	"mcplimit/service/console"
+	"mcplimit/service/telemetry"
 	"mcplimit/service/usage"
 )
 
@@ -17,10 +19,10 @@ func (s *Service) serveAdmin(ctx context.Context) error {
 	counters := usage.Server{
 		Policies: s.Policies, Store: s.Engine.Store, Blocks: &s.Engine.Blocks, Observer: s.Engine.Observer, Log: s.Log,
 	}
+	guarded := counters.Routes()
+	maps.Copy(guarded, s.console(guarded).Routes())
 	routes := admin.Server{
-		Metrics: m.Registry, Ready: s.ready.Load,
-		Status: &status.Page{Metrics: m, Policies: s.Policies, Store: s.config.StoreName(), Started: time.Now()},
-		Sync:   s.Engine.Sync, Guarded: counters.Routes(), Token: s.config.AdminToken,
+		Metrics: m.Registry, Ready: s.ready.Load, Sync: s.Engine.Sync, Guarded: guarded, Token: s.config.AdminToken,
 	}
 	web := &http.Server{Handler: routes.Handler(), ReadHeaderTimeout: 10 * time.Second}
 	web.ErrorLog = slog.NewLogLogger(s.Log.Handler(), slog.LevelError)
@@ -28,12 +30,31 @@ func (s *Service) serveAdmin(ctx context.Context) error {
 	go func() { served <- web.Serve(s.admin) }()
 	for minutes := time.Tick(time.Minute); ; {
 		select {
-		case <-minutes:
+		case now := <-minutes:
 			m.EndMinute(s.Policies.Loaded())
+			s.observer().Refusals.Expire(now)
+			s.observer().Oversized.Expire(now)
 		case <-ctx.Done():
 			return web.Close()
 		case err := <-served:
 			return err
 		}
 	}
+}
+
+// console returns the web console, which works through these routes of the admin API.
+func (s *Service) console(api map[string]http.Handler) *console.Console {
+	mux := http.NewServeMux()
+	for pattern, handler := range api {
+		mux.Handle(pattern, handler)
+	}
+	return &console.Console{
+		Metrics: s.metrics, Policies: s.Policies, Refusals: &s.observer().Refusals, Oversized: &s.observer().Oversized,
+		API: mux, Ready: s.ready.Load, Store: s.config.StoreName(), StoreWarning: s.storeWarning, Started: time.Now(),
+	}
+}
+
+func (s *Service) observer() *telemetry.Observer {
+	observer, _ := s.Engine.Observer.(*telemetry.Observer) // buildEngine has made it.
+	return observer
 }

@@ -16,6 +16,8 @@ type Observer interface {
 	Planned(r *Record, plan *rule.Plan)
 	// Refused reports a refusal, or one that a rule in shadow would have given.
 	Refused(now time.Time, r *Record, f *refusal.Facts)
+	// Measured reports what a budget has done with a result.
+	Measured(now time.Time, r *Record, result Result)
 	// Ended reports a request whose HTTP exchange is over. It comes once, and last.
 	Ended(now time.Time, r *Record)
 	// Unplaced reports the refusal of a request that no policy could be applied to.
@@ -58,6 +60,9 @@ func (Nobody) Planned(*Record, *rule.Plan) {}
 
 // Refused implements Observer.
 func (Nobody) Refused(time.Time, *Record, *refusal.Facts) {}
+
+// Measured implements Observer.
+func (Nobody) Measured(time.Time, *Record, Result) {}
 
 // Ended implements Observer.
 func (Nobody) Ended(time.Time, *Record) {}

@@ -18,8 +18,6 @@ type Server struct {
 	Ready   func() bool
 	// Sync drops the kept tool lists of a policy, or of all, and counts them.
 	Sync func(policy string) int
-	// Status is the status page.
-	Status http.Handler
 	// Guarded holds further routes, by pattern, that change state or show callers.
 	Guarded map[string]http.Handler
 	// Token lets other machines make the calls that change state or show callers.
@@ -45,7 +43,6 @@ func (s *Server) Handler() http.Handler {
 	mux.Handle("POST /sync", s.guard(Answering(func(r *http.Request) (syncResult, error) {
 		return syncResult{s.Sync(r.URL.Query().Get("policy"))}, nil
 	})))
-	mux.Handle("GET /{$}", s.guard(s.Status))
 	mux.Handle("GET /debug/pprof/profile", s.guard(http.HandlerFunc(pprof.Profile)))
 	// Only the runtime's profiles: the command line can hold a password.
 	mux.Handle("GET /debug/pprof/{name}", s.guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -56,7 +56,7 @@ func TestProfilesAreGuardedAndLeaveOutTheCommandLine(t *testing.T) {
 
 func ask(t *testing.T, token, route, peer, host, header string) (got *httptest.ResponseRecorder, reached bool) {
 	reach := http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached = true })
-	server := Server{Token: token, Status: reach, Guarded: map[string]http.Handler{"GET /further": reach}, Sync: func(string) int { reached = true; return 0 }}
+	server := Server{Token: token, Guarded: map[string]http.Handler{"GET /{$}": reach, "GET /further": reach}, Sync: func(string) int { reached = true; return 0 }}
 	method, path, _ := strings.Cut(route, " ")
 	request, got := httptest.NewRequestWithContext(t.Context(), method, path, nil), httptest.NewRecorder()
 	request.RemoteAddr, request.Host = peer, cmp.Or(host, "127.0.0.1:9003")

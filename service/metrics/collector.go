@@ -16,7 +16,7 @@ type collector struct {
 	all                                               []*prometheus.Desc
 	requests, matches, admitted, refused, shadowed    *prometheus.Desc
 	timedOut, shrunk, overflows, fallbacks, slotsUsed *prometheus.Desc
-	sizes, waits                                      *prometheus.Desc
+	wouldShrink, sizes, waits                         *prometheus.Desc
 }
 
 func newCollector(m *Metrics) *collector {
@@ -32,6 +32,7 @@ func newCollector(m *Metrics) *collector {
 	c.shadowed = describe("shadow_refusals_total", "Refusals that shadow mode only recorded.", "rule")
 	c.timedOut = describe("timeouts_total", "Calls that a time limit ended.", "rule")
 	c.shrunk = describe("results_shrunk_total", "Results that were shrunk or sent as a fragment.", "rule")
+	c.wouldShrink = describe("shadow_results_shrunk_total", "Results that shadow mode would have shrunk.", "rule")
 	c.overflows = describe("overflow_calls_total", "Calls counted on a rule's shared overflow counter.", "rule")
 	c.fallbacks = describe("identity_fallbacks_total", "Calls counted by address for lack of an identity.", "rule", "identity")
 	c.slotsUsed = describe("slots_in_use", "Running calls that hold a slot of a concurrency rule.", "rule")
@@ -108,6 +109,7 @@ func (c *collector) collectRule(out chan<- prometheus.Metric, r *Rule, is kind, 
 	show(c.shadowed, r.Shadowed.Load(), is.shadow)
 	show(c.timedOut, r.TimedOut.Load(), is.timeout)
 	show(c.shrunk, r.Shrunk.Load(), is.result)
+	show(c.wouldShrink, r.WouldShrink.Load(), is.result && is.shadow)
 	show(c.overflows, r.Overflows.Load(), false)
 	for identity, n := range r.fallbacks.all() {
 		out <- count(c.fallbacks, n.Load(), policy, rule, identity)
@@ -117,23 +119,38 @@ func (c *collector) collectRule(out chan<- prometheus.Metric, r *Rule, is kind, 
 	}
 	if sum := r.sizeSum.Load(); sum > 0 {
 		// Every other bucket, from 256 bytes to 16 MiB, is fine enough here.
-		n, buckets := cumulate(r.sizes[:], func(i int) (float64, bool) { return float64(int(SmallestSize) << i), i > 0 && i%2 == 0 })
+		var classes [][]atomic.Uint64
+		for class := range r.sizes {
+			classes = append(classes, r.sizes[class][:])
+		}
+		n, buckets := cumulate(sums(classes...), func(i int) (float64, bool) { return float64(int(SmallestSize) << i), i > 0 && i%2 == 0 })
 		out <- prometheus.MustNewConstHistogram(c.sizes, n, float64(sum), buckets, policy, rule)
 	}
 	if sum := r.waitSum.Load(); sum > 0 || is.waits {
-		n, buckets := cumulate(r.waits[:], func(i int) (float64, bool) { return waitBounds[i], true })
+		n, buckets := cumulate(sums(r.waits[:]), func(i int) (float64, bool) { return waitBounds[i], true })
 		out <- prometheus.MustNewConstHistogram(c.waits, n, float64(sum)/1e6, buckets, policy, rule)
 	}
 }
 
+// sums adds up histograms that have the same buckets.
+func sums(histograms ...[]atomic.Uint64) []uint64 {
+	counts := make([]uint64, len(histograms[0]))
+	for _, histogram := range histograms {
+		for i := range histogram {
+			counts[i] += histogram[i].Load()
+		}
+	}
+	return counts
+}
+
 // cumulate returns the sum of all buckets, and the sums up to each end that is shown. The last bucket has no end.
-func cumulate(counts []atomic.Uint64, end func(i int) (_ float64, shown bool)) (total uint64, buckets map[float64]uint64) {
+func cumulate(counts []uint64, end func(i int) (_ float64, shown bool)) (total uint64, buckets map[float64]uint64) {
 	buckets = map[float64]uint64{}
 	for i := range len(counts) - 1 {
-		total += counts[i].Load()
+		total += counts[i]
 		if bound, shown := end(i); shown {
 			buckets[bound] = total
 		}
 	}
-	return total + counts[len(counts)-1].Load(), buckets
+	return total + counts[len(counts)-1], buckets
 }

@@ -11,8 +11,12 @@ import (
 type Health struct {
 	// Reload is the last load of the policy files and StoreFault the store's last error; nil if there was none.
 	Reload, StoreFault *Event
-	StoreUp            bool
-	StoreErrors        uint64
+	// CaptureFault is the last capture that was lost, and Unjudged the last request that got status 500.
+	CaptureFault, Unjudged *Event
+	// Judged is set if any request has got a decision since Unjudged or, without that, since the start.
+	Judged      bool
+	StoreUp     bool
+	StoreErrors uint64
 	// StoreCall and Overhead are means since the start, or 0 if nothing was timed.
 	StoreCall, Overhead time.Duration
 	Waiters, HeldBytes  int64
@@ -22,6 +26,7 @@ type Health struct {
 func (m *Metrics) Health() Health {
 	return Health{
 		Reload: m.reload.Load(), StoreFault: m.storeFault.Load(),
+		CaptureFault: m.captureFault.Load(), Unjudged: m.unjudged.Load(), Judged: m.judged.Load(),
 		StoreUp:     read(m.StoreUp).GetGauge().GetValue() == 1,
 		StoreErrors: uint64(read(m.StoreErrors).GetCounter().GetValue()),
 		StoreCall:   mean(m.storeCall), Overhead: mean(m.overhead),

@@ -18,10 +18,14 @@ type history struct {
 }
 
 // Calls is what one rule did in some time.
-type Calls struct{ Admitted, Refused, Shadowed, Shrunk uint64 }
+type Calls struct {
+	Admitted, Refused, Shadowed, Shrunk, WouldShrink uint64
+	// Fallbacks are the calls that lacked an identity, and Overflows those on a counter that is shared for lack of room.
+	Fallbacks, Overflows uint64
+}
 
-// Sizes counts results by size; see SizeBuckets.
-type Sizes [SizeBuckets]uint64
+// Sizes counts results by class and size; see SizeBuckets. A total may wrap round, which leaves differences right.
+type Sizes [SizeClasses][SizeBuckets]uint32
 
 // The past is a ring of totals: the entry for a minute holds those at its start.
 // The minutes before a rule was first seen have totals of zero, as they should.
@@ -47,10 +51,19 @@ func (i *idleness) sample(total uint64) {
 
 func (r *Rule) totals() (Calls, Sizes) {
 	var sizes Sizes
-	for i := range sizes {
-		sizes[i] = r.sizes[i].Load()
+	for class := range sizes {
+		for i := range sizes[class] {
+			sizes[class][i] = uint32(r.sizes[class][i].Load()) //nolint:gosec // see Sizes
+		}
 	}
-	return Calls{r.Admitted.Load(), r.Refused.Load(), r.Shadowed.Load(), r.Shrunk.Load()}, sizes
+	calls := Calls{
+		Admitted: r.Admitted.Load(), Refused: r.Refused.Load(), Shadowed: r.Shadowed.Load(),
+		Shrunk: r.Shrunk.Load(), WouldShrink: r.WouldShrink.Load(), Overflows: r.Overflows.Load(),
+	}
+	for _, n := range r.fallbacks.all() {
+		calls.Fallbacks += n.Load()
+	}
+	return calls, sizes
 }
 
 // EndMinute must be called once a minute, with the policies from files. It also
@@ -145,8 +158,10 @@ func (r *Rule) hour(minute int) *Hour {
 	end, sizes := r.totals()
 	h, oldest := &Hour{Sizes: sizes, Slots: r.Slots.Load()}, (minute+1)%Minutes
 	if r.past.sizes != nil {
-		for i, before := range r.past.sizes[oldest] {
-			h.Sizes[i] -= before
+		for class := range h.Sizes {
+			for i, before := range r.past.sizes[oldest][class] {
+				h.Sizes[class][i] -= before
+			}
 		}
 	}
 	if r.past.calls == nil {
@@ -162,5 +177,9 @@ func (r *Rule) hour(minute int) *Hour {
 }
 
 func (c Calls) since(start Calls) Calls {
-	return Calls{c.Admitted - start.Admitted, c.Refused - start.Refused, c.Shadowed - start.Shadowed, c.Shrunk - start.Shrunk}
+	return Calls{
+		Admitted: c.Admitted - start.Admitted, Refused: c.Refused - start.Refused, Shadowed: c.Shadowed - start.Shadowed,
+		Shrunk: c.Shrunk - start.Shrunk, WouldShrink: c.WouldShrink - start.WouldShrink,
+		Fallbacks: c.Fallbacks - start.Fallbacks, Overflows: c.Overflows - start.Overflows,
+	}
 }

@@ -1,4 +1,4 @@
-// Package metrics counts what the filter does, for /metrics and the status page.
+// Package metrics counts what the filter does, for /metrics and the console.
 // Counting an admitted call takes no lock and allocates nothing.
 package metrics
 
@@ -27,8 +27,9 @@ type Metrics struct {
 	reloadOK, reloadTime prometheus.Gauge
 	overhead, storeCall  prometheus.Histogram
 
-	reload, storeFault atomic.Pointer[Event]
-	refusals           refusals
+	reload, storeFault, captureFault, unjudged atomic.Pointer[Event]
+	// judged is set if a request has been judged since the last that could not be.
+	judged atomic.Bool
 
 	policies table[Policy]
 	tools    table[string]
@@ -96,6 +97,25 @@ func (m *Metrics) StoreCall(d time.Duration) { m.storeCall.Observe(d.Seconds()) 
 func (m *Metrics) StoreFailed(now time.Time, err error) {
 	m.StoreErrors.Inc()
 	m.storeFault.Store(&Event{now, err.Error()})
+}
+
+// CaptureFailed counts a capture that was lost, and keeps its error as the last.
+func (m *Metrics) CaptureFailed(now time.Time, err error) {
+	m.CapturesLost.Inc()
+	m.captureFault.Store(&Event{now, err.Error()})
+}
+
+// Unjudged records why a request got status 500 in place of a decision.
+func (m *Metrics) Unjudged(now time.Time, cause string) {
+	m.unjudged.Store(&Event{now, cause})
+	m.judged.Store(false)
+}
+
+// Judged records that a request has got a decision.
+func (m *Metrics) Judged() {
+	if !m.judged.Load() { // Most calls only read, and so share the cache line.
+		m.judged.Store(true)
+	}
 }
 
 // Reloaded records a load of the policy files. err says what was wrong with them.

@@ -86,7 +86,7 @@ func TestCountingAnAdmittedCallAllocatesNothing(t *testing.T) {
 	if n := testing.AllocsPerRun(100, func() {
 		counts := m.Of(p)
 		counts.Rule("a").Admitted.Add(1)
-		counts.Rule("a").Result(5000)
+		counts.Rule("a").Result(observe.FatePassed, 5000)
 		counts.Fallback("a", "user")
 		counts.Request("search", true, observe.Allowed)
 		counts.Request("past the bound", true, observe.Allowed)
@@ -98,8 +98,8 @@ func TestCountingAnAdmittedCallAllocatesNothing(t *testing.T) {
 func TestHistogramsCountAValueInTheBucketThatEndsWithIt(t *testing.T) {
 	m := New(1)
 	r := m.named("p").Rule("a")
-	for _, size := range []int{0, 256, 257, 1024, 16 << 20, 16<<20 + 1} {
-		r.Result(size)
+	for i, size := range []int{0, 256, 257, 1024, 16 << 20, 16<<20 + 1} {
+		r.Result(observe.Fate(i)%SizeClasses, size)
 	}
 	for _, d := range []time.Duration{5 * time.Millisecond, 6 * time.Millisecond, time.Hour} {
 		r.Waited(d)
@@ -141,14 +141,14 @@ func TestTheHistoryHoldsTheLastHourByMinute(t *testing.T) {
 		r := m.Of(p).Rule("a")
 		r.Admitted.Add(uint64(minute))
 		r.Refused.Add(1)
-		r.Result(100)
+		r.Result(observe.FateShrunk, 100)
 		history, seen := m.History()
 		want := Hour{}
 		for i := range min(minute, Minutes) {
 			want.ByMinute[Minutes-1-i] = Calls{Admitted: uint64(minute - i), Refused: 1} //nolint:gosec // i is less
 			want.Admitted += want.ByMinute[Minutes-1-i].Admitted
 			want.Refused++
-			want.Sizes[1]++
+			want.Sizes[observe.FateShrunk][1]++
 		}
 		if got := history["p"].Rules["a"]; *got != want || seen != min(minute+3, Minutes) {
 			t.Fatalf("in minute %d, of %d seen:\n got %v\nwant %v", minute, seen, *got, want)
@@ -218,15 +218,4 @@ func TestOnlyIdleLabelsThatAreNotInForceAreFreed(t *testing.T) {
 	m.Of(busy).Request("", true, observe.Allowed)
 	pass(m, 2, file)
 	want("busy rare,p kept,p running")
-}
-
-func TestOnlyTheLatestRefusalsAreKeptAndEachIsSmall(t *testing.T) {
-	m, long := New(1), strings.Repeat("é", 1<<19)
-	for i := range 2*keptRefusals + 1 {
-		m.Keep(Refusal{Rule: "a", Status: i, Tool: long, Method: long, Reason: "x" + long})
-	}
-	latest := m.Latest()
-	if first, last := latest[0], latest[len(latest)-1]; first.Status != 2*keptRefusals || last.Status != keptRefusals+1 || len(first.Tool+first.Method+first.Reason) > 1300 {
-		t.Errorf("%d are kept, from %.2000v to %d", len(latest), first, last.Status)
-	}
 }

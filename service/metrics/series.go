@@ -104,12 +104,13 @@ type Rule struct {
 	Admitted, Stopped atomic.Uint64
 	// Refused and Shadowed count the rule's own refusals, TimedOut among them.
 	Refused, Shadowed, TimedOut atomic.Uint64
-	Shrunk, Overflows           atomic.Uint64
+	// WouldShrink counts what Shrunk would, if the rule were not in shadow.
+	Shrunk, WouldShrink, Overflows atomic.Uint64
 	// Slots counts the running calls that hold one of the rule's slots.
 	Slots atomic.Int64
 
 	fallbacks table[atomic.Uint64]
-	sizes     [SizeBuckets]atomic.Uint64
+	sizes     [SizeClasses][SizeBuckets]atomic.Uint64
 	sizeSum   atomic.Int64
 	waits     [waitBuckets]atomic.Uint64
 	waitSum   atomic.Int64 // microseconds
@@ -123,9 +124,16 @@ const (
 	SizeBuckets  = 20
 )
 
-// Result counts a result of this many bytes.
-func (r *Rule) Result(size int) {
-	r.sizes[min(bits.Len(uint(max(size-1, 0))/SmallestSize), SizeBuckets-1)].Add(1)
+// Each class has its own buckets. The classes are the fates, followed by Unfinished:
+// the results that were given up before their end, whose sizes are only lower bounds.
+const (
+	Unfinished  = observe.FateRefused + 1
+	SizeClasses = Unfinished + 1
+)
+
+// Result counts a result of this many bytes, in one of the SizeClasses.
+func (r *Rule) Result(class observe.Fate, size int) {
+	r.sizes[class][min(bits.Len(uint(max(size-1, 0))/SmallestSize), SizeBuckets-1)].Add(1)
 	r.sizeSum.Add(int64(size))
 }
 

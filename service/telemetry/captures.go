@@ -34,7 +34,7 @@ func captured(now time.Time, r *observe.Record) capture.Call {
 
 // CaptureLost records a capture that was not written or not deleted.
 func (o *Observer) CaptureLost(err error) {
-	o.Metrics.CapturesLost.Inc()
+	o.Metrics.CaptureFailed(time.Now(), err)
 	if o.throttle.Allow(time.Now()) {
 		o.Log.Error("a capture failed", "error", err.Error())
 	}

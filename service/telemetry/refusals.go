@@ -8,8 +8,8 @@ import (
 
 	"mcplimit/engine/observe"
 	"mcplimit/internal/rawjson"
+	"mcplimit/policy"
 	"mcplimit/policy/refusal"
-	"mcplimit/service/metrics"
 )
 
 // Refused implements observe.Observer. The metrics count every refusal, but the log may leave some out.
@@ -24,23 +24,24 @@ func (o *Observer) Refused(now time.Time, r *observe.Record, f *refusal.Facts) {
 	if r.Span != nil {
 		r.Span.Refused(f.Rule, f.Kind, f.Message, f.Shadow)
 	}
-	if !o.throttle.Allow(now) {
-		return
+	if isUnjudged(f.Rule) && !f.Shadow {
+		o.Metrics.Unjudged(now, f.Message)
 	}
-	shown := metrics.Refusal{
-		Time: now, Policy: q.Policy.Name, Rule: f.Rule, Method: rawjson.Clip(q.Request.Method), Tool: rawjson.Clip(f.Tool),
-		Reason: f.Message, Status: f.Status, Shadow: f.Shadow, Caller: q.Show(),
+	o.Refusals.Add(now, q, f)
+	if o.throttle.Allow(now) {
+		o.log(q, f)
 	}
-	o.Metrics.Keep(shown)
-	o.log(&shown)
 }
 
-func (o *Observer) log(r *metrics.Refusal) {
+// isUnjudged reports whether a built-in refusal means that mcplimit could not do its work.
+func isUnjudged(rule string) bool { return rule == "(configuration)" || rule == "(internal)" }
+
+func (o *Observer) log(q *policy.Request, f *refusal.Facts) {
 	level, event := slog.LevelInfo, observe.Refused
-	if r.Status >= http.StatusInternalServerError && r.Status != http.StatusGatewayTimeout {
+	if f.Status >= http.StatusInternalServerError && f.Status != http.StatusGatewayTimeout {
 		level = slog.LevelError
 	}
-	if r.Shadow {
+	if f.Shadow {
 		event = "would be refused"
 	}
 	ctx := context.Background()
@@ -48,20 +49,20 @@ func (o *Observer) log(r *metrics.Refusal) {
 		return
 	}
 	var who []slog.Attr
-	for _, shown := range r.Caller {
+	for _, shown := range q.Show() {
 		who = append(who, slog.String(shown.Name, shown.Value))
 	}
 	o.Log.LogAttrs(ctx, level, event,
-		slog.String("policy", r.Policy), slog.String("rule", r.Rule), slog.Int("status", r.Status),
-		slog.String("method", r.Method), slog.String("tool", r.Tool), slog.String("reason", r.Reason),
-		slog.GroupAttrs("identity", who...))
+		slog.String("policy", q.Policy.Name), slog.String("rule", f.Rule), slog.Int("status", f.Status),
+		slog.String("method", rawjson.Clip(q.Request.Method)), slog.String("tool", rawjson.Clip(f.Tool)),
+		slog.String("reason", f.Message), slog.GroupAttrs("identity", who...))
 }
 
 // Unplaced implements observe.Observer.
 func (o *Observer) Unplaced(now time.Time, f *refusal.Facts, cause error) {
 	o.Metrics.Unplaced().Rule(f.Rule).Refused.Add(1)
+	o.Metrics.Unjudged(now, cause.Error())
 	if o.throttle.Allow(now) {
-		o.Metrics.Keep(metrics.Refusal{Time: now, Rule: f.Rule, Status: f.Status, Reason: cause.Error()})
 		o.Log.Error("refused", "rule", f.Rule, "status", f.Status, "reason", cause.Error())
 	}
 }

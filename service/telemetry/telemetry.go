@@ -13,6 +13,7 @@ import (
 	"mcplimit/policy/rule"
 	"mcplimit/service/capture"
 	"mcplimit/service/metrics"
+	"mcplimit/service/recent"
 	"mcplimit/service/tracing"
 	"mcplimit/service/webhook"
 	"mcplimit/store"
@@ -25,6 +26,10 @@ type Observer struct {
 	Captures *capture.Writer
 	Tracer   *tracing.Tracer // nil if spans are not exported
 	Webhooks *webhook.Sender // nil if events are not posted
+
+	// The console shows these.
+	Refusals  recent.Refusals
+	Oversized recent.Oversized
 
 	throttle observe.Throttle
 }
@@ -59,7 +64,7 @@ func addToRule(counts *metrics.Rule, m observe.Measure, n int64) {
 	case observe.Slots:
 		counts.Slots.Add(n)
 	case observe.ResultBytes:
-		counts.Result(int(n))
+		counts.Result(observe.FatePassed, int(n))
 	case observe.Waited:
 		counts.Waited(time.Duration(n))
 	default:
@@ -101,6 +106,9 @@ func (o *Observer) sample(r *observe.Record) {
 func (o *Observer) Ended(now time.Time, r *observe.Record) {
 	p := r.Request.Policy
 	o.Metrics.Of(p).Request(r.Request.Request.Tool(), !r.Forwarded.IsZero(), r.Decision)
+	if r.Decision != observe.Refused || !isUnjudged(r.Rule) {
+		o.Metrics.Judged()
+	}
 	if r.Span != nil {
 		r.Span.End(now, p.Name, r.Decision)
 	}

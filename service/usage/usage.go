@@ -52,6 +52,8 @@ type Counter struct {
 	// Assumes names the identities that were not given, and that could change the limit.
 	Assumes []string `json:"assumes,omitempty"`
 	Shadow  bool     `json:"shadow,omitempty"`
+	// Shared is set if anybody would have this counter for the same call.
+	Shared bool `json:"shared,omitempty"`
 	// Overflow is set if the rule has no room for this caller, and the counter is that of all its newcomers.
 	Overflow bool `json:"overflow,omitempty"`
 }
@@ -87,6 +89,7 @@ func (s *Server) read(selections []selection, reset bool) (*Report, error) {
 type selection struct {
 	request  policy.Request
 	counters []policy.Counter
+	shared   []bool // for each counter
 	shard    store.Digest
 	skipped  []Skipped
 }
@@ -106,7 +109,14 @@ func (q *Query) choose(p *policy.Policy, reset bool) (s selection, err error) {
 			return s, err
 		}
 	}
-	if s.request, err = place(p, q.Call); err != nil {
+	if len(q.Rules) > 0 { // The others would only cost time, unless they fill in an argument that a counter is per.
+		p = p.WithRules(slices.DeleteFunc(slices.Clone(p.Rules), func(r *policy.Rule) bool {
+			own := r.Limits()[0]
+			return !slices.Contains(q.Rules, own.Rule) && !own.Has(rule.FillsArguments)
+		}))
+	}
+	s.request, err = place(p, q.Call)
+	if err != nil {
 		return s, err
 	}
 	// A counter that anybody would have for the same call is not this caller's own.
@@ -127,6 +137,7 @@ func (q *Query) choose(p *policy.Policy, reset bool) (s selection, err error) {
 			s.skip(c.Limit, "other callers share its counter; name it with --rule to reset it for all of them")
 		default:
 			s.counters = append(s.counters, c)
+			s.shared = append(s.shared, common == c.Key.ID)
 		}
 	}
 	return s, nil
@@ -169,7 +180,9 @@ func (s *selection) read(now time.Time, from store.Store, reset bool, report *Re
 		c.Reading = a.Counters[i].Reading
 		// A loop is counted for one call with its arguments, so it reads as 0 for any other.
 		if c.Used > 0 || c.Applies && (reset || c.Kind != store.Repeat) {
-			report.add(s.describe(now, &c))
+			described := s.describe(now, &c)
+			described.Shared = s.shared[i]
+			report.add(described)
 		}
 	}
 	for _, skipped := range s.skipped {
