@@ -36,7 +36,7 @@ rules:
 				third.refused("could not be recorded")
 			}
 			r.call("b", `{}`).ok()
-			r.call("send", `{"key":"k"}`, ann).refused("could not be recorded")
+			r.call("send", `{"key":"k"}`, ann).refused("Retry later with the same key")
 			r.awaitMetric(0, "store_up")
 			r.awaitLog("the store cannot be reached")
 			r.admin("/readyz").is(200, "ok")
@@ -81,6 +81,12 @@ func TestPasswordsUsersAndTLS(t *testing.T) {
 	sentinel := server.Sentinel()
 	_, rights, _ := strings.Cut(readFile(t, "../docs/stores.md"), "ACL SETUSER watcher on >PASSWORD ")
 	rights, _, _ = strings.Cut(rights, "\n")
+	for _, command := range [][]string{{"CLIENT", "KILL", "ID", "1"}, {"CLIENT", "PAUSE", "1"}, {"FLUSHALL"}} {
+		if verdict := server.Do(append([]string{"ACL", "DRYRUN", "mcplimit"}, command...)...); verdict == "OK" {
+			t.Errorf("the documented user may run %s", command)
+		}
+	}
+	server.Do("ACL", "SETUSER", "timeless", "on", ">"+storePassword, "~*", "&*", "+@all", "-time")
 	sentinel.Do(append([]string{"ACL", "SETUSER", "watcher", "on", ">hunter2"}, strings.Fields(rights)...)...)
 	escaped, files := "hunter2%2F%23%3F", "?ca="+pemFile+"&cert="+pemFile+"&key="+pemFile
 
@@ -88,24 +94,26 @@ func TestPasswordsUsersAndTLS(t *testing.T) {
 		"redis://mcplimit:" + escaped + "@" + server.Addr + "/1", "rediss://mcplimit@127.0.0.1:" + secure + "/2" + files, "redis://mcplimit@" + cluster[0].Addr,
 		"redis://mcplimit@" + sentinel.Addr + "/3?master_set=limits&sentinel_username=watcher&sentinel_password=hunter2",
 	} {
-		s := setup{store: url, policy: `rules: [{name: calls, rate: 1/hour}, {name: slots, concurrency: 1}, {name: results, result: 1KiB}]`}
+		s := setup{store: url, policy: `rules: [{name: calls, rate: 1/hour}, {name: slots, concurrency: 1}, {name: results, result: 1KiB},
+			{name: once, per: address, idempotency: {argument: key}}]`}
 		if i > 0 {
 			s.flags = []string{"--store-password", storePassword}
 		}
 		r := startNow(t, s)
-		r.call("a", `{}`, session).ok()
+		r.call("a", `{"key":"k"}`, session).ok()
 		r.call("a", `{}`, session).refused(`"calls"`)
 		if shown := r.filter.Output() + r.admin("/").body + r.admin("/metrics").body; strings.Contains(shown, "hunter2") || r.metric("store_errors_total") > 0 || r.metric("store_up") != 1 {
 			t.Errorf("%s:\n%s", url, r.filter.Output())
 		}
 	}
-	if refusals := server.Do("ACL", "LOG") + cluster[0].Do("ACL", "LOG"); refusals != "[][]" {
+	if refusals := server.Do("ACL", "LOG") + cluster[0].Do("ACL", "LOG") + sentinel.Do("ACL", "LOG"); refusals != "[][][]" {
 		t.Errorf("the documented user was refused: %s", refusals)
 	}
 
 	for url, want := range map[string]string{
 		"redis://mcplimit:hunter2@" + server.Addr:            "WRONGPASS",
 		"redis://weak:" + escaped + "@" + server.Addr:        "may not run ZADD",
+		"redis://timeless:" + escaped + "@" + server.Addr:    "may not run TIME",
 		"rediss://mcplimit:hunter2@127.0.0.1:" + secure:      "certificate",
 		"rediss://127.0.0.1:" + secure + "?ca=" + pemFile:    "certificate required",
 		"redis://127.0.0.1:" + secure:                        "begin the URL with rediss://",
