@@ -36,7 +36,7 @@ type running struct {
 // Outcomes lists every way in which a call can end.
 var Outcomes = []store.Outcome{store.Succeeded, store.Failed, store.Broken, store.Deferred, store.Abandoned, store.NotRun}
 
-var never = Start.AddDate(100, 0, 0)
+var never = store.Never()
 
 // used returns the least and the most that a counter may hold at a time.
 func (m *model) used(key store.Key, at time.Time) (least, most int64) {
@@ -52,13 +52,17 @@ func (m *model) used(key store.Key, at time.Time) (least, most int64) {
 }
 
 func (m *model) drawCall(t *rapid.T) *store.Admission {
-	windows := []store.Window{{Span: time.Second}, {Span: time.Minute}, {Period: store.Minute}, {}}
+	windows := []store.Window{
+		{Span: time.Second}, {Span: time.Minute}, {Period: store.Minute}, {},
+		{Period: store.Second, Count: 45, Anchor: Start.Unix() + 7, Movable: true}, {Period: store.Lifetime},
+	}
 	a := &store.Admission{Dry: rapid.IntRange(0, 9).Draw(t, "dry") == 0}
-	for _, i := range rapid.SliceOfNDistinct(rapid.IntRange(0, 3), 1, 4, rapid.ID).Draw(t, "rules") {
+	for _, i := range rapid.SliceOfNDistinct(rapid.IntRange(0, len(windows)-1), 1, 4, rapid.ID).Draw(t, "rules") {
 		c := store.Counter{
 			Key: store.Key{Scope: fmt.Sprint(m.scope, i), ID: store.Digest{rapid.ByteRange(0, 1).Draw(t, "caller")}}, Window: windows[i],
 			Limit: rapid.Int64Range(0, 12).Draw(t, "limit"), Cost: rapid.Int64Range(1, 3).Draw(t, "cost"),
 			Shadow: rapid.IntRange(0, 5).Draw(t, "shadow") == 0, Refund: rapid.Bool().Draw(t, "refund"),
+			Provisional: rapid.Bool().Draw(t, "provisional"),
 		}
 		if c.Window == (store.Window{}) {
 			c.Kind, c.Cost, c.Linger = store.Slot, 1, rapid.SampledFrom([]time.Duration{0, time.Second}).Draw(t, "linger")
@@ -105,7 +109,10 @@ func (m *model) checkReading(t *rapid.T, c *store.Counter, admitted bool) {
 	if c.Refused != (before+c.Cost > c.Limit) || c.Charged != (admitted && !c.Refused) {
 		t.Fatalf("%+v held %d", c, before)
 	}
-	if !c.Refused || c.Kind == store.Slot {
+	if c.IsBalance() && c.Wait != 0 {
+		t.Fatalf("the balance %+v names a wait", c)
+	}
+	if !c.Refused || c.Kind == store.Slot || c.IsBalance() {
 		return
 	}
 	then, _ := m.used(c.Key, m.now.Add(c.Wait))
@@ -122,7 +129,11 @@ func (m *model) settle(t *rapid.T) {
 	i := rapid.IntRange(0, len(m.running)-1).Draw(t, "call")
 	call, outcome := m.running[i], rapid.SampledFrom(Outcomes).Draw(t, "outcome")
 	m.running = slices.Delete(m.running, i, i+1)
-	if err := m.store.Settle(m.now, call.Admission, store.Settlement{Outcome: outcome}); err != nil {
+	end, final := store.Settlement{Outcome: outcome}, rapid.Int64Range(0, 6).Draw(t, "final cost")
+	for _, c := range call.Counters {
+		end.SetCost(c.Key.Scope, final)
+	}
+	if err := m.store.Settle(m.now, call.Admission, end); err != nil {
 		t.Fatal(err)
 	}
 	for j, made := range call.charges {
@@ -134,6 +145,11 @@ func (m *model) settle(t *rapid.T) {
 			made.cost = 0
 		case outcome == store.NotRun && (c.Refund || c.Window.Period != ""):
 			made.cost = 0
+		case c.Provisional && final > c.Cost: // What was not reserved is spent now.
+			_, due := c.Window.Bounds(m.now)
+			m.charges = append(m.charges, &charge{c.Key, final - c.Cost, due, due.Add(c.Window.Span / 100)})
+		case c.Provisional:
+			made.cost = final
 		}
 	}
 }

@@ -18,6 +18,9 @@ func Run(t *testing.T, open func(*testing.T) store.Store) {
 	for name, test := range map[string]func(*testing.T, store.Store){
 		"model": testModel, "race": testRace, "claims": testClaims, "racing claims": testRacingClaims,
 		"prompts": testPrompts, "repeats": testRepeats, "waiters ahead": testAhead, "calendar": testCalendar, "reset": testReset,
+		"periods": testPeriods, "moved anchor": testMovedAnchor, "waiters for a quota": testWaitersForAQuota,
+		"buckets": testBuckets, "final costs": testFinalCosts, "costs across a period's end": testCostsAcrossAPeriodsEnd,
+		"grants": testGrants, "racing grants": testRacingGrants, "attempts": testAttempts, "breakers": testBreakers,
 		"not run": testNotRun, "clock steps": testClockSteps, "histories": func(t *testing.T, s store.Store) { Linearizable(t, s) },
 	} {
 		t.Run(name, func(t *testing.T) { test(t, open(t)) })
