@@ -58,6 +58,7 @@ func (c *Console) Routes() map[string]http.Handler {
 		"GET /{$}":           c.showOverview,
 		"POST /find":         c.find,
 		"GET /caller":        c.showCaller,
+		"GET /callers": c.showTop,
 		"GET /confirm":       c.confirm,
 		"POST /confirm":      c.act,
 		"GET /assets/{name}": serveAsset,

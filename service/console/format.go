@@ -20,7 +20,8 @@ var formats = template.FuncMap{
 	"count":   count[uint64],
 	"number":  count[int],
 	"amount":  amount,
-	"size":    size,
+	"size":    size[int],
+	"size64": size[int64],
 	"about":   about,
 	"clock":   func(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" },
 }
@@ -35,7 +36,7 @@ func amount(n int64) string {
 }
 
 // size spells bytes to three digits. It rounds down, so that "at least" stays true.
-func size(bytes int) string {
+func size[N int | int64](bytes N) string {
 	value, unit := float64(bytes), "bytes"
 	for _, larger := range []string{"KB", "MB", "GB"} {
 		if value >= 1000 {

@@ -206,6 +206,3 @@ type ruleTable struct {
 
 // Table returns the table of some of the page's rules.
 func (v *overview) Table(rows []ruleView) ruleTable { return ruleTable{rows, len(v.Policies) > 1} }
-
-// Held returns the bytes of incomplete results that are in memory.
-func (v *overview) Held() int { return int(v.Process.HeldBytes) }
