@@ -16,7 +16,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Requests get status 500 because their policy is missing or cannot be enforced."
-          action: "The status page and the log name the setting to change."
+          action: "The console and the log name the setting to change."
 
       - alert: McplimitStoreUnreachable
         expr: mcplimit_store_up == 0
@@ -32,7 +32,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The store of {{ $labels.instance }} keeps failing."
-          action: "The status page shows the last error."
+          action: "The console shows the last error."
 
       - alert: McplimitStoreSlow
         expr: histogram_quantile(0.99, rate(mcplimit_store_seconds_bucket[5m])) > 0.05
@@ -56,7 +56,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} has an invalid policy file, and enforces its last valid form."
-          action: "Fix it before the next restart, which it would fail. The status page shows the error."
+          action: "Fix it before the next restart, which it would fail. The console shows the error."
 
       - alert: McplimitRuleRefusesMany
         expr: |
@@ -67,7 +67,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Rule {{ $labels.rule }} of {{ $labels.policy }} refuses {{ $value | humanizePercentage }} of its calls."
-          action: "The status page shows whether that is one caller or all of them."
+          action: "The console shows whether that is one caller or all of them."
 
       - alert: McplimitCallsTimeOut
         expr: |

@@ -31,7 +31,7 @@ tests:
           - exp_labels: {severity: critical, policy: p}
             exp_annotations:
               summary: "Requests get status 500 because their policy is missing or cannot be enforced."
-              action: "The status page and the log name the setting to change."
+              action: "The console and the log name the setting to change."
 
   - name: McplimitStoreUnreachable
     interval: 1m
@@ -60,7 +60,7 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations:
               summary: "The store of a keeps failing."
-              action: "The status page shows the last error."
+              action: "The console shows the last error."
 
   - name: McplimitStoreSlow
     interval: 1m
@@ -113,7 +113,7 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations:
               summary: "a has an invalid policy file, and enforces its last valid form."
-              action: "Fix it before the next restart, which it would fail. The status page shows the error."
+              action: "Fix it before the next restart, which it would fail. The console shows the error."
 
   - name: McplimitRuleRefusesMany
     interval: 1m
@@ -133,7 +133,7 @@ tests:
           - exp_labels: {severity: warning, policy: p, rule: a}
             exp_annotations:
               summary: "Rule a of p refuses 50% of its calls."
-              action: "The status page shows whether that is one caller or all of them."
+              action: "The console shows whether that is one caller or all of them."
 
   - name: McplimitCallsTimeOut
     interval: 1m
