@@ -15,7 +15,7 @@ x-binary: &binary
 x-replica: &replica
   <<: *binary
   command: [serve, --policy, /etc/mcplimit/policy.yaml, --listen, "0.0.0.0:9002", --admin, "0.0.0.0:9003", --store, "redis://valkey:6379"]
-  environment: [MCPLIMIT_ADMIN_TOKEN] # if you set it, it is the status page's password
+  environment: [MCPLIMIT_ADMIN_TOKEN] # if you set it, it is the console's password
   expose: [9002, 9003]
   volumes: ["./cmd/internal/demo:/etc/mcplimit:ro"] # the directory, since a mounted file misses an editor's changes
   stop_grace_period: 80s # beyond --drain

@@ -4,7 +4,6 @@
 # The overrides for "crm" show a server whose settings an admin has changed.
 name: gateway
 endpoints: [/gateway/mcp, "/gateway/{slug}/mcp"]
-exempt: [/v1/*]  # the model API is no MCP server, so its bodies need not be read
 identity:
   key: [{metadata: {namespace: envoy.filters.http.ext_authz, path: key_id}}, {claim: key_id}]
   key_rpm: [{metadata: {namespace: envoy.filters.http.ext_authz, path: rpm}}, {claim: rpm}]
