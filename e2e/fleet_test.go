@@ -179,7 +179,7 @@ rules:
 	resume("1").refused("400")
 	await := a.begin(t.Context(), toolCall("4", "strict", `{"hold":true}`), session)
 	held := a.seen.next()
-	b.post(rpc("4", "ping", `{}`), session).is(400, "still running")
+	b.post(rpc("4", "ping", `{}`), session, "Last-Event-ID: 4").is(200, "400 bytes")
 	b.post("["+rpc("4", "ping", `{}`)+"]", session).is(400, "batch")
 	held.release()
 	await().ok()

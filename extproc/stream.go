@@ -168,6 +168,7 @@ func (s *host) link() exchange.Link {
 		FixDelivery: "set the ext_proc filter's processing_mode.response_body_mode to FULL_DUPLEX_STREAMED, with response_trailer_mode SEND",
 	}
 	link.StreamsRequest = s.request.mode == duplex
+	link.Server = reachable(s.grpc.Context(), s.entry(policy.ServerKey))
 	link.AlwaysGuard = s.entry(policy.GuardKey) == "always"
 	if s.request.mode != buffered && s.request.mode != duplex {
 		link.NoBody = "set the ext_proc filter's processing_mode.request_body_mode to BUFFERED"

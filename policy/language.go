@@ -25,6 +25,7 @@ var policyFields = schema.Fields{
 	schema.Optional("routes", schema.Texts, "Globs for the Envoy routes that get this policy."),
 	schema.Optional("shadow", schema.Bool, "Count, log and measure, but refuse and change nothing."),
 	schema.Optional("on_store_error", schema.Choice(string(Local), string(Allow), string(Refuse)), "What becomes of calls while a shared store cannot be reached."),
+	schema.Optional("on_disconnect", schema.Choice("continue", "cancel"), "Whether a client's disconnect cancels its call in a session. The default is continue."),
 	schema.Optional("shard", schema.Text, "An identity in every counting rule's per, by which a Redis Cluster spreads the counters."),
 	schema.Optional("$schema", schema.Text, "Where an editor finds this schema. mcplimit ignores it."),
 }

@@ -37,8 +37,7 @@ type Policy struct {
 	Ceiling []rule.Budget
 	// EditsList is set if tools/list may be changed, and PrivateList if it may differ by caller.
 	EditsList, PrivateList bool
-	// FollowsCalls is set if a rule that is enforced holds something for as long as a call runs.
-	FollowsCalls bool
+	Calls
 	// OnStoreError says what becomes of a call without an idempotency key when the store fails.
 	OnStoreError Fallback
 
@@ -84,6 +83,7 @@ func compile(file string, doc *conf.Document, root conf.Node) (*Policy, conf.Pro
 		tools:        &catalog.Tools{},
 		routes:       readGlobs(f.Get("routes")),
 	}
+	p.Calls = readCalls(f.Get("on_disconnect"), p.Shadow)
 	f.Get("$schema").Text() // for editors; it only has to be text
 	for _, n := range f.Get("endpoints").List() {
 		p.endpoints = append(p.endpoints, readEndpoint(n, p.Identities))
@@ -148,7 +148,7 @@ func (p *Policy) summarize() {
 		p.EditsList = p.EditsList || r.ReadsHints() // They are learnt as a list is edited.
 		for _, l := range r.Limits() {
 			p.EditsList = p.EditsList || l.EditsList()
-			p.FollowsCalls = p.FollowsCalls || !l.Shadow && l.Has(rule.HoldsSlot|rule.KeepsAnswer)
+			p.Calls.add(l)
 			p.PrivateList = p.PrivateList || l.Shows() && (l.Has(rule.GuardsAccess) || r.inputs&identity.OnCaller != 0)
 			if b, ok := l.Ceiling(); ok && (p.Ceiling == nil || b.Bytes > p.Ceiling[0].Bytes) {
 				p.Ceiling = []rule.Budget{b}

@@ -18,8 +18,10 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"mcplimit/engine/exchange"
+	"mcplimit/engine/observe"
 	"mcplimit/internal/rescue"
 	"mcplimit/policy"
 	"mcplimit/policy/provision"
@@ -30,6 +32,7 @@ import (
 	"mcplimit/service/webhook"
 	"mcplimit/store"
 	"mcplimit/store/embedded"
+	"mcplimit/store/notebook"
 )
 
 // The defaults of Config.MaxInline and Config.MaxToolLabels.
@@ -75,9 +78,12 @@ type Service struct {
 	tracer   *tracing.Tracer // nil unless spans are exported
 	webhooks *webhook.Sender // nil unless events are posted
 	local    *embedded.Store
+	notebook *notebook.Notebook // nil unless the store is embedded, in a directory
 	outbox   store.Outbox
 	loader   *policy.Loader
 	admin    net.Listener
+
+	sendFailures observe.Throttle
 
 	ready  atomic.Bool
 	reload chan struct{}
@@ -162,6 +168,7 @@ func (s *Service) startBackground(ctx context.Context) {
 	if s.webhooks != nil {
 		s.background.Go(func() { rescue.Restart(ctx, func() { s.webhooks.Run(ctx, s.outbox) }) })
 	}
+	s.background.Go(func() { s.watchStore(ctx) })
 	s.background.Go(func() { s.captures.Run(ctx) })
 	s.background.Go(func() { s.loader.Watch(ctx, s.reload) })
 	s.background.Go(func() {
@@ -202,6 +209,10 @@ func (s *Service) Failed() <-chan error { return s.failed }
 func (s *Service) Close() error {
 	s.stopBackground()
 	s.background.Wait()
+	s.Engine.Running().Close(time.Now())
+	if s.notebook != nil {
+		s.notebook.Close()
+	}
 	err := s.Engine.Store.Close()
 	if s.tracer != nil {
 		s.tracer.Close()

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"mcplimit/engine/blocks"
+	"mcplimit/engine/upstream"
 	"mcplimit/store/embedded"
+	"mcplimit/store/notebook"
 	"mcplimit/store/valkey"
 )
 
@@ -33,8 +35,9 @@ func (s *Service) openStore(ctx context.Context) (err error) {
 		return err
 	}
 	e.Store, e.Blocks.Store, s.outbox = s.local, s.local, s.local
+	e.Sender = &upstream.Sender{Report: s.reportSent}
 	if c.Shared.Server == nil {
-		return nil
+		return s.openNotebook()
 	}
 	shared, err := valkey.Open(ctx, c.Shared.Server, valkey.Options{
 		Timeout: c.Shared.Timeout, Standby: s.local, Listener: e, Log: s.Log, Failed: e.StoreFailed, Timed: s.metrics.StoreCall,
@@ -50,6 +53,20 @@ func (s *Service) openStore(ctx context.Context) (err error) {
 		e.Store, e.Fleet, e.Blocks.Store, s.outbox = shared, shared, shared, shared
 	}
 	return err
+}
+
+// openNotebook takes back what the last process knew of calls, where no shared store keeps that.
+func (s *Service) openNotebook() error {
+	dir, e := s.config.Store.Dir, s.Engine
+	if dir == "" {
+		return nil
+	}
+	s.notebook = notebook.New(dir, e.StoreFailed)
+	e.Notebook = s.notebook
+	if err := s.notebook.Open(time.Now(), e.Running().Restore); err != nil {
+		return errors.Join(err, s.local.Close())
+	}
+	return nil
 }
 
 // loadBlocks reads the blocks before the first call. If the store cannot be reached, they follow when it can.

@@ -8,33 +8,37 @@ import "time"
 type Fleet interface {
 	// Time returns now on the store's clock, by which arrivals are ordered.
 	Time(now time.Time) time.Time
-	// SetLine shows this replica's waiters for a counter to the others, whose
+	// SetQueue shows this replica's waiters for a counter to the others, whose
 	// later arrivals then count them as Ahead. It takes effect before any later Admit.
-	SetLine(shard Digest, key Key, waiters []Waiter)
+	SetQueue(shard Digest, key Key, waiters []Waiter)
 
 	// Enter returns what is known of a call's id and, if hold is set, marks it as
-	// running with these terms, which are kept only if it has none. The id is
-	// left alone if it is Taken. If the entry is not nil it must be ended.
-	Enter(call Digest, hold, guarded bool, terms string) (Note, Entry, error)
-	// Remember keeps the terms of a call or a task for a time.
-	Remember(call Digest, terms string, keep time.Duration)
+	// running with these terms, which are kept only if it has none. An id that is
+	// Taken passes to this call when the other has ended. If the entry is not nil it must be ended.
+	Enter(call Digest, hold bool, terms string) (Note, Entry, error)
+	Notebook
 	// Recall returns what is known of a call or a task.
 	Recall(call Digest) (Note, error)
-	// Cancel tells the replica that runs a call, if another does, and returns once that has acted.
-	Cancel(call, who Digest) error
-	// Answer is Cancel for a call whose result has come on a stream that was resumed from an event. A large answer is left out.
-	Answer(call, from Digest, s Settlement) error
+	// Tell passes a message to the Listener of every other replica. It returns when
+	// one of them has acted on it, or else after the given time, which may be 0.
+	Tell(message string, within time.Duration) error
 
 	// Sync tells the other replicas to drop their kept tool lists.
 	Sync(policy string) error
 }
 
-// Waiter is a call in a line.
+// Notebook keeps the terms of calls and tasks where they outlive the process.
+type Notebook interface {
+	// Remember keeps terms for a time. It does not wait, so they may be lost.
+	Remember(call Digest, terms string, keep time.Duration)
+}
+
+// Waiter is a call in a queue.
 type Waiter struct{ Arrival, Cost, Limit int64 }
 
 // Note is what the fleet knows of a call's id. The zero value is for an unknown one.
 type Note struct {
-	// Taken is set while a call runs whose id must not be used for another.
+	// Taken is set while a call holds the id.
 	Taken bool
 	// Unanswered is set if a call ended and the server may still send its result.
 	Unanswered bool
@@ -49,10 +53,8 @@ type Entry func(terms string, unanswered bool) (wait func())
 type Listener interface {
 	// Nudge says that a waiter for a counter may get in now.
 	Nudge(key Key)
-	// Cancelled says that a caller has cancelled a call.
-	Cancelled(call, who Digest)
-	// Answered says that a call's result has passed.
-	Answered(call, from Digest, s Settlement)
+	// Heard takes a message from Fleet.Tell, and reports whether this replica has acted on it.
+	Heard(message string) (acted bool)
 	// Synced says that kept tool lists are to be dropped.
 	Synced(policy string)
 }

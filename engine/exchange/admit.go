@@ -25,14 +25,14 @@ func (x *Exchange) admit(now time.Time) Step {
 			}
 			break
 		}
-		x.terms.allowance = leastAllowance(now, &x.request.Policy.Report, &x.plan)
+		x.rules.Allowance = leastAllowance(now, &x.request.Policy.Report, &x.plan)
 		if a.Admitted {
 			x.noteCounters(now)
 			x.shares.countKeys(now, &x.plan)
 			break
 		}
 		if slices.ContainsFunc(a.Claims, func(c store.Claim) bool { return c.State != store.Fresh && c.State != store.Done }) {
-			return x.refuse(now, x.claimRefusal())
+			return x.refuseClaim(now)
 		}
 		worst, patient := x.worstCounter(now)
 		heads := false
@@ -50,16 +50,33 @@ func (x *Exchange) admit(now time.Time) Step {
 	}
 	x.leaveQueue(now)
 	x.phase = running
-	if !x.ticket.take(a, x.needs.settles) {
-		return x.cancelled(now)
+	if !x.carrier.start(now) {
+		return x.Wake(now)
 	}
 	x.outcome.countMatched(observe.Admitted)
-	x.ticket.slots = x.needs.settles && x.countSlots(1)
-	x.remember()
+	if f := x.carrier.listen(now); f != nil {
+		return x.refuse(now, f)
+	}
 	if step, answered := x.answerFromMemory(now); answered {
 		return step
 	}
 	return x.forward(now)
+}
+
+// refuseClaim answers a call whose idempotency key is taken. If it is taken by a task, the call gets that task.
+func (x *Exchange) refuseClaim(now time.Time) Step {
+	claims := x.plan.Admission.Claims
+	conflicts := slices.ContainsFunc(claims, func(c store.Claim) bool { return c.State == store.Conflict })
+	for i := 0; i < len(claims) && !conflicts; i++ {
+		handle := x.engine.calls().Handle(now, x.carrier.scope(), &claims[i])
+		if handle != "" {
+			x.leaveQueue(now)
+			x.carrier.leave(now, false)
+			claims[i].State = store.Done
+			return x.replay(now, handle)
+		}
+	}
+	return x.refuse(now, x.claimRefusal())
 }
 
 func (x *Exchange) claimRefusal() *refusal.Facts {
@@ -124,45 +141,48 @@ func (x *Exchange) noteCounters(now time.Time) {
 // answerFromMemory answers an admitted call from its stored answer or from a kept list,
 // or because its tool is one of mcplimit's own.
 func (x *Exchange) answerFromMemory(now time.Time) (_ Step, answered bool) {
-	var result string
 	if claim := x.plan.Admission.Replay(); claim != nil {
-		if result, x.outcome.Decision = claim.Answer, observe.Replayed; result == "" {
-			return x.refuse(now, x.claimRefusal()), true
-		}
-		if stored := mcp.ParseReply(mcp.ResultMessage("0", result)); stored.Task() != "" && !x.request.Request.MayBecomeTask() {
-			return x.refuse(now, x.plan.ExplainTask(stored.Task())), true
-		}
-	} else if x.request.OwnTool != nil {
+		return x.replay(now, claim.Answer), true
+	}
+	if x.request.OwnTool != nil {
 		own, f := x.answerOwnTool(now)
 		if f != nil {
 			return x.refuse(now, f), true
 		}
-		result = own
-	} else if result = x.list().kept(now); result != "" {
-		x.outcome.Decision = observe.Cached
-	} else {
+		return x.answerWith(now, own), true
+	}
+	kept := x.list().kept(now)
+	if kept == "" {
 		return Step{}, false
 	}
+	x.outcome.Decision = observe.Cached
+	return x.answerWith(now, kept), true
+}
+
+// replay answers with the result that is stored under the call's idempotency key, which is "" if it was too large.
+func (x *Exchange) replay(now time.Time, result string) Step {
+	x.outcome.Decision = observe.Replayed
+	if result == "" {
+		return x.refuse(now, x.claimRefusal())
+	}
+	stored := mcp.ParseReply(mcp.ResultMessage("0", result))
+	if stored.Task() != "" && !x.request.Request.MayBecomeTask() {
+		return x.refuse(now, x.plan.ExplainTask(stored.Task()))
+	}
+	return x.answerWith(now, result)
+}
+
+// answerWith answers in the server's place, with a result that passes every check that the server's would.
+func (x *Exchange) answerWith(now time.Time, result string) Step {
 	if x.request.Request.Modern(x.request.Headers) {
 		result = mcp.Complete(result)
 	}
 	body, f := x.check().message(now, mcp.ResultMessage(x.request.Request.ID, result), true)
 	if f != nil {
-		return x.refuse(now, f), true
+		return x.refuse(now, f)
 	}
 	x.phase = done
-	headers := x.terms.allowance.headers(now, &x.request.Policy.Report, nil)
+	headers := allowance(x.rules.Allowance).headers(now, &x.request.Policy.Report, nil)
 	headers = append(headers, mcp.Header{Name: "content-type", Value: mcp.JSON})
-	return Step{Do: Answer, Status: http.StatusOK, Headers: headers, Body: body, Refusal: x.outcome.takeNote()}, true
-}
-
-// countSlots changes the count of each slot that the call took, and reports whether there is any.
-func (x *Exchange) countSlots(change int64) (took bool) {
-	for i, l := range x.plan.Counters {
-		if c := &x.plan.Admission.Counters[i]; c.Kind == store.Slot && c.Charged {
-			x.outcome.count(l.Rule, observe.Slots, change)
-			took = true
-		}
-	}
-	return took
+	return Step{Do: Answer, Status: http.StatusOK, Headers: headers, Body: body, Refusal: x.outcome.takeNote()}
 }

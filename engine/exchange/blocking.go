@@ -13,7 +13,10 @@ const largeBody = 128 << 10
 // waitsForStore reports whether the planned request can wait for a network or a disk.
 func (x *Exchange) waitsForStore() bool {
 	a := &x.plan.Admission
-	if x.request.OwnTool != nil || len(a.Counters)+len(a.Claims) > 0 && x.engine.Store.MayBlock(a) {
+	if x.request.OwnTool != nil || x.carrier.reachesOthers() {
+		return true
+	}
+	if len(a.Counters)+len(a.Claims) > 0 && x.engine.Store.MayBlock(a) {
 		return true
 	}
 	// Replicas tell each other of the calls in a session, and of tasks.
@@ -36,11 +39,12 @@ func (x *Exchange) MayBlock(size int) bool {
 	}
 }
 
-// HeadMayBlock is MayBlock for the head of the response, which ends a call only if it is all there is or is no success.
+// HeadMayBlock is MayBlock for the head of the response. The usual head of a call's response changes nothing.
 func (x *Exchange) HeadMayBlock(headers mcp.Headers, end bool) bool {
-	usual := !end && headers.Get(":status") == "200" && headers.Get("content-encoding") == ""
+	usual := !end && headers.Get(":status") == "200" && headers.Get("content-encoding") == "" &&
+		x.request.Request.ID != "" && !x.carrier.timesIdle
 	return x.slowStore && x.phase != done && !usual
 }
 
 // CloseMayBlock is MayBlock for Close.
-func (x *Exchange) CloseMayBlock() bool { return x.slowStore && x.ticket.holdsAnything() }
+func (x *Exchange) CloseMayBlock() bool { return x.slowStore && x.carrier.carries() }

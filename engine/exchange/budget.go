@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"mcplimit/engine/calls"
 	"mcplimit/engine/observe"
 	"mcplimit/internal/fit"
 	"mcplimit/internal/mcp"
@@ -21,13 +22,13 @@ func isInterim(m *mcp.Reply) bool { return m.NeedsInput() || m.Task() != "" }
 // enforce brings the result at a path of message within every budget, or refuses it.
 // m holds that result as the server sent it.
 func (c checker) enforce(
-	now time.Time, m *mcp.Reply, message string, at rawjson.Path, t *terms,
+	now time.Time, m *mcp.Reply, message string, at rawjson.Path, t *calls.Rules,
 ) (string, *refusal.Facts) {
 	acts := func(b rule.Budget) bool { return b.Cursor.Continues() || len(message) > b.Bytes }
-	if !slices.ContainsFunc(t.budgets, acts) {
+	if !slices.ContainsFunc(t.Budgets, acts) {
 		return message, nil
 	}
-	outcome, budgets := &c.x.outcome, flexibleFirst(t.budgets)
+	outcome, budgets := &c.x.outcome, flexibleFirst(t.Budgets)
 	out := message
 	for _, b := range budgets {
 		fitted, f := fitOne(&b, m, out, at)

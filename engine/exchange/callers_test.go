@@ -136,7 +136,7 @@ rules:
 
 				// She does not become someone else by a header that nothing counts by.
 				a.start(callOf(3, "small", `{}`), Forward)
-				become(b, "ann", "x-theme: dark").gets(`{"id":3,"method":"ping"}`, resultOf(3, long), "still running")
+				become(b, "ann", "x-theme: dark").gets(`{"id":3,"method":"ping"}`, resultOf(3, long), "100 bytes")
 			})
 		})
 	}

@@ -1,17 +1,15 @@
 package exchange
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"time"
 
+	"mcplimit/engine/calls"
 	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
-	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
 	"mcplimit/policy/rule"
-	"mcplimit/store"
 )
 
 // checker decides what the client gets for each JSON-RPC message of the server's,
@@ -55,7 +53,7 @@ func (c checker) message(now time.Time, text string, sole bool) (string, *refusa
 	switch {
 	case c.isNoResult(&m):
 		return c.unasked(now, &m), nil
-	case id == "" && sole && c.x.needs.checks && rawjson.Check(text, mcp.ReplyDepth) != nil:
+	case id == "" && sole && c.x.needs.to(check) && rawjson.Check(text, mcp.ReplyDepth) != nil:
 		// A client reads the response to a GET as events, and might find some in this.
 		return "", unreadable(errNotJSON)
 	case id == "" || !sole && m.ID != "" && !m.ID.Same(id):
@@ -70,7 +68,7 @@ func (c checker) isNoResult(m *mcp.Reply) bool {
 	if m.Method == "" || m.IsResponse() {
 		return false
 	}
-	return !c.x.needs.checks || m.Ambiguous == nil && rawjson.Check(m.Raw, mcp.ReplyDepth) == nil
+	return !c.x.needs.to(check) || m.Ambiguous == nil && rawjson.Check(m.Raw, mcp.ReplyDepth) == nil
 }
 
 // ownResult checks a message that a client could take for the answer to this request.
@@ -78,75 +76,28 @@ func (c checker) ownResult(now time.Time, m *mcp.Reply) (string, *refusal.Facts)
 	x := c.x
 	if m.IsResponse() && !x.outcome.answered {
 		x.outcome.ResultSize = len(m.Raw)
-		x.answered(now, classify(m, len(x.plan.Claims) > 0, x.needs.repeats))
+		result := x.response.result(m)
+		x.carrier.finish(now, result, calls.OutcomeOf(m, len(x.plan.Claims) > 0))
 		if x.outcome.Span != nil {
 			x.outcome.Span.Answered(m)
 		}
 		x.list().keep(now, m)
+		if task := m.Task(); task != "" && x.rules.ToolResult && x.carrier.knowsTasks() {
+			x.engine.calls().NoteTask(now, x.carrier.scope(), task, x.rules)
+		}
+		if f := c.reportTaskAnswer(now, result); f != nil {
+			return "", f
+		}
 	}
-	out, f := c.shape(now, m, &x.terms)
+	out, f := c.shape(now, m, &x.rules)
 	if f == nil && m.IsResponse() {
 		x.outcome.deliver(now, out)
 	}
 	return out, f
 }
 
-// otherResult checks the answer to another request, as a resumed stream carries
-// it. A refusal takes the place of that answer, and this response goes on.
-func (c checker) otherResult(now time.Time, m *mcp.Reply) string {
-	c.x.resumed(now, m)
-	// This request's terms apply too, since some clients take the id "1" for 1.
-	t := c.x.callTerms(m).with(c.x.terms)
-	out, f := c.shape(now, m, &t)
-	if f != nil {
-		return c.refuseOther(now, f, cmp.Or(m.ID, "null"), &t)
-	}
-	return out
-}
-
-// refuseOther returns the message that replaces the response to another request.
-func (c checker) refuseOther(now time.Time, f *refusal.Facts, id mcp.ID, t *terms) string {
-	f.Tool = t.tool
-	c.x.outcome.note(now, f)
-	to := c.x.target(true)
-	to.ID, to.Tool = id, t.toolResult
-	reply := f.Render(to)
-	if reply.Result {
-		return t.allowance.addToRefusal(now, &c.x.request.Policy.Report, reply.Body)
-	}
-	return reply.Body
-}
-
-// classify says how a response ends its call, in as much detail as keys and repeats need.
-func classify(m *mcp.Reply, keyed, repeats bool) (s store.Settlement) {
-	if repeats && !m.NeedsInput() {
-		s.Result = identity.Sum(m.Substance()...)
-	}
-	switch {
-	case keyed && rawjson.Check(m.Raw, mcp.ReplyDepth) != nil:
-		s.Outcome = store.Abandoned // It broke off, so it is neither a failure nor an answer to keep.
-	case m.Failed():
-		s.Outcome = store.Failed
-	case keyed && m.NeedsInput():
-		s.Outcome = store.Deferred
-	default:
-		s.Answer = m.Result.Raw
-	}
-	return s
-}
-
-// answered settles the call on the server's answer, and brings its report up to date with any refund.
-func (x *Exchange) answered(now time.Time, s store.Settlement) {
-	x.outcome.answered = true
-	x.settle(now, s)
-	failed := s.Outcome == store.Failed || s.Outcome == store.Broken
-	if failed && slices.ContainsFunc(x.plan.Admission.Counters, func(c store.Counter) bool { return c.Refund }) {
-		x.peek(now)
-	}
-}
-
 // shape edits a list, adds the report, and holds the result to its budgets.
-func (c checker) shape(now time.Time, m *mcp.Reply, t *terms) (string, *refusal.Facts) {
+func (c checker) shape(now time.Time, m *mcp.Reply, t *calls.Rules) (string, *refusal.Facts) {
 	p, message := c.x.request.Policy, m.Raw
 	if c.isAmbiguous(m, t) {
 		return "", unreadable(m.Ambiguous)
@@ -158,66 +109,44 @@ func (c checker) shape(now time.Time, m *mcp.Reply, t *terms) (string, *refusal.
 		}
 		message = edited
 	}
-	if p.Ceiling != nil {
-		task := m.Task()
-		if task != "" && t.toolResult {
-			c.x.rememberTask(task, t)
-		}
-		at, _ := m.TaskResult()
-		if at != nil {
-			state := mcp.ParseReply(message)
-			message, _ = c.taskState(now, &state)
-		}
+	if m.NamesTask() {
+		state := mcp.ParseReply(message)
+		var isState bool
+		message, isState = c.taskState(now, &state, t.ToolResult || m.IsToolResult())
 		// What could be taken for a task's state or for a result is held to the budgets of both.
-		if at != nil && m.Carried() == 0 {
+		if isState && m.Carried() == 0 {
 			return message, nil
 		}
 	}
-	if len(t.budgets) == 0 && !p.Report.InResults() {
+	if len(t.Budgets) == 0 && !p.Report.InResults() {
 		return message, nil
 	}
-	c.x.outcome.countResult(t.budgets, len(m.Raw))
-	if t.toolResult && m.Result.IsObject() {
+	c.x.outcome.countResult(t.Budgets, len(m.Raw))
+	if t.ToolResult && m.Result.IsObject() {
 		edited := *m
 		if message != m.Raw {
 			edited = mcp.ParseReply(message)
 		}
-		message = t.allowance.addToResult(now, &p.Report, &edited)
+		message = allowance(t.Allowance).addToResult(now, &p.Report, &edited)
 	}
 	return c.enforce(now, m, message, rawjson.Path{"result"}, t)
 }
 
 // isAmbiguous reports whether a message must be refused because clients could read it
 // differently from us. This call's result may pass if it is within its budgets however it is read.
-func (c checker) isAmbiguous(m *mcp.Reply, t *terms) bool {
-	if m.Ambiguous == nil || !c.x.needs.checks {
+func (c checker) isAmbiguous(m *mcp.Reply, t *calls.Rules) bool {
+	if m.Ambiguous == nil || !c.x.needs.to(check) {
 		return false
 	}
 	over := func(b rule.Budget) bool { return !b.Shadow && len(m.Raw) > b.Bytes }
-	return t != &c.x.terms || !t.enforced() || slices.ContainsFunc(t.budgets, over)
+	return t != &c.x.rules || !t.Enforced() || slices.ContainsFunc(t.Budgets, over)
 }
 
 // isList reports whether a client could take a message for a page of the tool list.
-func (c checker) isList(m *mcp.Reply, t *terms) bool {
-	if t != &c.x.terms {
+func (c checker) isList(m *mcp.Reply, t *calls.Rules) bool {
+	if t != &c.x.rules {
 		return m.IsToolList()
 	}
-	return c.x.request.Request.Method == mcp.ToolsList && (m.Result.IsObject() || !m.Error.Exists())
-}
-
-// taskState holds a result that sits inside a task's state to the budgets of
-// the call that began the task. Other messages are returned as they came.
-func (c checker) taskState(now time.Time, m *mcp.Reply) (_ string, isState bool) {
-	at, task := m.TaskResult()
-	if at == nil || c.x.request.Policy.Ceiling == nil {
-		return m.Raw, false
-	}
-	t, finished := c.x.taskTerms(task), m.Finished()
-	out, f := c.enforce(now, &finished, m.Raw, at, &t)
-	if f != nil {
-		f.Tool = t.tool
-		c.x.outcome.note(now, f)
-		out, _ = rawjson.Set(m.Raw, at, f.ToolResult())
-	}
-	return out, true
+	return c.x.request.Request.Method == mcp.ToolsList && (m.Result.IsObject() || !m.Error.Exists()) ||
+		t.List && m.IsToolList()
 }

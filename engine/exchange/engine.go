@@ -3,10 +3,12 @@ package exchange
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"mcplimit/engine/blocks"
+	"mcplimit/engine/calls"
 	"mcplimit/engine/fairshare"
 	"mcplimit/engine/observe"
 	"mcplimit/engine/queue"
@@ -41,8 +43,14 @@ const Headroom = 1 << 20
 // Engine is what the exchanges of a process share. Set its exported fields and
 // do not change them; it is then safe for concurrent use.
 type Engine struct {
-	Store    store.Store
-	Fleet    store.Fleet // nil unless replicas share the store
+	Store store.Store
+	Fleet store.Fleet // nil unless replicas share the store
+	// Notebook keeps notes of calls across restarts, where there is no Fleet. It may be nil.
+	Notebook store.Notebook
+	// Sender is nil if nothing can be sent to servers.
+	Sender calls.Sender
+	// Clock times the calls that have outlived their requests.
+	Clock    calls.Clock
 	Limits   Limits
 	Observer observe.Observer
 	Log      *slog.Logger
@@ -50,12 +58,53 @@ type Engine struct {
 	Blocks blocks.List
 
 	queues   queue.Queues
-	ledger   ledger
+	registry atomic.Pointer[calls.Registry]
 	lists    catalog.Copies
 	memory   pools
 	keys     fairshare.Keys
 	throttle observe.Throttle
 	open     atomic.Int64
+}
+
+// calls returns the registry of calls, which is made when it is first needed.
+func (e *Engine) calls() *calls.Registry {
+	if r := e.registry.Load(); r != nil {
+		return r
+	}
+	config := calls.Config{
+		Store: e.Store, Fleet: e.Fleet, Notebook: e.Notebook, Sender: e.Sender, Clock: e.Clock,
+		Observer: e.Observer, MaxHeld: e.Limits.MaxHeld, Freed: e.queues.Nudge,
+	}
+	if e.Fleet != nil {
+		config.Notebook = e.Fleet
+	}
+	if e.Clock == nil {
+		config.Clock = calls.RealTime{}
+	}
+	e.registry.CompareAndSwap(nil, &calls.Registry{Config: config})
+	return e.registry.Load()
+}
+
+// Running returns the calls whose home is this process. The engine's fields must all be set by then.
+func (e *Engine) Running() *calls.Registry { return e.calls() }
+
+// Nudge implements store.Listener.
+func (e *Engine) Nudge(key store.Key) { e.queues.Nudge(key) }
+
+// Heard implements store.Listener.
+func (e *Engine) Heard(message string) (acted bool) {
+	r := e.registry.Load() // Without one there is no call, and the engine may not have its store yet.
+	return r != nil && r.Heard(message)
+}
+
+// Synced implements store.Listener.
+func (e *Engine) Synced(scope string) {
+	policy, caller, isOne := strings.Cut(scope, callerSeparator)
+	if !isOne {
+		e.lists.Drop(policy)
+	} else if len(caller) == len(store.Digest{}) {
+		e.lists.DropCaller(policy, store.Digest([]byte(caller)))
+	}
 }
 
 // Calls counts the open exchanges, but for the streams that never end by themselves.

@@ -1,19 +1,16 @@
-// Package exchange follows one HTTP exchange under a policy. It is a state
-// machine: each method takes what has happened and the time, and returns what
-// the proxy should do. It knows nothing of Envoy.
 package exchange
 
 import (
+	"net/http"
 	"time"
 
 	"mcplimit/engine/body"
-	"mcplimit/engine/observe"
+	"mcplimit/engine/calls"
 	"mcplimit/internal/mcp"
 	"mcplimit/policy"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
 	"mcplimit/policy/rule"
-	"mcplimit/store"
 )
 
 // Action is what a Step asks of the proxy.
@@ -85,6 +82,8 @@ type Link struct {
 	AlwaysGuard bool
 	// FixDelivery says which setting to change when a rule needs more than Delivery.
 	FixDelivery string
+	// Server is where the operator lets mcplimit cancel or poll the request's work, or "".
+	Server string
 	// NeverBlock is set if events come on a thread that must not wait for the store.
 	NeverBlock bool
 	// Wake asks for a call of Exchange.Wake soon. It is called from any
@@ -117,12 +116,11 @@ type Exchange struct {
 	maxBody   int64
 	plan      rule.Plan
 	needs     needs
-	ticket    ticket
+	carrier   carrier
 	waiter    *waiter
 	until     time.Time // when a waiter looks again
 	slowStore bool      // see waitsForStore
-	cancels   []mcp.ID  // the ids that a batch cancels
-	terms     terms
+	rules     calls.Rules
 	listed    uint64 // the ticket for keeping a copy of the list
 	response  *response
 	outcome   outcome
@@ -132,26 +130,21 @@ type Exchange struct {
 func (e *Engine) Begin(now time.Time, p *policy.Policy, headers mcp.Headers, proxy identity.Proxy, link Link) *Exchange {
 	e.open.Add(1)
 	x := &Exchange{counted: true, engine: e, link: link, request: p.Begin(headers, proxy)}
-	x.shares.engine, x.shares.request = e, &x.request
+	x.shares.engine, x.shares.request, x.carrier.x = e, &x.request, x
 	x.outcome.observer, x.outcome.Request, x.outcome.Began = e.Observer, &x.request, now
 	return x
 }
 
 // Deadline returns when Wake is next due, or the zero time.
-func (x *Exchange) Deadline() (deadline time.Time) {
+func (x *Exchange) Deadline() time.Time {
 	switch x.phase {
 	case waiting:
 		return x.until
 	case running:
-		deadline = x.response.headDeadline()
-		if len(x.plan.Timeouts) > 0 {
-			if due := x.outcome.Forwarded.Add(x.plan.Timeouts[0].After); deadline.IsZero() || due.Before(deadline) {
-				return due
-			}
-		}
+		return calls.Sooner(x.response.headDeadline(), x.carrier.due())
 	default:
+		return time.Time{}
 	}
-	return deadline
 }
 
 // Wake acts on a deadline that has passed, a turn that has come, or a
@@ -160,21 +153,11 @@ func (x *Exchange) Wake(now time.Time) Step {
 	if x.phase != waiting && x.phase != running {
 		return Step{}
 	}
-	if x.ticket.wasCancelled() {
-		return x.cancelled(now)
+	if f := x.carrier.tick(now); f != nil {
+		return x.cut(now, f)
 	}
 	if x.phase == waiting {
 		return x.admit(now)
-	}
-	for len(x.plan.Timeouts) > 0 && !now.Before(x.outcome.Forwarded.Add(x.plan.Timeouts[0].After)) {
-		f := x.plan.Timeouts[0].Expired()
-		x.plan.Timeouts = x.plan.Timeouts[1:]
-		if !f.Shadow {
-			x.outcome.count(f.Rule, observe.TimedOut, 1)
-			x.settle(now, store.Settlement{Outcome: store.Abandoned, Result: identity.Sum(f.Kind)})
-			return x.cut(now, f)
-		}
-		x.outcome.note(now, f)
 	}
 	due := x.response.headDeadline()
 	if !due.IsZero() && !now.Before(due) {
@@ -187,14 +170,15 @@ func (x *Exchange) Wake(now time.Time) Step {
 func (x *Exchange) Close(now time.Time) {
 	defer x.uncount()
 	x.leaveQueue(now)
-	x.settle(now, store.Settlement{Outcome: store.Abandoned})
 	if x.response != nil {
+		x.response.resolveUnreached(now, "")
 		x.response.close()
 	}
+	x.carrier.leave(now, true)
 	x.shares.body.Free()
 	x.phase = done
-	hungUp := x.needs.reads && x.request.Request.ID != "" && !x.outcome.answered && x.response == nil
-	x.outcome.end(now, x.terms.budgets, hungUp)
+	hungUp := x.needs.to(read) && x.request.Request.ID != "" && !x.outcome.answered && x.response == nil
+	x.outcome.end(now, x.rules.Budgets, hungUp)
 }
 
 func (x *Exchange) uncount() {
@@ -206,11 +190,11 @@ func (x *Exchange) uncount() {
 
 // target describes the request to a refusal.
 func (x *Exchange) target(begun bool) refusal.Target {
-	message := &x.request.Request
+	message, headers := &x.request.Request, x.request.Headers
 	return refusal.Target{
-		Endpoint: x.request.Endpoint != "", ID: message.ID, Begun: begun,
+		Endpoint: x.request.Endpoint != "", ID: message.ID, Begun: begun, Modern: message.Modern(headers),
+		Tool:    (message.Method == mcp.ToolsCall || x.rules.ToolResult) && !message.NeedsTask(headers),
 		Draft10: x.request.Policy.Report.Headers == policy.Draft10,
-		Tool:    (message.Method == mcp.ToolsCall || x.terms.toolResult) && !message.NeedsTask(x.request.Headers), Modern: message.Modern(x.request.Headers),
 	}
 }
 
@@ -220,12 +204,12 @@ func (x *Exchange) render(now time.Time, f *refusal.Facts, begun bool) refusal.R
 	reply := f.Render(x.target(begun))
 	report := &x.request.Policy.Report
 	if reply.Result {
-		reply.Body = x.terms.allowance.addToRefusal(now, report, reply.Body)
+		reply.Body = allowance(x.rules.Allowance).addToRefusal(now, report, reply.Body)
 	}
 	if reply.Result && x.request.Request.Method == mcp.TasksResult {
 		reply.Body = mcp.OfTask(reply.Body, x.request.Request.Name)
 	}
-	for _, h := range x.terms.allowance.headers(now, report, nil) {
+	for _, h := range allowance(x.rules.Allowance).headers(now, report, nil) {
 		if reply.Headers.Get(h.Name) == "" {
 			reply.Headers = append(reply.Headers, h)
 		}
@@ -237,9 +221,23 @@ func (x *Exchange) render(now time.Time, f *refusal.Facts, begun bool) refusal.R
 // refuse ends the exchange with a reply of our own.
 func (x *Exchange) refuse(now time.Time, f *refusal.Facts) Step {
 	x.leaveQueue(now)
-	x.settle(now, store.Settlement{Outcome: store.Abandoned})
+	x.carrier.leave(now, false)
 	x.shares.body.Free()
 	x.phase = done
+	if event := x.timeOutEvent(now, f); event != "" {
+		headers := mcp.Headers{{Name: "content-type", Value: mcp.EventStream}}
+		return Step{Do: Answer, Status: http.StatusOK, Headers: headers, Body: event, Refusal: x.outcome.takeNote()}
+	}
 	reply := x.render(now, f, false)
 	return Step{Do: Answer, Status: reply.Status, Headers: reply.Headers, Body: reply.Body, Refusal: x.outcome.takeNote()}
+}
+
+// timeOutEvent returns the event that answers the call whose stream this request has resumed,
+// if the refusal is that call's. Otherwise it returns "".
+func (x *Exchange) timeOutEvent(now time.Time, f *refusal.Facts) string {
+	l := x.carrier.listener
+	if l == nil || l.ID() == "" || l.Refusal() != f {
+		return ""
+	}
+	return mcp.Event{Data: x.check().refuseOther(now, f, l.ID(), new(l.Rules()))}.String()
 }

@@ -384,8 +384,8 @@ func TestAKeyedCallIsNeverMadeWithoutTheStore(t *testing.T) {
 
 func TestOnlyCallsThatNeedTheResponseAreWatched(t *testing.T) {
 	for rule, detach := range map[string]bool{
-		"rate: 1/s": true, "quota: 1/day": true, "body: 1MB": true, "arguments: 1MB": true, "bounds: {limit: {max: 5}}": true, "require: {tool: search}": true,
-		"rate: 1/s, refund: true": false, "concurrency: 1": false, "timeout: 1s": false, "result: 1MB": false, "result: 1MB, shadow: true": false,
+		"rate: 1/s": true, "body: 1MB": true, "arguments: 1MB": true, "bounds: {limit: {max: 5}}": true, "require: {tool: search}": true,
+		"quota: 1/day": false, "rate: 1/s, refund: true": false, "concurrency: 1": false, "timeout: 1s": false, "result: 1MB": false, "result: 1MB, shadow: true": false,
 	} {
 		if _, step := newWorld(t, `rules: [{name: r, `+rule+`}]`).send("/mcp", aCall); step.Do != Forward || step.Detach != detach {
 			t.Errorf("%s: got %+v", rule, step)

@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"time"
@@ -57,7 +58,7 @@ func (r *response) consume(now time.Time, data string) {
 	for data != "" && r.stop == nil {
 		taken, complete := r.framer.Add(data)
 		data = data[len(taken):]
-		if r.framer.Ambiguous() && r.x.needs.checks {
+		if r.framer.Ambiguous() && r.x.needs.to(check) {
 			r.giveUp(unreadable(errLoneCR))
 			return
 		}
@@ -88,12 +89,12 @@ func (r *response) endFrame(now time.Time) {
 	frame := r.framer.Take()
 	r.release()
 	if frame.DroppedID != "" && r.dropped != nil {
-		terms := r.x.callTerms(&mcp.Reply{ID: frame.DroppedID})
-		r.send(r.framer.Wrap(frame.EventID, r.x.check().refuseOther(now, r.dropped, frame.DroppedID, &terms)))
+		rules, late := r.x.check().reportOther(now, &mcp.Reply{ID: frame.DroppedID}, true)
+		r.send(r.framer.Wrap(frame.EventID, r.x.check().refuseOther(now, cmp.Or(late, r.dropped), frame.DroppedID, &rules)))
 		return
 	}
 	if !r.isMessage(frame.Message) {
-		r.sendFrame(frame.EventID, frame.Raw)
+		r.sendFrame(now, frame.EventID, frame.Raw)
 		return
 	}
 	checked, stop := r.x.check().messages(now, frame.Message, !r.framer.Events())
@@ -101,9 +102,9 @@ func (r *response) endFrame(now time.Time) {
 	case stop != nil:
 		r.stop, r.stopEvent = stop, frame.EventID
 	case checked == frame.Message:
-		r.sendFrame(frame.EventID, frame.Raw)
+		r.sendFrame(now, frame.EventID, frame.Raw)
 	case checked != "":
-		r.sendFrame(frame.EventID, r.framer.Wrap(frame.EventID, checked))
+		r.sendFrame(now, frame.EventID, r.framer.Wrap(frame.EventID, checked))
 	}
 }
 
@@ -118,9 +119,9 @@ func (r *response) isMessage(text string) bool {
 }
 
 // sendFrame queues a frame, from whose id the client may later resume.
-func (r *response) sendFrame(eventID, text string) {
+func (r *response) sendFrame(now time.Time, eventID, text string) {
 	if eventID != "" && text != "" {
-		r.lastEvent = strings.Clone(eventID) // The id must not keep the whole event in memory.
+		r.x.carrier.event(now, eventID)
 	}
 	r.send(text)
 }

@@ -4,11 +4,10 @@ import (
 	"net/http"
 	"time"
 
+	"mcplimit/engine/calls"
 	"mcplimit/engine/observe"
 	"mcplimit/internal/mcp"
-	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
-	"mcplimit/store"
 )
 
 // This file bounds the memory that an incomplete frame of a response takes.
@@ -55,7 +54,7 @@ func (r *response) reportHeld() {
 func (r *response) endsEarly(now time.Time) bool {
 	size := r.framer.Len()
 	// A body that is small or has all come is judged whole, with its true size and outcome.
-	if size < max(earlyFrom, r.nextLook) || size == r.length || !r.x.needs.checks {
+	if size < max(earlyFrom, r.nextLook) || size == r.length || !r.x.needs.to(check) {
 		return false
 	}
 	r.nextLook = 2 * size
@@ -84,8 +83,8 @@ func (r *response) mayRefuseEarly() bool {
 		return false
 	}
 	over := false
-	for i := range x.terms.budgets {
-		b := &x.terms.budgets[i]
+	for i := range x.rules.Budgets {
+		b := &x.rules.Budgets[i]
 		if b.Shadow {
 			continue
 		}
@@ -105,8 +104,8 @@ func (r *response) refuseEarly(now time.Time) bool {
 	if r.framer.Events() && !m.IsResponse() || isInterim(&m) || m.IsToolList() {
 		return false
 	}
-	for i := range r.x.terms.budgets {
-		b := &r.x.terms.budgets[i]
+	for i := range r.x.rules.Budgets {
+		b := &r.x.rules.Budgets[i]
 		size, exact := len(frame.Message), !b.PerCopy && !r.framer.Events() && r.length > 0
 		if b.PerCopy {
 			copies, _ := mcp.Copies(m.Result)
@@ -126,14 +125,13 @@ func (r *response) refuseEarly(now time.Time) bool {
 // settleUnfinished settles a call whose result is too large to be read to its end.
 // It counts as a success unless its beginning, m, says otherwise.
 func (r *response) settleUnfinished(now time.Time, m *mcp.Reply) {
-	s := store.Settlement{Outcome: store.Succeeded, Result: identity.Sum("unread")}
-	if m.Failed() {
-		s.Outcome = store.Failed
-	}
+	result := r.result(m)
+	result.Unread = true
 	r.x.outcome.ResultSize = max(r.framer.Len(), r.length)
 	r.x.outcome.Unfinished = r.length == 0
 	if !r.x.outcome.answered {
-		r.x.answered(now, s)
+		r.x.carrier.finish(now, result, calls.OutcomeOf(m, false))
+		_ = r.x.check().reportTaskAnswer(now, result) // The result is refused or passed on for its size.
 	}
 }
 
@@ -144,15 +142,15 @@ func (r *response) overflow(now time.Time, f *refusal.Facts) {
 	m, size := mcp.ParseReply(frame.Message), len(frame.Message)
 	if m.Method == "" && x.request.Request.ID != "" {
 		r.settleUnfinished(now, &m)
-		for i := range x.terms.budgets {
-			b := &x.terms.budgets[i]
+		for i := range x.rules.Budgets {
+			b := &x.rules.Budgets[i]
 			if b.Shadow && !b.PerCopy && size > b.Bytes {
 				x.outcome.note(now, b.TooLarge(size, false))
 			}
 		}
 	}
 	switch {
-	case !x.needs.checks:
+	case !x.needs.to(check):
 		r.send(r.framer.Pass())
 	case r.framer.Events() && m.IsPlainNotification():
 		r.dropUnasked(now, &m)
@@ -170,8 +168,8 @@ func (r *response) overflow(now time.Time, f *refusal.Facts) {
 // inBudgetsWords puts a built-in limit's refusal of a result in the words of a
 // budget that the result is over too, so that a policy's fixed texts hold.
 func (r *response) inBudgetsWords(f *refusal.Facts, size int) *refusal.Facts {
-	for i := range r.x.terms.budgets {
-		b := &r.x.terms.budgets[i]
+	for i := range r.x.rules.Budgets {
+		b := &r.x.rules.Budgets[i]
 		if !b.Shadow && size > b.Bytes && f.Status == http.StatusRequestEntityTooLarge {
 			return b.TooLarge(size, false)
 		}

@@ -17,7 +17,8 @@ func (c checker) unasked(now time.Time, m *mcp.Reply) string {
 	if m.Method == mcp.ToolsChanged {
 		c.x.list().changed(now)
 	}
-	state, isState := c.taskState(now, m)
+	c.x.carrier.asked(now, m)
+	state, isState := c.taskState(now, m, false)
 	if isState {
 		return state
 	}
@@ -32,7 +33,7 @@ func (c checker) unasked(now time.Time, m *mcp.Reply) string {
 // isOverBudget reports whether a notification, or the beginning of one, is larger than
 // a result may be. A stream that belongs to no one call has the policy's largest budget.
 func (c checker) isOverBudget(notification string) bool {
-	budgets := c.x.terms.budgets
+	budgets := c.x.rules.Budgets
 	if len(budgets) == 0 && carriesOthers(c.x.request.Request.Method) {
 		budgets = c.x.request.Policy.Ceiling
 	}

@@ -83,48 +83,38 @@ func (w *world) interrupt(call, event string) *Exchange {
 
 const priming = "id: e1\ndata: \n\n"
 
-func TestACallThatIsToBeResumedRunsUntilItsTimeIsUp(t *testing.T) {
-	for timeout, want := range map[string]time.Duration{"unlimited": parkedFor, "1h": parkedFor, "9s": 9 * time.Second} {
-		w := newWorld(t, `rules: [{name: slots, concurrency: 1}, {name: time, timeout: `+timeout+`}]`).as(ann, inSession)
-		if _, ok := w.interrupt(aCall, "data: \n\n").Outlives(w.now); ok {
-			t.Error("a stream that cannot be resumed is waited for")
-		}
-		x := w.interrupt(aCall, priming)
-		until, ok := x.Outlives(w.now)
-		if _, later := x.Outlives(until); !ok || later || until.Sub(w.now) != want {
-			t.Errorf("it runs for %v: %v, and then %v", until.Sub(w.now), ok, later)
-		}
-	}
-}
-
-func TestOnlyAFailureOnTheCallsOwnStreamFreesItsKey(t *testing.T) {
-	for event, want := range map[string]string{"e1": "ran again", "earlier": "is unknown"} {
+func TestOnlyAResultOnTheCallsOwnStreamEndsIt(t *testing.T) {
+	for event, want := range map[string]string{"e1": "ran again", "another": "still running"} {
 		w := newWorld(t, bySubject+`rules: [{name: once, per: user, idempotency: {argument: key}}]`).as(ann, inSession)
-		x := w.interrupt(aCall, priming)
+		w.interrupt(aCall, priming).Close(w.now)
 		headers := mcp.Headers{{Name: ":method", Value: "GET"}, {Name: "mcp-session-id", Value: "s"}, {Name: "last-event-id", Value: event}}
 		get := w.engine.Begin(w.now, w.policy, headers, ann, Link{})
 		get.RequestHeaders(w.now, true)
 		get.ResponseHeaders(w.now, head(mcp.EventStream), false)
 		get.ResponseBody(w.now, `data: {"id":1,"result":{"isError":true}}`+"\n\n", true)
-		if _, ok := x.Outlives(w.now); ok {
-			t.Error("the call runs on")
-		}
-		x.Close(w.now)
 		w.gets(aCall, resultOf(1, "ran again"), want)
 	}
 }
 
-func TestOneCallerCannotLeaveCallsWithoutNumberToBeResumed(t *testing.T) {
-	w := newWorld(t, `rules: [{name: slots, concurrency: 100}]`).as(ann, inSession)
-	w.engine.Limits.MaxHeld = 20 * (smallBody + 1000)
-	waited := 0
-	for id := range 50 {
-		if _, ok := w.interrupt(callOf(id, "a", `{}`), priming).Outlives(w.now); ok {
-			waited++
+func TestAReportIsWrittenIntoTheResultOfATask(t *testing.T) {
+	w := newWorld(t, "report: {result: _meta.left}\nrules: [{name: calls, rate: 9/hour}]").gets(asTask, taskHandle, "working")
+	w.gets(`{"id":2,"method":"tasks/result","params":{"taskId":"t1"}}`, resultOf(2, "done"), `"remaining":8`)
+	w.gets(`{"id":3,"method":"tasks/get","params":{"taskId":"t1"}}`,
+		`{"id":3,"result":{"taskId":"t1","status":"completed","result":{"content":[]}}}`, `"content":[],"_meta":{"left":{"limit":9`)
+}
+
+func TestOnlyEnvoysWordsForARequestThatWasNeverSentAreTakenForThem(t *testing.T) {
+	const failure = "upstream connect error or disconnect/reset before headers. "
+	for body, want := range map[string]bool{
+		"no healthy upstream": true,
+		failure + "reset reason: remote connection failure, transport failure reason: delayed connect error": true,
+		failure + "reset reason: connection timeout":                                                         true,
+		failure + "reset reason: connection termination":                                                     false,
+		failure + "retried and the latest reset reason: remote connection failure":                           false,
+	} {
+		if saysUnreached(body) != want {
+			t.Errorf("%s: want %v", body, want)
 		}
-	}
-	if waited != 10 {
-		t.Errorf("%d calls are waited for", waited)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"time"
 
+	"mcplimit/engine/calls"
 	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy"
@@ -11,20 +12,14 @@ import (
 	"mcplimit/policy/rule"
 )
 
-// allowance is what a caller has left of the counter that a report describes.
-// Its rule is "" if there is no such counter, and then it reports nothing.
-type allowance struct {
-	rule             string
-	limit, remaining int64
-	reset            time.Time
-	window           time.Duration
-}
+// allowance writes the report of what a caller has left. If its Rule is "" it reports nothing.
+type allowance calls.Allowance
 
 // reports reports whether a policy tells callers what they have left.
 func reports(r *policy.Report) bool { return r.Headers != "" || r.InResults() }
 
 // leastAllowance picks, from what the store has just said, the counter with the least left.
-func leastAllowance(now time.Time, report *policy.Report, plan *rule.Plan) (least allowance) {
+func leastAllowance(now time.Time, report *policy.Report, plan *rule.Plan) (least calls.Allowance) {
 	if !reports(report) {
 		return least
 	}
@@ -33,9 +28,12 @@ func leastAllowance(now time.Time, report *policy.Report, plan *rule.Plan) (leas
 			continue
 		}
 		c := &plan.Admission.Counters[i]
-		a := allowance{l.Rule, c.Limit, max(c.Limit-c.Used, 0), now.Add(c.Reset), c.Window.Length(now)}
-		lastsLonger := a.remaining == least.remaining && a.reset.After(least.reset)
-		if least.rule == "" || a.remaining < least.remaining || lastsLonger {
+		a := calls.Allowance{
+			Rule: l.Rule, Limit: c.Limit, Remaining: max(c.Limit-c.Used, 0),
+			Reset: now.Add(c.Reset), Window: c.Window.Length(now),
+		}
+		lastsLonger := a.Remaining == least.Remaining && a.Reset.After(least.Reset)
+		if least.Rule == "" || a.Remaining < least.Remaining || lastsLonger {
 			least = a
 		}
 	}
@@ -55,25 +53,25 @@ func (x *Exchange) peek(now time.Time) {
 		x.engine.Observer.StoreFailed(now, err)
 		return
 	}
-	x.terms.allowance = leastAllowance(now, report, &x.plan)
+	x.rules.Allowance = leastAllowance(now, report, &x.plan)
 }
 
 // headers returns the RateLimit headers that the policy asks for. server is what the
 // server's own headers say, or nil. If that is stricter, it is what the client is told.
-func (a *allowance) headers(now time.Time, report *policy.Report, server *refusal.ServerLimit) mcp.Headers {
-	if a.rule == "" || report.Headers == "" {
+func (a allowance) headers(now time.Time, report *policy.Report, server *refusal.ServerLimit) mcp.Headers {
+	if a.Rule == "" || report.Headers == "" {
 		return nil
 	}
 	ours := refusal.RateLimit{
-		Rule: a.rule, Limit: a.limit, Remaining: a.remaining,
-		Reset: refusal.Seconds(a.reset.Sub(now)), Window: refusal.Seconds(a.window),
+		Rule: a.Rule, Limit: a.Limit, Remaining: a.Remaining,
+		Reset: refusal.Seconds(a.Reset.Sub(now)), Window: refusal.Seconds(a.Window),
 	}
 	return ours.Over(server, report.Headers == policy.Draft10)
 }
 
 // addToResult writes the allowance into one of the server's tool results, in every copy of its data.
-func (a *allowance) addToResult(now time.Time, report *policy.Report, m *mcp.Reply) string {
-	if a.rule == "" || !report.InResults() {
+func (a allowance) addToResult(now time.Time, report *policy.Report, m *mcp.Reply) string {
+	if a.Rule == "" || !report.InResults() {
 		return m.Raw
 	}
 	value := a.json(now)
@@ -88,9 +86,20 @@ func (a *allowance) addToResult(now time.Time, report *policy.Report, m *mcp.Rep
 	return result.Render(setAll(result.Data, nil, report.Data, value), "")
 }
 
+// addToTask writes the allowance into the tool result at a path of a task's state.
+func (a allowance) addToTask(now time.Time, report *policy.Report, message string, at rawjson.Path) string {
+	if a.Rule == "" || !report.InResults() {
+		return message
+	}
+	return rawjson.Rewrite(message, at, func(result string) string {
+		m := mcp.ParseReply(mcp.ResultMessage("0", result))
+		return mcp.ParseReply(a.addToResult(now, report, &m)).Result.Raw
+	})
+}
+
 // addToRefusal writes the allowance into a tool error of ours, whose text stays as it is.
-func (a *allowance) addToRefusal(now time.Time, report *policy.Report, message string) string {
-	if a.rule == "" || !report.InResults() {
+func (a allowance) addToRefusal(now time.Time, report *policy.Report, message string) string {
+	if a.Rule == "" || !report.InResults() {
 		return message
 	}
 	m, value := mcp.ParseReply(message), a.json(now)
@@ -102,9 +111,9 @@ func (a *allowance) addToRefusal(now time.Time, report *policy.Report, message s
 	return setAll(message, structured, report.Data, value)
 }
 
-func (a *allowance) json(now time.Time) string {
-	return `{"limit":` + strconv.FormatInt(a.limit, 10) + `,"remaining":` + strconv.FormatInt(a.remaining, 10) +
-		`,"reset":` + strconv.FormatInt(refusal.Seconds(a.reset.Sub(now)), 10) + `}`
+func (a allowance) json(now time.Time) string {
+	return `{"limit":` + strconv.FormatInt(a.Limit, 10) + `,"remaining":` + strconv.FormatInt(a.Remaining, 10) +
+		`,"reset":` + strconv.FormatInt(refusal.Seconds(a.Reset.Sub(now)), 10) + `}`
 }
 
 // setInMeta sets each of paths, which begin with _meta, in the result of a message.

@@ -96,7 +96,7 @@ func (x *Exchange) takeChunk(now time.Time, chunk string, end bool) Step {
 	if x.request.Endpoint != "" {
 		x.request.Request.ID = mcp.GuessID(x.request.Body, x.request.Body)
 		if end && size <= x.engine.Limits.MaxBody {
-			_, _ = x.parse() // only so that the refusal knows the id and the tool
+			_ = x.parse(now) // only so that the refusal knows the id and the tool
 		}
 	}
 	return x.withoutBody(now, x.oversize(size))
@@ -127,6 +127,7 @@ func (x *Exchange) reject(now time.Time, f *refusal.Facts) Step {
 		return x.refuse(now, f)
 	}
 	x.outcome.note(now, f)
+	x.carrier.leave(now, false)
 	x.plan, x.needs = rule.Plan{}, needs{}
 	return x.forward(now)
 }
@@ -135,68 +136,67 @@ func (x *Exchange) reject(now time.Time, f *refusal.Facts) Step {
 const maxSharedBatch = 100
 
 // parse reads the request's message. A batch is left with none, so that only
-// the rules that cover every request apply to it; the ids that it cancels are returned.
-func (x *Exchange) parse() (cancels []mcp.ID, err error) {
+// the rules that cover every request apply to it.
+func (x *Exchange) parse(now time.Time) (err error) {
 	q := &x.request
 	method := q.Headers.Get(":method")
 	switch {
 	case q.Endpoint == "":
-		return nil, nil
+		return nil
 	case method == http.MethodGet || method == http.MethodDelete:
 		q.Request.Method = method
 		if q.Body != "" { // Some servers would read it, and others not.
-			return nil, errors.New("a " + method + " has a body")
+			return errors.New("a " + method + " has a body")
 		}
-		return nil, nil
+		return nil
 	case q.Body == "" && method != http.MethodPost:
-		return nil, nil
+		return nil
 	}
 	if err := cmp.Or(q.Headers.CheckEncoding(), rawjson.Check(q.Body, x.engine.Limits.MaxDepth)); err != nil {
-		return nil, err
+		return err
 	}
 	root := gjson.Parse(q.Body)
 	if !root.IsArray() {
 		q.Request, err = mcp.ParseRequest(root)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		return nil, q.Headers.CheckRouting(&q.Request)
+		x.carrier.noteMessage(&q.Request, q.Body)
+		return q.Headers.CheckRouting(&q.Request)
 	}
 	count := 0
 	for element := range root.Values() {
 		count++
 		if count > maxSharedBatch && x.engine.Fleet != nil && q.Headers.Session() != "" {
-			return nil, fmt.Errorf("a batch holds more than %d messages", maxSharedBatch)
+			return fmt.Errorf("a batch holds more than %d messages", maxSharedBatch)
 		}
 		message, err := mcp.ParseRequest(element)
-		if err == nil && x.needsOwnRequest(message) {
+		if err == nil && x.needsOwnRequest(now, message) {
 			err = errors.New("a batch holds a message that limits apply to; send each in a request of its own")
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if id := message.CancelledID(); id != "" {
-			cancels = append(cancels, id)
-		}
+		x.carrier.noteMessage(&message, element.Raw)
 	}
-	return cancels, nil
+	return nil
 }
 
 // needsOwnRequest reports whether anything would have to be done for one message of a batch.
-func (x *Exchange) needsOwnRequest(message mcp.Request) bool {
+func (x *Exchange) needsOwnRequest(now time.Time, message mcp.Request) bool {
 	p := x.request.Policy
-	if key, ok := x.callKey(message.ID); ok && x.pending(key) {
+	if message.ID != "" && x.engine.calls().InUse(now, x.carrier.scope(), message.ID) {
 		return true
 	}
 	return x.request.Covers(message) || x.blocksMessage(message) ||
 		p.EditsList && message.Method == mcp.ToolsList ||
-		p.Ceiling != nil && carriesOthers(message.Method) || p.Capture.Max > 0 && message.Method == mcp.ToolsCall
+		p.Ceiling != nil && carriesOthers(message.Method) || p.FollowsCalls && showsOthers(message.Method) ||
+		p.Capture.Max > 0 && message.Method == mcp.ToolsCall
 }
 
 // judge decides on a request that has been read.
 func (x *Exchange) judge(now time.Time) Step {
-	var err error
-	x.cancels, err = x.parse()
+	err := x.parse(now)
 	if err == nil {
 		err = x.request.Plan(&x.plan)
 	}
@@ -205,7 +205,6 @@ func (x *Exchange) judge(now time.Time) Step {
 	}
 	x.plan.Admission.Standby = x.request.Policy.OnStoreError == policy.Local
 	x.outcome.planned(&x.plan)
-	slices.SortFunc(x.plan.Timeouts, func(a, b rule.Timeout) int { return cmp.Compare(a.After, b.After) })
 	x.slowStore = x.waitsForStore()
 	if x.slowStore && x.link.NeverBlock {
 		return Step{Do: Yield}
@@ -221,41 +220,36 @@ func (x *Exchange) Proceed(now time.Time) Step {
 	if step, ok := x.refuseAtOnce(now); ok {
 		return step
 	}
-	x.assess()
+	x.assess(now)
 	if cause := x.unmet(); cause != "" {
 		return x.reject(now, Misconfigured(cause))
 	}
 	if f := x.keepRequest(); f != nil {
 		return x.reject(now, f)
 	}
+	var records *fairshare.Records
 	if a := &x.plan.Admission; len(a.Claims) > 0 {
 		e := x.engine
-		x.ticket.records = fairshare.RecordsOf(e.Store, x.request.Policy.Name, x.shares.caller(), a, e.Limits.MaxRecords)
-		if !x.ticket.records.Admits(now, a) {
+		records = fairshare.RecordsOf(e.Store, x.request.Policy.Name, x.shares.caller(), a, e.Limits.MaxRecords)
+		if !records.Admits(now, a) {
 			return x.reject(now, shareOfRecordsUsed())
 		}
 	}
-	if !x.enter() {
-		return x.refuse(now, malformed(errors.New("a request with this id is still running in this session")))
-	}
-	x.cancel(now, x.request.Request.CancelledID())
-	for _, id := range x.cancels {
-		x.cancel(now, id)
-	}
 	x.shares.capKeys(now, &x.plan)
+	x.carrier.enter(now, records)
 	return x.admit(now)
 }
 
 // keepsBody reports whether the request's body stays in memory until the exchange is over.
-func (x *Exchange) keepsBody() bool { return x.needs.watches && x.needsBody }
+func (x *Exchange) keepsBody() bool { return x.needs.to(watch) && x.needsBody }
 
 // keepRequest finds room for a body that is kept. Without room, a response that would only be looked at is not.
 func (x *Exchange) keepRequest() *refusal.Facts {
 	if !x.keepsBody() {
 		return nil
 	}
-	f := x.shares.holdBody(len(x.request.Body), x.needs.insists)
-	if f != nil && !x.needs.insists {
+	f := x.shares.holdBody(len(x.request.Body), x.needs.enforced)
+	if f != nil && !x.needs.enforced {
 		f, x.needs = nil, needs{settles: x.needs.settles}
 	}
 	return f
@@ -292,7 +286,7 @@ func (x *Exchange) forward(now time.Time) Step {
 	if x.plan.Arguments != "" {
 		step.Body, step.Changed = rawjson.Set(step.Body, rawjson.Path{"params", "arguments"}, x.plan.Arguments)
 	}
-	if x.needs.holds && x.request.Headers.Get("accept-encoding") != "identity" {
+	if x.needs.to(hold) && x.request.Headers.Get("accept-encoding") != "identity" {
 		step.Headers = Uncompressed
 	}
 	if x.plan.Headers != nil {
@@ -304,7 +298,7 @@ func (x *Exchange) forward(now time.Time) Step {
 	if !x.needsBody { // only shadow has read it
 		x.request.Body = ""
 	}
-	step.Detach = !x.needs.watches
+	step.Detach = !x.needs.to(watch)
 	if step.Detach {
 		x.phase = done
 	}

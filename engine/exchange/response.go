@@ -9,8 +9,8 @@ import (
 
 	"mcplimit/engine/body"
 	"mcplimit/internal/mcp"
-	"mcplimit/policy/identity"
 	"mcplimit/policy/refusal"
+	"mcplimit/policy/rule"
 	"mcplimit/store"
 )
 
@@ -37,19 +37,22 @@ const (
 // relayed and when, frames.go reads the body, and guard.go bounds its memory.
 // What a message may say is up to the checker.
 type response struct {
-	x        *Exchange
-	handling handling
-	decoder  *body.Decoder // It is nil unless the body is compressed.
-	framer   body.Framer
-	length   int  // The declared length of the body, or 0.
-	failed   bool // The status says that the request has failed.
+	x       *Exchange
+	status  int
+	headers mcp.Headers
+	// unreached is set while the body has still to say whether the request has reached the server.
+	unreached bool
+	handling  handling
+	decoder   *body.Decoder // It is nil unless the body is compressed.
+	framer    body.Framer
+	length    int  // The declared length of the body, or 0.
+	failed    bool // The status says that the request has failed.
 
 	serverLimit *refusal.ServerLimit // What the server's own RateLimit headers say, or nil.
 	head        mcp.Headers          // Our changes to the response's headers.
 	headSent    bool
 	headDue     time.Time // When the head is sent even without a body, if it is not zero.
 	chunkSeen   bool
-	lastEvent   string // The latest id that an event has had.
 
 	reported int            // The bytes of the current frame that the metric of held bytes includes.
 	nextLook int            // The size at which to look into the incomplete frame again.
@@ -71,10 +74,11 @@ func (x *Exchange) ResponseHeaders(now time.Time, headers mcp.Headers, end bool)
 		}
 		return x.refuse(now, proxyBufferFull())
 	}
-	r := &response{x: x}
+	r := &response{x: x, status: status, headers: headers}
 	x.response = r
 	if x.phase != running { // The proxy itself has answered.
 		x.leaveQueue(now)
+		x.carrier.leave(now, false)
 		x.phase = done
 		return r.relay(r.takeHead(now), end)
 	}
@@ -97,22 +101,28 @@ func (r *response) begin(now time.Time, status int, headers mcp.Headers, end boo
 	if x.request.Policy.Report.Headers != "" {
 		r.serverLimit = refusal.ReadServerLimit(headers)
 	}
-	if r.failed {
-		x.answered(now, store.Settlement{Outcome: outcomeOf(status), Result: identity.Sum(headers.Get(":status"))})
+	x.carrier.heard(now)
+	switch {
+	case !end && x.link.Delivery != Unseen && mayBeUnreached(status, headers):
+		r.unreached = true
+	case r.failed:
+		x.carrier.finish(now, r.result(nil), outcomeOf(status))
+	case status < http.StatusMultipleChoices && x.request.Policy.WatchesCalls && x.carrier.deletesSession():
+		x.engine.calls().DeleteSession(now, x.carrier.scope())
 	}
 	if !end {
 		err := r.open(status, headers)
-		if err != nil && x.needs.checks && status < http.StatusBadRequest {
+		if err != nil && x.needs.to(check) && status < http.StatusBadRequest {
 			return x.refuse(now, unreadable(err))
 		}
 	}
-	if r.handling == unread || !awaited {
-		x.plan.Timeouts = nil // The head is all the result that there is to wait for.
+	if x.carrier.call != nil && (r.handling == unread || !awaited) {
+		x.carrier.call.StopClocks() // The head is all the result that there is to wait for.
 	}
 	if end {
 		r.finish(now)
 	}
-	if !r.holdsHead() {
+	if !r.holdsHead() || end {
 		return r.relay(r.takeHead(now), end)
 	}
 	limit := x.timeLimit()
@@ -125,8 +135,36 @@ func (r *response) begin(now time.Time, status int, headers mcp.Headers, end boo
 // holdsHead reports whether to keep the head until there is a body to go with it.
 // Only then can a stream still be ended with a refusal that clients can read.
 func (r *response) holdsHead() bool {
-	message := &r.x.request.Request
-	return r.handling == held && r.x.link.Delivery != Lockstep && message.ID != "" && message.Method != mcp.Listen
+	x, message := r.x, &r.x.request.Request
+	if r.handling != held || x.link.Delivery == Lockstep {
+		return false
+	}
+	if l := x.carrier.listener; l != nil && message.ID == "" {
+		// With more time left, a client whose stream is reset resumes it and gets the refusal then.
+		return x.link.Delivery == Duplex && !l.Expires().IsZero() && l.Expires().Before(x.outcome.Began.Add(headHold))
+	}
+	return message.ID != "" && message.Method != mcp.Listen
+}
+
+// result describes the response to the limits. m is its JSON-RPC answer, or nil. r is nil for an answer from memory.
+func (r *response) result(m *mcp.Reply) *rule.Result {
+	if r == nil {
+		return &rule.Result{Message: m}
+	}
+	return &rule.Result{Status: r.status, Headers: r.headers, Message: m}
+}
+
+// resolveUnreached ends a call whose response looks like the proxy's own, given the beginning of its body.
+func (r *response) resolveUnreached(now time.Time, body string) {
+	if !r.unreached {
+		return
+	}
+	r.unreached = false
+	outcome := outcomeOf(r.status)
+	if saysUnreached(body) {
+		outcome = store.NotRun
+	}
+	r.x.carrier.finish(now, r.result(nil), outcome)
 }
 
 func outcomeOf(status int) store.Outcome {
@@ -145,14 +183,14 @@ func outcomeOf(status int) store.Outcome {
 func (r *response) mayCarryMessages(status int, label body.Label) bool {
 	x := r.x
 	switch {
-	case !x.needs.reads || x.link.Delivery == Unseen:
+	case !x.needs.to(read) || x.link.Delivery == Unseen:
 		return false
 	case r.failed:
 		// Some clients read the reply in a failure too, but not where the status tells them what to do.
 		actsOnStatus := status == http.StatusUnauthorized || status == http.StatusNotFound
-		return x.needs.checks && x.request.Request.ID != "" && label != body.LabelOther && !actsOnStatus
+		return x.needs.to(check) && x.request.Request.ID != "" && label != body.LabelOther && !actsOnStatus
 	case label == body.LabelOther:
-		return x.needs.checks && (x.request.Request.ID != "" || opensStream(&x.request.Request, x.request.Headers))
+		return x.needs.to(check) && (x.request.Request.ID != "" || opensStream(&x.request.Request, x.request.Headers))
 	}
 	return true
 }
@@ -169,7 +207,7 @@ func (r *response) open(status int, headers mcp.Headers) error {
 	if r.framer.Label == body.LabelJSON && opensStream(&x.request.Request, x.request.Headers) {
 		r.framer.Label = body.LabelOther
 	}
-	if x.needs.checks && r.framer.Label != body.LabelJSON {
+	if x.needs.to(check) && r.framer.Label != body.LabelJSON {
 		err := checkCharset(contentType)
 		if err != nil {
 			return err
@@ -186,13 +224,13 @@ func (r *response) open(status int, headers mcp.Headers) error {
 		r.decoder = decoder
 	}
 	r.handling = tapped
-	if x.needs.holds {
+	if x.needs.to(hold) {
 		r.handling = held
 	}
 	if r.handling == held && r.decoder != nil {
 		r.head = mcp.Headers{{Name: "content-encoding"}}
 	}
-	if x.needs.checks && len(headers.Values("content-type")) > 1 { // Clients differ in which they go by.
+	if x.needs.to(check) && len(headers.Values("content-type")) > 1 { // Clients differ in which they go by.
 		r.head = append(r.head, mcp.Header{Name: "content-type", Value: contentType})
 	}
 	return nil
@@ -200,6 +238,8 @@ func (r *response) open(status int, headers mcp.Headers) error {
 
 // take acts on a chunk of the body.
 func (r *response) take(now time.Time, chunk string, end bool) Step {
+	r.resolveUnreached(now, chunk)
+	r.x.carrier.heard(now)
 	if r.handling != unread && r.x.phase == running {
 		r.chunkSeen = true
 		r.read(now, chunk, end)
@@ -221,18 +261,14 @@ func (r *response) take(now time.Time, chunk string, end bool) Step {
 	return r.relay(step, end)
 }
 
-// finish settles a call whose response has ended. If a result was due and has
-// not settled it, the server may still be working.
+// finish lets go of a call whose response has ended. If a result was due and
+// has not come, the server may still be working.
 func (r *response) finish(now time.Time) {
 	x := r.x
-	if x.park(now) {
-		return
+	if x.request.Request.ID == "" && !x.outcome.answered {
+		x.carrier.finish(now, r.result(nil), store.Succeeded)
 	}
-	s := store.Settlement{Outcome: store.Abandoned}
-	if x.request.Request.ID == "" {
-		s.Outcome, x.outcome.answered = store.Succeeded, true
-	}
-	x.settle(now, s)
+	x.carrier.leave(now, false)
 }
 
 // headDeadline returns when the head must be sent even without a body, or the zero time. r may be nil.
@@ -249,7 +285,7 @@ func (r *response) takeHead(now time.Time) Step {
 		return Step{}
 	}
 	r.headSent = true
-	report := r.x.terms.allowance.headers(now, &r.x.request.Policy.Report, r.serverLimit)
+	report := allowance(r.x.rules.Allowance).headers(now, &r.x.request.Policy.Report, r.serverLimit)
 	return Step{Head: true, Headers: append(r.head, report...)}
 }
 
@@ -267,7 +303,7 @@ func (x *Exchange) cut(now time.Time, f *refusal.Facts) Step {
 	if !x.response.canCarryRefusal() {
 		return x.refuse(now, f)
 	}
-	x.settle(now, store.Settlement{Outcome: store.Abandoned})
+	x.carrier.leave(now, false)
 	return x.response.endWith(now, f)
 }
 
@@ -283,6 +319,11 @@ func (r *response) canCarryRefusal() bool {
 // endWith sends what has been checked so far, and then a refusal as the end of the response.
 func (r *response) endWith(now time.Time, f *refusal.Facts) Step {
 	r.release()
+	if event := r.x.timeOutEvent(now, f); event != "" {
+		step := r.takeHead(now)
+		step.Body, r.stop, r.handling = r.out.Take()+event, nil, unread
+		return r.relay(step, true)
+	}
 	begun := r.headSent || r.out.Len() > 0 && !r.failed
 	own := r.x.render(now, f, begun)
 	step := r.takeHead(now)

@@ -7,7 +7,6 @@ import (
 
 	"mcplimit/engine/fairshare"
 	"mcplimit/engine/observe"
-	"mcplimit/internal/rawjson"
 	"mcplimit/policy"
 	"mcplimit/policy/refusal"
 	"mcplimit/policy/rule"
@@ -41,16 +40,6 @@ func (s *shares) caller() store.Digest {
 		s.key, s.named = s.request.CallerKey()
 	}
 	return s.key
-}
-
-// owner returns the caller as a part of a key. It is "" if only an address is
-// known, since that may change within a session.
-func (s *shares) owner() string {
-	s.caller()
-	if !s.named {
-		return ""
-	}
-	return rawjson.String(s.key[:])
 }
 
 // holdBody finds room for a request body of this size, or returns the refusal.

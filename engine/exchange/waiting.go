@@ -33,7 +33,7 @@ func (x *Exchange) joinQueue(now time.Time, i int) (first, ok bool) {
 		arrival := now
 		if fleet, shard := e.Fleet, a.Shard; fleet != nil {
 			arrival = fleet.Time(now)
-			x.waiter.Show = func(key store.Key, waiters []store.Waiter) { fleet.SetLine(shard, key, waiters) }
+			x.waiter.Show = func(key store.Key, waiters []store.Waiter) { fleet.SetQueue(shard, key, waiters) }
 		}
 		a.Arrival = e.queues.Arrive(x.waiter.place(), arrival)
 		e.Observer.Add(nil, "", observe.Waiters, 1)

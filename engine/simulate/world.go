@@ -32,9 +32,11 @@ func NewStore() *embedded.Store {
 
 // NewWorld returns a filter with the default built-in limits.
 func NewWorld(start time.Time, s store.Store) *World {
-	return &World{now: start, engine: &exchange.Engine{
+	w := &World{now: start, engine: &exchange.Engine{
 		Store: s, Limits: exchange.DefaultLimits(), Observer: observe.Nobody{}, Log: slog.New(slog.DiscardHandler),
 	}}
+	w.engine.Clock = w
+	return w
 }
 
 // Observe reports what happens in the world to an observer. Only then does a policy capture calls.
@@ -59,6 +61,13 @@ func (w *World) Now() time.Time { return w.now }
 func (w *World) At(t time.Time, do func()) {
 	e := w.newEvent(do)
 	w.schedule(&e, t)
+}
+
+// After has due called when d has passed, unless stop is called first.
+func (w *World) After(d time.Duration, due func()) (stop func()) {
+	e := w.newEvent(due)
+	w.schedule(&e, w.now.Add(d))
+	return func() { w.schedule(&e, time.Time{}) }
 }
 
 // newEvent returns an event that comes after all earlier ones which are due at the same instant.

@@ -15,17 +15,32 @@ func concurrencyKind() *Kind {
 	return &Kind{
 		Name: "concurrency", Traits: Counts | Plain | HoldsSlot | NeedsResult,
 		unit: calls, value: schema.Like(schema.Count, "4"),
-		options: schema.Fields{waitOption, schema.Optional("linger", schema.Duration, "How long a slot is kept after a time-out, a cancellation or a disconnect.")},
+		options: schema.Fields{waitOption, schema.Optional("linger", schema.Duration, "How long a slot is kept after a time-out, a cancellation or a disconnect. After a disconnect in a session the default is a minute.")},
 		doc:     "At most this many calls running.",
 		Topic:   "Calls at once", About: "A call holds its place until it has its result.",
 		read: func(s *settings) behaviour {
 			s.readWait()
-			return concurrency{linger: s.fields.Get("linger").Duration()}
+			b := concurrency{linger: s.fields.Get("linger").Duration(), unheard: DefaultUnheard}
+			if s.fields.Has("linger") {
+				b.unheard = b.linger
+			}
+			return b
 		},
 	}
 }
 
-type concurrency struct{ linger time.Duration }
+type concurrency struct{ linger, unheard time.Duration }
+
+// DefaultUnheard is how long a call in a session is taken to run on while nobody listens for its result.
+const DefaultUnheard = time.Minute
+
+// Unheard returns how long a call keeps this limit's slot while nobody listens for its result.
+func (l *Limit) Unheard() time.Duration {
+	if b, ok := l.behaviour.(concurrency); ok {
+		return b.unheard
+	}
+	return DefaultUnheard
+}
 
 func (b concurrency) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 	// A subscription is meant to stay open, and a cancellation must get past the calls that it frees.

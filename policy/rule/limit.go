@@ -28,10 +28,12 @@ type Limit struct {
 	// Wait is how long a call may be held for its turn.
 	Wait time.Duration
 
-	scope     string
-	defaults  *catalog.Defaults
-	amount    amount
-	behaviour behaviour // nil if lifted, for kinds without a number
+	scope    string
+	defaults *catalog.Defaults
+	amount   amount
+	// hasOtherNumbers is set if options limit a call even where the limit's own number is Unlimited.
+	hasOtherNumbers bool
+	behaviour       behaviour // nil if lifted, for kinds without a number
 }
 
 // Plan is what the limits that match a call ask of it.
@@ -87,7 +89,7 @@ func (l *Limit) Prepare(c *identity.Caller, p *Plan) {
 // Apply adds the limit's part to a plan.
 func (l *Limit) Apply(c *identity.Caller, p *Plan) {
 	p.Matched = append(p.Matched, l)
-	if n := l.Number(c); n != Unlimited {
+	if n := l.Number(c); n != Unlimited || l.hasOtherNumbers {
 		l.behaviour.apply(l, n, c, p)
 	}
 }
@@ -147,7 +149,7 @@ func (l *Limit) Spends() bool { return l.Has(Allowance) && !l.Shadow }
 
 // Lifted reports whether the limit refuses and changes nothing, whoever calls.
 func (l *Limit) Lifted() bool {
-	return l.Shadow || l.amount.value == Unlimited && l.amount.from == identity.None
+	return l.Shadow || l.amount.value == Unlimited && l.amount.from == identity.None && !l.hasOtherNumbers
 }
 
 // refuse returns the facts of a refusal under the number n. A limit of 0 allows

@@ -6,6 +6,7 @@ import (
 
 	client "github.com/valkey-io/valkey-go"
 
+	"mcplimit/internal/rescue"
 	"mcplimit/store"
 )
 
@@ -17,8 +18,8 @@ func (s *Store) Time(now time.Time) time.Time {
 	return now
 }
 
-// SetLine implements store.Fleet.
-func (s *Store) SetLine(shard store.Digest, key store.Key, waiters []store.Waiter) {
+// SetQueue implements store.Fleet.
+func (s *Store) SetQueue(shard store.Digest, key store.Key, waiters []store.Waiter) {
 	const size = 3 * 8
 	name := keyName(s.shard(shard), key.Scope, "", key.ID)
 	o := op{verb: setQueue, keys: []string{name}, args: make(writer, 0, 4+size*len(waiters)).size(size * len(waiters))}
@@ -36,12 +37,12 @@ func (s *Store) SetLine(shard store.Digest, key store.Key, waiters []store.Waite
 }
 
 // Enter implements store.Fleet.
-func (s *Store) Enter(call store.Digest, hold, guarded bool, terms string) (store.Note, store.Entry, error) {
+func (s *Store) Enter(call store.Digest, hold bool, terms string) (store.Note, store.Entry, error) {
 	ticket, keys := s.tickets.Add(1), []string{noteName(call)}
-	o := op{verb: enter, keys: keys, args: s.ticket(make(writer, 0, 32+len(terms)), ticket).flag(hold).flag(guarded).text(terms)}
+	o := op{verb: enter, keys: keys, args: s.ticket(make(writer, 0, 32+len(terms)), ticket).flag(hold).flag(true).text(terms)}
 	reply, err := s.do(time.Time{}, o)
 	note := store.Note{Taken: reply.flag(), Unanswered: reply.flag(), Terms: string(reply)}
-	if !hold || note.Taken {
+	if !hold {
 		return note, nil, err
 	}
 	// After an error too: the server may have it, or else learns of it at the next renewal.
@@ -61,46 +62,31 @@ func (s *Store) Remember(call store.Digest, terms string, keep time.Duration) {
 
 // Recall implements store.Fleet.
 func (s *Store) Recall(call store.Digest) (store.Note, error) {
-	note, _, err := s.Enter(call, false, false, "")
+	note, _, err := s.Enter(call, false, "")
 	return note, err
 }
 
 // The messages on the channel begin with one of these, and then with the sender.
 const (
-	nudgeMessage  = "n" // a counter's key
-	cancelMessage = "c" // the replica that runs the call; the sender's ticket, the call and its caller
-	answerMessage = "a" // the same, but in place of the caller the event, then the result's digest, the outcome and the answer
-	doneMessage   = "d" // the ticket of either
-	syncMessage   = "s" // a policy's name
+	nudgeMessage = "n" // a counter's key
+	tellMessage  = "t" // the sender's ticket, and a message for the Listener
+	doneMessage  = "d" // the ticket of a message that has been acted on
+	syncMessage  = "s" // a policy's name
 )
 
-// Cancel implements store.Fleet.
-func (s *Store) Cancel(call, who store.Digest) error {
-	return s.tell(cancelMessage, call, string(who[:]))
-}
-
-// Answer implements store.Fleet.
-func (s *Store) Answer(call, from store.Digest, end store.Settlement) error {
-	if len(end.Answer) > bulky { // every replica gets the message
-		end.Answer = ""
+// Tell implements store.Fleet.
+func (s *Store) Tell(message string, within time.Duration) error {
+	ticket, done := string(s.ticket(nil, s.tickets.Add(1))), make(chan struct{})
+	s.told.Store(ticket, done)
+	defer s.told.Delete(ticket)
+	if err := s.publish(tellMessage, ticket+message); err != nil {
+		return err
 	}
-	return s.tell(answerMessage, call, string(from[:])+string(append(end.Result[:], byte(end.Outcome)))+end.Answer)
-}
-
-// tell sends a message to the replica that runs a call, if another does, and waits until that has acted.
-func (s *Store) tell(kind string, call store.Digest, rest string) error {
-	ticket := string(s.ticket(nil, s.tickets.Add(1)))
-	done, late := make(chan struct{}), time.After(s.options.Timeout)
-	s.cancels.Store(ticket, func() { close(done) })
-	defer s.cancels.Delete(ticket)
-	reply, err := s.do(time.Time{}, op{verb: tellHolder, keys: []string{noteName(call)}, args: writer(kind).text(ticket + string(call[:]) + rest)})
-	if reply.flag() {
-		select {
-		case <-done:
-		case <-late: // that replica may be dead, and its lease frees the slot
-		}
+	select {
+	case <-done:
+	case <-time.After(within): // The replica that it is for may be dead, and then its leases end.
 	}
-	return err
+	return nil
 }
 
 // Sync implements store.Fleet.
@@ -142,20 +128,18 @@ func (s *Store) hear(m client.PubSubMessage) {
 		if waits {
 			s.options.Listener.Nudge(q.key)
 		}
-	case (kind == cancelMessage || kind == answerMessage) && body.take(len(s.replica)) == s.replica && len(body) >= 3*digest:
+	case kind == tellMessage && len(body) > digest:
 		go func() {
-			ticket, call, next := body.take(digest), body.digest(), body.digest()
-			if kind == cancelMessage {
-				s.options.Listener.Cancelled(call, next)
-			} else {
-				result, outcome := body.digest(), store.Outcome(body.unsigned(1)) //nolint:gosec // one byte
-				s.options.Listener.Answered(call, next, store.Settlement{Outcome: outcome, Result: result, Answer: string(body)})
+			defer rescue.Recover()
+			ticket := body.take(digest)
+			if s.options.Listener.Heard(string(body)) {
+				_ = s.publish(doneMessage, ticket) // The sender does not wait long.
 			}
-			_ = s.publish(doneMessage, ticket) // the sender does not wait long
 		}()
 	case kind == doneMessage:
-		if waiting, ok := s.cancels.LoadAndDelete(string(body)); ok {
-			waiting.(func())()
+		waiting, _ := s.told.LoadAndDelete(string(body))
+		if done, ok := waiting.(chan struct{}); ok {
+			close(done)
 		}
 	case kind == blocksMessage:
 		s.hearBlocks()

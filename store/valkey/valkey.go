@@ -49,8 +49,8 @@ type Store struct {
 	leases  leases
 	retries retryQueue
 	backlog backlog
-	// cancels holds, by ticket, the func to call when another replica has acted on a message about a call.
-	cancels sync.Map
+	// told holds, by ticket, a channel to close when another replica has acted on a message of Tell.
+	told sync.Map
 
 	blocksChanged chan struct{}
 

@@ -39,9 +39,7 @@ func (r *replica) logged() string {
 
 func (*replica) Nudge(store.Key) {}
 
-func (*replica) Cancelled(_, _ store.Digest) {}
-
-func (*replica) Answered(_, _ store.Digest, _ store.Settlement) {}
+func (*replica) Heard(string) bool { return false }
 
 func (*replica) Synced(string) {}
 
@@ -142,8 +140,8 @@ func TestEveryKeyExpiresUnlessKeptForever(t *testing.T) {
 	r.end(r.Want(true, forever), store.Settlement{Answer: "kept", Result: store.Digest{1}})
 	r.end(r.Want(true, everything("lost")), store.Settlement{Outcome: store.Abandoned})
 	r.Want(true, everything("running"))
-	r.SetLine(store.Digest{}, store.Key{Scope: "policy/queue"}, []store.Waiter{{Arrival: 1, Cost: 1, Limit: 1}})
-	if _, _, err := r.Enter(store.Digest{1}, true, true, "terms"); err != nil {
+	r.SetQueue(store.Digest{}, store.Key{Scope: "policy/queue"}, []store.Waiter{{Arrival: 1, Cost: 1, Limit: 1}})
+	if _, _, err := r.Enter(store.Digest{1}, true, "terms"); err != nil {
 		t.Fatal(err)
 	}
 	keys := server.List("KEYS", "*")
@@ -182,7 +180,7 @@ func TestWaitersAtOtherReplicasComeFirst(t *testing.T) {
 	waiter := func(arrival, limit int64) *store.Admission {
 		return &store.Admission{Counters: []store.Counter{storetest.Slot("slot", limit)}, Arrival: arrival, Dry: true}
 	}
-	a.SetLine(store.Digest{}, slot.Key, []store.Waiter{{Arrival: 5, Cost: 1, Limit: 1}})
+	a.SetQueue(store.Digest{}, slot.Key, []store.Waiter{{Arrival: 5, Cost: 1, Limit: 1}})
 	for _, c := range []struct {
 		at             *replica
 		arrival, limit int64
@@ -192,7 +190,7 @@ func TestWaitersAtOtherReplicasComeFirst(t *testing.T) {
 			t.Errorf("arrival %d with a limit of %d: refused is %v", c.arrival, c.limit, got)
 		}
 	}
-	a.SetLine(store.Digest{}, slot.Key, nil)
+	a.SetQueue(store.Digest{}, slot.Key, nil)
 	a.Want(false, waiter(0, 1))
 	b.Want(true, storetest.Call(slot))
 }

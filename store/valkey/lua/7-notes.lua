@@ -64,13 +64,3 @@ verbs[9] = function(key, at)
 	n.terms, n.expiry = terms, max(n.expiry, now + keep)
 	save_note(key, n)
 end
-
----Tell the holder: passes a message on if another replica runs the call, and says whether it did.
-verbs[10] = function(key, at)
-	local n = read_note(key)
-	if n.lease > 0 and sub(n.holder, 1, #replica) ~= replica then
-		local kind, body = unpack_from("<c1I4c0", ops, at)
-		call("PUBLISH", CHANNEL, kind .. replica .. sub(n.holder, 1, #replica) .. body)
-		return "\1"
-	end
-end
