@@ -69,15 +69,14 @@ func (w caller) has(name, recorded string) bool {
 	})
 }
 
-// wasRefused reports whether a refusal is of a call that had all of the caller's values.
-func (w caller) wasRefused(r *recent.Refusal) bool {
-	for name, values := range w.values {
-		lacks := func(value string) bool { return !slices.Contains(r.Values[name], value) }
+// wasRefused reports whether a refusal is of a call that had all of the caller's values. shown is w.Shown().
+func (w caller) wasRefused(r *recent.Refusal, shown []identity.Shown) bool {
+	for _, one := range shown {
+		lacks := func(value string) bool { return !slices.Contains(r.Values[one.Name], value) }
 		switch {
-		case !slices.ContainsFunc(values, lacks):
-		case name == toolName && values[0] == r.Tool:
-		case slices.Contains(r.Caller, identity.Shown{Name: name, Value: w.show(name)}):
-		default:
+		case slices.Contains(r.Caller, one):
+		case one.Name == toolName && one.Value == r.Tool:
+		case slices.ContainsFunc(w.values[one.Name], lacks):
 			return false
 		}
 	}

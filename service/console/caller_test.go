@@ -20,7 +20,7 @@ func TestACallerIsFoundByAnyIdentity(t *testing.T) {
 
 	ann := r.find("user", " ann ").shows("0 left of 2/hour", "assumes plan=free", "96 left of 100/hour", "search once",
 		"keys is not shown: it counts per api_key")
-	ann.follow("user ann plan pro").shows("0 left of 3/hour used up 3 used in 1 h", "!assumes")
+	ann.follow("user ann plan pro").shows("0 left of 3/hour used up 3 used back in 1 h", "!assumes")
 	r.find("user", "bob").shows("1 left of 2/hour", "None in the last day")
 	r.find("address", "2001:db8::77").shows("address 2001:db8::/64", "user ann plan pro")
 	r.find("plan", "pro").shows("search once")

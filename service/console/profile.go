@@ -95,8 +95,9 @@ func (c *Console) showCaller(w http.ResponseWriter, r *http.Request) {
 		v.Blocks = append(v.Blocks, blockView{Block: b, Left: b.Until.Sub(v.Now), Unblock: unblock})
 	}
 	c.addAllowances(r, &v, who)
-	v.Refusals = c.listRefusals(r, v.Now, func(refusal *recent.Refusal) (belongs, shown bool) {
-		own := who.wasRefused(refusal)
+	shown := who.Shown()
+	v.Refusals = c.listRefusals(r, v.Now, func(refusal *recent.Refusal) (bool, bool) {
+		own := who.wasRefused(refusal, shown)
 		return own, own
 	})
 	render(w, http.StatusOK, "caller", &v)
