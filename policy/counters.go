@@ -17,8 +17,8 @@ type Counter struct {
 	Choosers []identity.Ref
 }
 
-// Counters returns the caller's counter under every rate, quota, concurrency
-// and repeats rule, whatever the request calls, with the keys and the shard
+// Counters returns the caller's counter under every rule that counts,
+// whatever the request calls, with the keys and the shard
 // that Plan gives them.
 func (q *Request) Counters() (counters []Counter, shard store.Digest) {
 	_ = q.Plan(&rule.Plan{}) // fills in the arguments' defaults; a fault changes no key
@@ -35,14 +35,17 @@ func (q *Request) Counters() (counters []Counter, shard store.Digest) {
 				break
 			}
 		}
-		if from := c.Limit.From(); from != identity.None {
-			c.Choosers = append(c.Choosers, from)
+		for _, ref := range []identity.Ref{c.Limit.From(), c.Limit.Starts()} {
+			if ref != identity.None {
+				c.Choosers = append(c.Choosers, ref)
+			}
 		}
 		// A limit that is lifted has no counter, but the caller may have spent under another of the rule's.
 		var plan rule.Plan
 		for _, l := range append([]*rule.Limit{c.Limit}, r.Limits()...) {
 			l.Apply(q.Caller, &plan)
 			if plan.Counters != nil {
+				plan.Complete(q.distinctCaller)
 				c.Counter = plan.Admission.Counters[0]
 				counters = append(counters, c)
 				break

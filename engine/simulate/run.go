@@ -88,7 +88,7 @@ func (r *Run) due() {
 		{Name: ":status", Value: strconv.Itoa(reply.Status)}, {Name: "content-type", Value: mcp.JSON},
 		{Name: "content-length", Value: strconv.Itoa(len(reply.Body))},
 	}
-	r.stream.ResponseHeaders(head, reply.Body == "")
+	r.stream.ResponseHeaders(append(head, reply.Headers...), reply.Body == "")
 	r.stream.ResponseBody(reply.Body, true)
 }
 

@@ -37,6 +37,12 @@ func readWarn(s *settings) (percents []float64) {
 	return slices.Compact(percents)
 }
 
+// threshold returns the least amount that is a percentage of a limit.
+func threshold(limit int64, percent float64) int64 {
+	// The small step down keeps a product that is whole from being rounded up by a float's error.
+	return int64(math.Ceil(float64(limit)*percent/100 - 1e-9))
+}
+
 // Alert is something that one step on a counter has brought about, and that the operator is told of.
 type Alert struct {
 	Cause AlertCause
@@ -71,12 +77,11 @@ func (b *spend) alerts(l *Limit, c *store.Counter, settled store.Reading) (alert
 		after.Reading = settled
 	}
 	// A reservation that crosses counts only if the settlement leaves the counter there. If not, a later call crosses.
-	crosses := func(threshold int64) bool {
-		return (c.Crosses(threshold) || settled.Crosses(threshold)) && after.Used >= threshold
+	crosses := func(mark int64) bool {
+		return (c.Crosses(mark) || settled.Crosses(mark)) && after.Used >= mark
 	}
 	for _, percent := range b.warnAt {
-		// The small step down keeps a product that is whole from being rounded up by a float's error.
-		if crosses(int64(math.Ceil(float64(after.Capacity())*percent/100 - 1e-9))) {
+		if crosses(threshold(after.Capacity(), percent)) {
 			alerts = append(alerts, Alert{ThresholdCrossed, percent, after})
 		}
 	}

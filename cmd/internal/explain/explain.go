@@ -66,9 +66,10 @@ type Override struct {
 
 // Counter is a counter, or the record of an idempotency key.
 type Counter struct {
-	Of   string `json:"of"`
-	Key  string `json:"key"`
-	Cost int64  `json:"cost,omitempty"`
+	Of      string        `json:"of"`
+	Key     string        `json:"key"`
+	Cost    int64         `json:"cost,omitempty"`
+	Details []rule.Detail `json:"details,omitempty"`
 }
 
 // Reply is an HTTP response.
@@ -159,7 +160,7 @@ func describe(r *simulate.Run, now time.Time) *Call {
 		out := Rule{Name: own.Rule, Kind: own.Kind.Name, Applies: t.Limit != nil, Why: t.Why}
 		if l := t.Limit; l != nil {
 			out.describe(q, &t)
-			out.Counter = counterOf(q, r.Exchange.Plan(), l)
+			out.Counter = counterOf(q, r.Exchange.Plan(), l, now)
 			if reply, ok := r.Exchange.Preview(now, l); ok {
 				out.Refusal = newReply(reply.Status, reply.Headers, reply.Body)
 			}
@@ -182,10 +183,10 @@ func (out *Rule) describe(q *policy.Request, t *policy.Trace) {
 	}
 }
 
-func counterOf(q *policy.Request, plan *rule.Plan, l *rule.Limit) *Counter {
+func counterOf(q *policy.Request, plan *rule.Plan, l *rule.Limit, now time.Time) *Counter {
 	if i := slices.Index(plan.Counters, l); i >= 0 {
 		c := &plan.Admission.Counters[i]
-		return &Counter{q.KeyLabel(l.Per), c.Key.Scope + "/" + hex.EncodeToString(c.Key.ID[:]), c.Cost}
+		return &Counter{q.KeyLabel(l.Per), c.Key.Scope + "/" + hex.EncodeToString(c.Key.ID[:]), c.Cost, l.Details(now, c)}
 	}
 	if i := slices.Index(plan.Claims, l); i >= 0 {
 		key := plan.Admission.Claims[i].Key

@@ -89,8 +89,12 @@ func (p page) rule(r *Rule, refuses bool) {
 	}
 	if c := r.Counter; c != nil {
 		p.line("  kept for    %s", c.Of)
-		if p.line("  key         %s", c.Key); c.Cost > 1 {
+		p.line("  key         %s", c.Key)
+		if c.Cost > 1 {
 			p.line("  cost        %d", c.Cost)
+		}
+		for _, d := range c.Details {
+			p.line("  %-11s %s", d.Name, d.Value)
 		}
 	}
 	if r.Refusal != nil && !refuses {

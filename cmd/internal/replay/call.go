@@ -142,6 +142,9 @@ func (c *call) Answer(r *simulate.Run) simulate.Reply {
 	plan := r.Exchange.Plan()
 	switch c.ending {
 	case broke:
+		c.unjudge(plan.Matched, "the status of a failed call is not captured, and was taken for 502", func(l *rule.Limit) bool {
+			return l.Has(rule.JudgesServer | rule.CostsByResult)
+		})
 		return simulate.Reply{Status: http.StatusBadGateway}
 	case timedOut:
 		c.unjudge(plan.Matched, "a time limit ended the call when it was captured", func(l *rule.Limit) bool { return l.Has(rule.LimitsTime) })
@@ -157,7 +160,7 @@ func (c *call) Answer(r *simulate.Run) simulate.Reply {
 	near := slices.ContainsFunc(plan.Budgets, func(b rule.Budget) bool {
 		return size > b.Bytes || c.draft.Report.InResults() && size+reportRoom > b.Bytes
 	})
-	if c.store.keeps = near; !near && c.variant.sees&rule.ReadsResult == 0 {
+	if c.store.keeps = near; !near && c.variant.sees&(rule.ReadsResult|rule.CountsDelivered) == 0 {
 		size = 0
 	} else if c.result != "" {
 		return simulate.Reply{Status: http.StatusOK, Body: simulate.Pad(c.result, size)}
@@ -193,7 +196,7 @@ func mindsAnswer(a *store.Admission) bool {
 }
 
 func mindsFailure(a *store.Admission) bool {
-	return len(a.Claims) > 0 || slices.ContainsFunc(a.Counters, func(c store.Counter) bool { return c.Refund })
+	return len(a.Claims) > 0 || slices.ContainsFunc(a.Counters, func(c store.Counter) bool { return c.Refund || c.Provisional })
 }
 
 func (c *call) unjudge(limits []*rule.Limit, why string, picks func(*rule.Limit) bool) {

@@ -143,7 +143,10 @@ func (r *replayer) rows(each *policy.Rule) (rows []Rule) {
 	case others:
 		rows[0].Notes = append(rows[0].Notes, "it also covers requests that are not captured, so it may refuse more")
 	}
-	if start, end := own.Window.Bounds(r.first); own.Window.Span > r.last.Sub(r.first) || own.Window.Period != "" && end.Sub(start) > r.last.Sub(r.first) {
+	if own.Has(rule.HoldsCredit) {
+		rows[0].Notes = append(rows[0].Notes, "grants are not captured, so every caller had only the opening balance")
+	}
+	if own.Window.Length(r.first) > r.last.Sub(r.first) {
 		rows[0].Notes = append(rows[0].Notes, "the capture is shorter than its span, so it may refuse more")
 	}
 	return rows

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"time"
 
 	"mcplimit/internal/mcp"
@@ -126,21 +127,48 @@ func (c *call) countDemand(plan *rule.Plan) {
 	a.Counters = append(a.Counters[:0], plan.Admission.Counters...)
 	for i := range a.Counters {
 		counter := &a.Counters[i]
-		counter.Limit, counter.Ahead, counter.Cost = unlimited, 0, min(counter.Cost, dearest)
+		counter.Limit, counter.Ahead, counter.Cost = unlimited, 0, min(c.costOf(plan.Counters[i], counter), dearest)
+		counter.Burst, counter.Provisional = 0, false
 	}
 	_ = c.demand.Admit(c.Began, a) // only claims can fail
 	for i, l := range plan.Counters {
 		counter := &a.Counters[i]
+		// A breaker and a bucket have two numbers each, so neither has one smallest limit.
+		if l.Has(rule.JudgesServer) || plan.Admission.Counters[i].Burst > 0 {
+			continue
+		}
 		if counter.Kind == store.Repeat { // it is charged when it ends
 			counter.Used++
 		}
-		if c.reach(l, counter.Key.ID, counter.Used); counter.Kind != store.Spend || counter.Refund {
+		c.reach(l, counter.Key.ID, counter.Used)
+		if counter.Kind != store.Spend || counter.Refund {
 			c.demanded.Counters = append(c.demanded.Counters, *counter)
 		}
 	}
 	if len(c.demanded.Counters) > 0 {
 		c.world.At(c.Began.Add(c.Takes), c.settleDemand)
 	}
+}
+
+// costOf returns what the call comes to at a counter once its result is known.
+func (c *call) costOf(l *rule.Limit, counter *store.Counter) int64 {
+	if !l.Has(rule.CostsByResult|rule.CountsDelivered) || c.ending != answered {
+		return counter.Cost
+	}
+	if l.Has(rule.CountsDelivered) && !l.Has(rule.ReadsResult) {
+		return int64(c.line.ResultSize)
+	}
+	reply := mcp.ParseReply(c.result)
+	outcome := store.Succeeded
+	if c.failed() {
+		outcome = store.Failed
+	}
+	tab := &rule.Tab{Entries: []rule.TabEntry{{Limit: l, Counter: *counter}}}
+	added := cmp.Or(tab.Delivered(c.result, rawjson.Path{"result"}), tab.FinalCosts(&rule.Result{Message: &reply}, outcome))
+	if added == nil {
+		return counter.Cost
+	}
+	return counter.Cost + added.Entries[0].Counter.Cost
 }
 
 func (c *call) settleDemand() {

@@ -10,6 +10,7 @@ import (
 
 	"mcplimit/engine/simulate"
 	"mcplimit/internal/printable"
+	"mcplimit/store"
 )
 
 // Result is what came of one test.
@@ -59,11 +60,12 @@ func (t *test) run(ctx context.Context) Result {
 		}
 	}
 	slices.SortStableFunc(calls, func(a, b call) int { return a.timeOf(a.n).Compare(b.timeOf(b.n)) })
-	world := simulate.NewWorld(t.start, simulate.NewStore())
+	counters := simulate.NewStore()
+	world := simulate.NewWorld(t.start, counters)
 	for i := 0; i < len(calls) && ctx.Err() == nil; i++ {
 		c := &calls[i]
 		world.Advance(c.timeOf(c.n))
-		if request, err := c.requestOf(c.n); err != nil {
+		if request, err := c.prepare(world.Now(), counters); err != nil {
 			c.fail("a call that can be made", err.Error())
 		} else {
 			world.Start(request, &simulate.Run{Script: c, Takes: c.takes, Leaves: c.leaves})
@@ -74,8 +76,17 @@ func (t *test) run(ctx context.Context) Result {
 	return Result{File: t.file, Name: t.name, Calls: len(calls), Passed: len(failures) == 0, Failures: failures}
 }
 
+// prepare returns the call's request, and makes the grants that come before it.
+func (c *call) prepare(now time.Time, counters store.Store) (*simulate.Request, error) {
+	request, err := c.requestOf(c.n)
+	for i := 0; i < len(c.grants) && c.n == 1 && err == nil; i++ {
+		err = c.grants[i].give(now, counters, request)
+	}
+	return request, err
+}
+
 func (c *call) Answer(*simulate.Run) simulate.Reply {
-	return simulate.Reply{Status: c.answer.Status, Body: number(c.answer.Body, c.n)}
+	return simulate.Reply{Status: c.answer.Status, Headers: slices.Clone(c.answer.Headers), Body: number(c.answer.Body, c.n)}
 }
 
 func (c *call) Ended(r *simulate.Run) {

@@ -25,6 +25,7 @@ type step struct {
 	request       *simulate.Request // nil if it differs from call to call
 	takes, leaves time.Duration
 	answer        simulate.Reply
+	grants        []grant
 	expect        []check
 }
 
@@ -64,7 +65,7 @@ func (s *step) requestOf(n int) (*simulate.Request, error) {
 
 func (r *reader) readStep(n conf.Node, caller simulate.Values, start, last time.Time) *step {
 	f := n.Fields("at", "after", "times", "every", "as", "claims", "headers", "tool", "hints", "method", "path", "arguments", "body",
-		"takes", "result", "size", "fails", "leaves", "expect")
+		"grant", "takes", "result", "result_meta", "response_headers", "size", "fails", "leaves", "expect")
 	s := &step{
 		line: n.Line(), policy: r.policy, takes: f.Get("takes").Duration(), leaves: conf.Positive(f.Get("leaves"), conf.ParseDuration),
 		call: simulate.Call{
@@ -72,13 +73,16 @@ func (r *reader) readStep(n conf.Node, caller simulate.Values, start, last time.
 			Tool: f.Get("tool").Text(), Method: f.Get("method").Text(), Path: f.Get("path").Text(),
 			Arguments: readJSON(f.Get("arguments")), Body: readBody(f.Get("body")),
 		},
-		expect: r.readChecks(f.Get("expect")),
+		grants: r.readGrants(f.Get("grant")), expect: r.readChecks(f.Get("expect")),
 	}
 	for _, hint := range f.Get("hints").List() {
 		s.call.Hints = append(s.call.Hints, hint.Text())
 	}
 	s.readTimes(f, start, last)
 	s.answer = readAnswer(f, cmp.Or(s.call.Method, mcp.ToolsCall) == mcp.ToolsCall)
+	for _, e := range f.Get("response_headers").Entries() {
+		s.answer.Headers = append(s.answer.Headers, mcp.Header{Name: strings.ToLower(e.Name), Value: e.Value.Text()})
+	}
 	// A field that was left out as unknown has been reported, and is the likely cause of any other error.
 	if r.policy == nil || len(f) == 0 || len(f) < len(n.Entries()) {
 		return s
@@ -135,6 +139,9 @@ func readAnswer(f conf.Fields, tool bool) simulate.Reply {
 		rest = simulate.Failed
 	case fails.Text() != "":
 		fails.Errorf("%q is not a way to fail; write tool_error, rpc_error, or an HTTP status from 400 to 599", fails.Text())
+	}
+	if meta := f.Get("result_meta"); meta.Entries() != nil {
+		rest += `,"_meta":` + readJSON(meta)
 	}
 	size := int(conf.Positive(f.Get("size"), parseSize))
 	var answer simulate.Reply
