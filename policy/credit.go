@@ -9,9 +9,9 @@ import (
 	"mcplimit/policy/rule"
 )
 
-// CheckCredit fails if going from some policies to others would leave granted credit where no
+// checkStranded fails if going from some policies to others would leave granted credit where no
 // call can reach it. hasGrants reports whether any has been granted in a counter's scope.
-func CheckCredit(before, after []*Policy, hasGrants func(scope string) (bool, error)) (err error) {
+func checkStranded(before, after []*Policy, hasGrants func(scope string) (bool, error)) (err error) {
 	for _, old := range before {
 		for _, r := range old.Rules {
 			if r.limit.Has(rule.HoldsCredit) {

@@ -29,6 +29,8 @@ type Loader struct {
 	Accept func(*Policy) error
 	// Follow, if set, is given each policy that is in force after a load. Its error counts as the load's.
 	Follow func(*Policy) error
+	// HasGrants, if set, reports whether credit has been granted in a counter's scope. No load may strand that.
+	HasGrants func(scope string) (bool, error)
 
 	files   map[string][]string // by path, as last listed
 	good    map[string]*Policy  // by file: its last valid policy
@@ -112,8 +114,14 @@ func (l *Loader) apply(s snapshot) error {
 		}
 		good[file], owners[p.Name] = p, file
 	}
+	next := slices.Collect(maps.Values(good))
+	if stranded := l.checkCredit(next); stranded != nil {
+		err = errors.Join(err, stranded)
+		l.Loaded(err)
+		return err
+	}
 	l.good = good
-	l.Set.Replace(slices.Collect(maps.Values(good)))
+	l.Set.Replace(next)
 	if l.Follow != nil {
 		for _, p := range l.Set.Loaded() {
 			err = errors.Join(err, l.Follow(p))
@@ -122,6 +130,13 @@ func (l *Loader) apply(s snapshot) error {
 	l.Loaded(err)
 	l.Log.Info("policies loaded", "policies", slices.Sorted(maps.Keys(owners)))
 	return err
+}
+
+func (l *Loader) checkCredit(next []*Policy) error {
+	if l.HasGrants == nil {
+		return nil
+	}
+	return checkStranded(l.Set.Loaded(), next, l.HasGrants)
 }
 
 // parse returns the policy in a file's text, or else the reason why it cannot be loaded.

@@ -1,6 +1,10 @@
 package service
 
-import "mcplimit/policy"
+import (
+	"time"
+
+	"mcplimit/policy"
+)
 
 // Follower keeps Envoy's configuration in step with the policies. Its methods are called one at a time.
 type Follower interface {
@@ -15,6 +19,7 @@ func (s *Service) newLoader() *policy.Loader {
 	loader := &policy.Loader{
 		Paths: s.config.Policies, Set: s.Policies, Log: s.Log, Loaded: s.metrics.Reloaded, Accept: s.Proxies.Accept,
 	}
+	loader.HasGrants = func(scope string) (bool, error) { return s.Engine.Store.HasGrants(time.Now(), scope) }
 	if follower := s.config.Follower; follower != nil {
 		loader.Accept, loader.Follow = follower.Accept, s.follow
 	}

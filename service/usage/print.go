@@ -68,7 +68,15 @@ func (c *Counter) notes(reset bool) (notes []string) {
 	if c.Shadow && !reset {
 		notes = append(notes, "it is in shadow, and refuses nothing")
 	}
-	if c.Overflow {
+	isCredit := rule.TraitsOf(c.Kind).Has(rule.HoldsCredit)
+	if isCredit && reset {
+		notes = append(notes, "a balance is never reset; use grant")
+	} else if isCredit && c.Limit != nil {
+		notes = append(notes, fmt.Sprintf("the balance is %d", *c.Limit-c.Used))
+	}
+	if c.Overflow && isCredit {
+		notes = append(notes, "it is past --max-keys, so this caller is refused")
+	} else if c.Overflow {
 		notes = append(notes, "it is past --max-keys, so this is the counter of all its newcomers, which is never reset")
 	}
 	if rule.TraitsOf(c.Kind).Has(rule.HoldsSlot) && c.Used > 0 && reset {

@@ -205,7 +205,13 @@ func (s *selection) describe(now time.Time, c *policy.Counter) Counter {
 	n := l.Number(q.Caller)
 	out := Counter{Rule: l.Rule, Kind: l.Kind.Name, Of: q.KeyLabel(l.Per), Used: c.Used, Allowance: l.Spell(n), Shadow: l.Shadow, Overflow: c.Overflow}
 	if n != rule.Unlimited {
-		out.Limit, out.Remaining = &n, new(max(n-c.Used, 0))
+		out.Limit, out.Remaining = new(c.Capacity()), new(max(c.Left(), 0))
+	}
+	if c.Burst > 0 {
+		out.Allowance += fmt.Sprintf(", burst %d", c.Burst)
+	}
+	if c.Granted > 0 {
+		out.Allowance += fmt.Sprintf(" + %d granted", c.Granted)
 	}
 	if c.Reset > 0 {
 		out.ResetsAt = now.Add(c.Reset + time.Second - 1).UTC().Truncate(time.Second)
