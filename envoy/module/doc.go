@@ -28,6 +28,8 @@
 //
 //   - Continuing after Envoy has shown the end of a body also sends that end. So from then on nothing is let go
 //     until all of it can be.
+//   - A flow that has gone on cannot be continued again before its next hook. So nothing is let go while the stream is
+//     busy, and what a timer adds to a response that is not held goes with the next chunk.
 //   - A response can be ended before the server ends it, but only in a scheduled turn.
 //   - Envoy 1.38 has one flag for both directions that says whether the filter has stopped, and ignores a call to
 //     continue while it is clear. A hook that lets the request go on clears it, and so does the return from continuing

@@ -157,21 +157,33 @@ var lineBreaks = strings.NewReplacer("\r", " ", "\n", " ", "\x00", " ")
 // oneLine makes a value safe in a header. Envoy checks what comes from ext_proc, but trusts a module.
 func oneLine(value string) string { return lineBreaks.Replace(value) }
 
-// body returns a copy of what is in a buffer.
-func (f filter) body(which buffer) string {
+// body returns a copy of what is in a buffer after the first skip bytes.
+func (f filter) body(which buffer, skip int) string {
 	var usual [16]string
 	views := usual[:]
 	for {
 		array, size := room(views)
 		count := int(C.get_chunks(C.uintptr_t(f), C.uint32_t(which), array, size))
-		switch {
-		case count == 1:
-			return strings.Clone(views[0])
-		case count <= len(views):
-			return strings.Join(views[:count], "")
+		if count <= len(views) {
+			return cloneChunks(views[:count], skip)
 		}
 		views = make([]string, count)
 	}
+}
+
+func cloneChunks(views []string, skip int) string {
+	size := 0
+	for i, view := range views {
+		skipped := min(max(skip, 0), len(view))
+		views[i], skip = view[skipped:], skip-skipped
+		size += len(views[i])
+	}
+	var all strings.Builder
+	all.Grow(size)
+	for _, view := range views {
+		all.WriteString(view)
+	}
+	return all.String()
 }
 
 func (f filter) bodySize(which buffer) int {

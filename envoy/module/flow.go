@@ -18,9 +18,9 @@ type flow struct {
 	ended   bool
 	// stopped is set while Envoy waits for us to let the flow go on.
 	stopped bool
-	// parked is the number of bytes at the end of Envoy's buffer that the stream has not seen.
-	// behind is set if there are any, or if it has not seen the end.
-	parked int
+	// Envoy's buffer ends with spent bytes, which the stream has seen, and then parked ones, which it has not.
+	spent, parked int
+	// behind is set if any are parked, or if the stream has not seen the end.
 	behind bool
 
 	// What the stream has said.
@@ -39,8 +39,10 @@ func (f *flow) begin(headers mcp.Headers, end bool) {
 // isFree reports whether nothing of the flow is held, or ever will be.
 func (f *flow) isFree() bool { return f.passing && !f.stopped }
 
-// mayGo reports whether to let Envoy go on with out. If Envoy has shown the end, it would send that too.
-func (f *flow) mayGo() bool { return f.due && (f.passing || f.whole == f.ended) }
+// mayGo reports whether to let Envoy go on with out. The package's documentation has the reasons not to.
+func (r *request) mayGo(f *flow) bool {
+	return f.due && (f.passing || f.whole == f.ended) && r.answer == nil && !r.driver.Busy()
+}
 
 // isCut reports whether the stream has ended a response that the server has not.
 func (f *flow) isCut() bool { return f.whole && !f.ended }
@@ -88,7 +90,7 @@ func (r *request) takeResponseHeaders(end bool) status {
 }
 
 func (r *request) afterHeaders(f *flow) status {
-	if r.answer == nil && f.mayGo() && f.out.Len() == 0 {
+	if r.mayGo(f) && f.out.Len() == 0 {
 		f.release()
 		return goOn
 	}
@@ -113,12 +115,12 @@ func (r *request) takeChunk(f *flow, end bool) status {
 		f.park(r.envoy.bodySize(f.chunk))
 		return parkChunk
 	}
-	chunk := r.envoy.body(f.chunk)
+	chunk := r.envoy.body(f.chunk, 0)
 	r.feed(f, chunk)
 	if f.overheard {
 		return goOn
 	}
-	if r.answer == nil && f.mayGo() {
+	if r.mayGo(f) {
 		if out := f.release(); out != chunk {
 			r.envoy.drainBody(f.chunk, len(chunk))
 			r.envoy.appendBody(f.chunk, out)
@@ -151,16 +153,20 @@ func (r *request) takeTrailers(f *flow) status {
 func (r *request) catchUp() {
 	r.unpark(&r.toClient)
 	r.unpark(&r.toServer)
-	switch f := &r.toClient; {
-	case r.answer != nil || f.behind:
-	case f.due && f.isCut():
+	r.dropSpent(&r.toClient)
+	r.dropSpent(&r.toServer)
+	if r.answer != nil || r.driver.Busy() {
+		return
+	}
+	if f := &r.toClient; f.due && f.isCut() {
 		r.envoy.endResponse(f.release())
 		return
-	case f.mayGo():
+	}
+	if f := &r.toClient; f.stopped && r.mayGo(f) {
 		r.envoy.appendBody(f.buffer, f.release())
 		r.envoy.continueResponse()
 	}
-	if f := &r.toServer; r.slot != nil && r.answer == nil && !f.behind && f.mayGo() {
+	if f := &r.toServer; r.slot != nil && f.stopped && r.mayGo(f) {
 		r.envoy.appendBody(f.buffer, f.release())
 		r.continuing = true
 		r.envoy.continueRequest()
@@ -172,11 +178,25 @@ func (r *request) unpark(f *flow) {
 	if !f.behind || r.driver.Busy() {
 		return
 	}
-	// All filters share the buffer, so it may begin with what a later one has kept of our own output.
-	kept := r.envoy.body(f.buffer)
-	theirs := max(len(kept)-f.parked, 0)
-	r.envoy.drainBody(f.buffer, len(kept))
-	r.envoy.appendBody(f.buffer, kept[:theirs])
+	chunk := r.envoy.body(f.buffer, r.envoy.bodySize(f.buffer)-f.parked)
+	f.spent += f.parked
 	f.parked, f.behind = 0, false
-	r.feed(f, kept[theirs:])
+	r.feed(f, chunk)
+}
+
+// dropSpent takes what the stream has seen out of Envoy's buffer. While output waits for the stream to catch up, that
+// stays there, so that Envoy pauses a sender who is faster than the stream.
+func (r *request) dropSpent(f *flow) {
+	if f.spent == 0 || f.behind || f.due && r.driver.Busy() {
+		return
+	}
+	// All filters share the buffer, so it may begin with what a later one has kept of our own output.
+	var theirs string
+	size := r.envoy.bodySize(f.buffer)
+	if size > f.spent {
+		theirs = r.envoy.body(f.buffer, 0)[:size-f.spent]
+	}
+	r.envoy.drainBody(f.buffer, size)
+	r.envoy.appendBody(f.buffer, theirs)
+	f.spent = 0
 }
