@@ -32,6 +32,7 @@ func (r *rig) standalone(flags ...string) string {
 // serveAlone starts a filter that ends with the test. It has counts of its own, unless the rig names a store.
 func (r *rig) serveAlone(listen string, flags ...string) *launch.Process {
 	r.Helper()
+	onlyExtProc(r)
 	args := []string{"serve", "--listen", listen, "--admin", "127.0.0.1:0", "--store", "memory"}
 	if strings.Contains(r.store, "://") {
 		args = append(args, "--store", r.store, "--store-timeout", patience.String(), "--drain-delay", "0s")
@@ -180,6 +181,9 @@ func TestFailOpenAndTrustedHops(t *testing.T) {
 	r.call("a", `{}`, "X-Forwarded-For: 192.0.2.1").ok()
 	r.call("a", `{}`, "X-Forwarded-For: 192.0.2.2").ok()
 	r.call("a", `{}`, "X-Forwarded-For: 192.0.2.3, 192.0.2.1").refused("Rate limit")
+	if r.module { // which is never down by itself
+		return
+	}
 	r.stopFilter(syscall.SIGTERM)
 	r.call("a", `{}`, "X-Forwarded-For: 192.0.2.1").ok()
 }

@@ -137,12 +137,15 @@ func TestThePeerIsItsCertificateAndTheFilterTakesTLS(t *testing.T) {
 			pemFile := t.TempDir() + "/both.pem"
 			must(t, writeFile(pemFile, cert+key))
 			edits := []string{"    - filters:", "    - " + transportSocket("DownstreamTlsContext", cert, key, "require_client_certificate: true, ") + "\n      filters:"}
-			if secured {
+			flags := []string{"--tls-cert", pemFile, "--tls-key", pemFile, "--tls-client-ca", pemFile}
+			if secured && inModule { // which has no port to secure
+				flags = nil
+			} else if secured {
 				edits = append(edits, "  clusters:\n  - name: mcplimit", "  clusters:\n  - name: mcplimit\n    "+transportSocket("UpstreamTlsContext", cert, key, ""))
 			}
 			r := start(t, setup{
 				policy: `rules: [{name: agents, when: {peer: "spiffe://cluster/agent"}, rate: 0, refusal: http}]`,
-				flags:  []string{"--tls-cert", pemFile, "--tls-key", pemFile, "--tls-client-ca", pemFile}, edits: edits,
+				flags:  flags, edits: edits,
 				envoyFlags: []string{"--supplied", "peer"},
 			})
 			pair, err := tls.X509KeyPair([]byte(cert), []byte(key))

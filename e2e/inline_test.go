@@ -32,15 +32,11 @@ func discovering(t *testing.T, routes ...string) (r *rig, publish func(routes ..
 		must(t, os.Rename(filepath.Join(b.dir, "next.yaml"), file))
 	}
 	publish(routes...)
-	filter := b.serveAlone("127.0.0.1:0")
-	config := b.standalone("--filter", filter.Ready[0], "--issuer", issuer, "--jwks", "jwks.json", "--audience", resource)
+	config := b.standalone("--issuer", issuer, "--jwks", "jwks.json", "--audience", resource)
 	config = "node: {id: a, cluster: a}\n" + regexp.MustCompile(`(?s)route_config:.*?( +http_filters:)`).ReplaceAllString(config,
 		"rds: {route_config_name: main, config_source: {path_config_source: {path: "+file+"}}}\n$1")
-	r = startNow(t, setup{policy: "endpoints: /unused", config: config, edits: []string{`value: "policy"`, `value: "%METADATA(ROUTE:mcplimit)%"`}})
+	r = startNow(t, setup{noPolicyFile: true, config: config, edits: []string{`value: "policy"`, `value: "%METADATA(ROUTE:mcplimit)%"`}})
 	r.write("routes.yaml", b.read("routes.yaml"))
-	// What a test asks of the log and the metrics goes to the filter that Envoy uses.
-	r.filter, filter = filter, r.filter
-	t.Cleanup(func() { r.filter = filter })
 	return r, publish
 }
 

@@ -34,6 +34,9 @@ func TestEveryBodyMode(t *testing.T) {
 	for _, request := range []string{"BUFFERED", "FULL_DUPLEX_STREAMED"} {
 		for _, response := range []string{"FULL_DUPLEX_STREAMED", "STREAMED", "BUFFERED", "NONE"} {
 			t.Run(request+" "+response, func(t *testing.T) {
+				if request != "BUFFERED" || response != "FULL_DUPLEX_STREAMED" { // The module has only one mode.
+					onlyExtProc(t)
+				}
 				r := start(t, setup{policy: modePolicy, edits: modes(request, response)})
 				r.checkRequestSide()
 				if response == "NONE" {
@@ -86,6 +89,7 @@ func (r *rig) checkResponseSide() {
 }
 
 func TestAModeThatHidesRequestsIsAnError(t *testing.T) {
+	onlyExtProc(t)
 	for _, c := range [][]string{
 		{"request_body_mode: BUFFERED", "request_body_mode: NONE", "request_body_mode to BUFFERED"},
 		{"request_body_mode: BUFFERED", "request_body_mode: STREAMED", "request_body_mode to BUFFERED"},

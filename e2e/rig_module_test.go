@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,7 +27,7 @@ import (
 )
 
 // With FRONT=module, every rig runs mcplimit inside Envoy, on two workers. The rig's filter is then Envoy's own
-// process: restarting it restarts Envoy on the same port, and its output has both logs.
+// process: restarting it restarts Envoy on the same port.
 var inModule = os.Getenv("FRONT") == "module"
 
 // With CLIENT=http2, a rig's client speaks HTTP/2 to Envoy, and ends each request body with trailers.
@@ -63,19 +65,57 @@ func (r *rig) library() string {
 // startModule starts Envoy with the module, as the rig's filter. The rig keeps its first Envoy, for the address.
 func (r *rig) startModule() {
 	r.Helper()
-	if r.envoy == nil {
-		r.moduleConfig = r.configWithModule()
+	if r.envoy == nil || !slices.Equal(r.flags, r.configFlags) {
+		r.moduleConfig, r.configFlags = r.configWithModule(), r.flags
 	}
+	logs := r.splitLogs()
 	command := envoy.Command{Binary: envoyBinary, Dir: r.dir, Workers: 2, Env: []string{"XDG_STATE_HOME=" + r.dir, quickExit}}
-	command.Env = append(command.Env, r.secrets()...)
+	command.Env, command.Output = append(command.Env, r.secrets()...), logs
 	process, err := command.Start(r.Context(), r.moduleConfig)
-	must(r, err)
+	if err != nil {
+		r.Fatal(err, r.read("envoy.log"))
+	}
 	r.envoys = append(r.envoys, process)
 	if r.envoy == nil {
 		r.envoy = process
 	}
-	r.eventually("the module's log", func() bool { return launch.Serving.MatchString(process.Output()) })
-	r.filter = launch.Adopt(process.Program(), process.Log, launch.Serving)
+	r.eventually("the module's log", func() bool { return launch.Serving.MatchString(r.read("module.log")) })
+	r.filter = launch.Adopt(process.Program(), logs.module.Name(), launch.Serving)
+}
+
+// splitLog sorts Envoy's output into its own log and the module's, as they are apart under ext_proc.
+type splitLog struct {
+	envoy, module *os.File
+	unfinished    []byte
+}
+
+func (r *rig) splitLogs() *splitLog {
+	open := func(name string, flag int) *os.File {
+		file, err := os.OpenFile(filepath.Join(r.dir, name), os.O_WRONLY|os.O_CREATE|flag, 0o600)
+		must(r, err)
+		return file
+	}
+	// The collector closes the files.
+	return &splitLog{envoy: open("envoy.log", os.O_APPEND), module: open("module.log", os.O_TRUNC)}
+}
+
+var moduleLine = regexp.MustCompile(`^\{"time":"[^"]*","level":`)
+
+// Write implements io.Writer.
+func (l *splitLog) Write(output []byte) (int, error) {
+	l.unfinished = append(l.unfinished, output...)
+	whole := bytes.LastIndexByte(l.unfinished, '\n') + 1
+	for line := range bytes.Lines(l.unfinished[:whole]) {
+		file := l.envoy
+		if moduleLine.Match(line) {
+			file = l.module
+		}
+		if _, err := file.Write(line); err != nil {
+			return 0, err
+		}
+	}
+	l.unfinished = l.unfinished[whole:]
+	return len(output), nil
 }
 
 // moduleFlags returns the rig's flags for the module, as --name=value. If secret, it returns those that hold a secret.
@@ -115,6 +155,9 @@ func (r *rig) configWithModule() string {
 	r.Helper()
 	listen, err := launch.FreePort()
 	must(r, err)
+	if r.envoy != nil {
+		listen = port(r.envoy.Addr)
+	}
 	flags := r.moduleFlags(false)
 	if r.config == "" && !slices.Contains(r.envoyFlags, "--filter") {
 		config, missing := edit(r.generate(append(flags, "--module", r.library())...), r.edits)
@@ -146,6 +189,7 @@ type extProcFilter struct {
 }
 
 func (r *rig) replaceExtProc(n *yaml.Node, flags []string) {
+	n.HeadComment, n.LineComment, n.FootComment = "", "", "" // some would be written in the wrong place
 	var kept []*yaml.Node
 	for _, child := range n.Content {
 		var filter extProcFilter

@@ -83,8 +83,10 @@ type setup struct {
 	// config replaces what `mcplimit envoy` writes; edits are pairs of old and new text in either.
 	config string
 	edits  []string
-	// module runs mcplimit inside Envoy, as FRONT=module does for every rig.
-	module bool
+	// module and extProc pick a front end, whatever $FRONT says.
+	module, extProc bool
+	// noPolicyFile leaves the policies to Envoy's routes.
+	noPolicyFile bool
 }
 
 // rig is a server, the filter and Envoy.
@@ -98,9 +100,10 @@ type rig struct {
 	client  *http.Client
 	trailer http.Header // is sent with every request
 
-	// With the module, these are its configuration and every Envoy that has run it.
+	envoys []*envoy.Process // all that have run
+	// With the module, this is Envoy's configuration, as it was written for these flags.
 	moduleConfig string
-	envoys       []*envoy.Process
+	configFlags  []string
 }
 
 func start(t *testing.T, s setup) *rig {
@@ -116,7 +119,7 @@ func startNow(t *testing.T, s setup) *rig {
 	dir, err := os.MkdirTemp("", "rig-") //nolint:usetesting // a socket's path must be short
 	must(t, err)
 	r := &rig{T: t, setup: s, dir: dir, client: plainClient}
-	r.module = r.module || inModule
+	r.module = r.module || inModule && !r.extProc
 	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
 	if r.upstream == "" {
 		r.seen = newUpstream(t, s.server)
@@ -142,7 +145,7 @@ func startNow(t *testing.T, s setup) *rig {
 			process.Stop()
 		}
 		log := r.read("envoy.log")
-		if strings.Contains(log, "Spurious") || strings.Contains(log, "[critical]") {
+		if strings.Contains(log, "Spurious") || strings.Contains(log, "[critical]") || strings.Contains(log, "DATA RACE") {
 			t.Error("Envoy complained")
 		}
 		if t.Failed() {
@@ -156,7 +159,9 @@ func tail(s string) string { return s[max(0, len(s)-3000):] }
 
 // socket is where the filter listens, so only a test of ext_proc asks for it.
 func (r *rig) socket() string {
-	onlyExtProc(r)
+	if r.module {
+		onlyExtProc(r)
+	}
 	return filepath.Join(r.dir, "filter.sock")
 }
 
@@ -224,7 +229,10 @@ const quickExit = "GORACE=atexit_sleep_ms=0"
 
 // serviceFlags returns the flags that both front ends take.
 func (r *rig) serviceFlags() []string {
-	flags := []string{"--policy", "policy.yaml", "--admin", "127.0.0.1:0"}
+	flags := []string{"--admin", "127.0.0.1:0"}
+	if !r.noPolicyFile {
+		flags = append(flags, "--policy", "policy.yaml")
+	}
 	if strings.Contains(r.store, "://") { // with a time-out that a busy machine does not reach
 		flags = append(flags, "--store", r.store, "--store-timeout", patience.String())
 	}
@@ -259,6 +267,14 @@ func (r *rig) restart(signal syscall.Signal) {
 	r.stopFilter(signal)
 	r.startFilter()
 	r.eventually("Envoy to reconnect", func() bool { return r.send("OPTIONS", "/", "").status != 500 })
+}
+
+// hangUp has serve read its policy at once. The module takes no signal, and notices a change within a second.
+func (r *rig) hangUp() {
+	r.Helper()
+	if !r.module {
+		must(r, r.filter.Process.Signal(syscall.SIGHUP))
+	}
 }
 
 func (r *rig) write(name, text string) {

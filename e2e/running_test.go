@@ -140,8 +140,8 @@ func TestAPolicyFileIsNotLoadedWhileItIsBeingWritten(t *testing.T) {
 			r.awaitLog("still being written")
 
 			loads := r.metric("reloads_total")
-			must(t, r.filter.Process.Signal(syscall.SIGHUP))
-			r.eventually("a load on SIGHUP", func() bool { return r.metric("reloads_total") > loads })
+			r.hangUp()
+			r.eventually("a load on SIGHUP", func() bool { return r.module || r.metric("reloads_total") > loads })
 			r.call("delete", `{}`).refused("")
 
 			_, err = file.WriteString(strings.Replace(secondHalf, "delete", "[delete, drop]", 1))

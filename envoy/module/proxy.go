@@ -70,16 +70,26 @@ func (p *proxy) Metadata(namespace string, path []string) []string {
 	return texts(nil, descend(gjson.Parse(p.read(false, namespace)), path...))
 }
 
-// Claim implements identity.Proxy. The claims are under "payload" in Istio, and under the provider's name in Envoy
-// Gateway. Of several providers, the first by name that has the claim is taken.
-func (p *proxy) Claim(name string) (values []string) {
+// Claim implements identity.Proxy.
+func (p *proxy) Claim(name string) []string {
+	return p.findClaim(func(payload gjson.Result) []string { return claim(payload, name) })
+}
+
+// ClaimAt implements identity.KeyedProxy.
+func (p *proxy) ClaimAt(path []string) []string {
+	return p.findClaim(func(payload gjson.Result) []string { return texts(nil, descend(payload, path...)) })
+}
+
+// findClaim reads a token's claims. They are under "payload" in Istio, and under the provider's name in Envoy Gateway.
+// Of several providers, the first by name that has the claim is taken.
+func (p *proxy) findClaim(read func(payload gjson.Result) []string) (values []string) {
 	providers := gjson.Parse(p.read(false, identity.JWTNamespace))
 	if payload := descend(providers, "payload"); payload.Exists() {
-		return claim(payload, name)
+		return read(payload)
 	}
 	var first string
 	for provider, payload := range providers.ForEach {
-		found := claim(payload, name)
+		found := read(payload)
 		if len(found) > 0 && (values == nil || provider.Str < first) {
 			first, values = provider.Str, found
 		}
