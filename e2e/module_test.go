@@ -178,7 +178,7 @@ func TestBodiesStayWholeAndInOrderWhileTheModuleIsBehind(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := startNow(t, setup{module: true, store: store, server: stream, edits: edits, policy: `
 endpoints: /mcp
-rules: [{name: results, result: 1KB}, {name: slots, concurrency: 100}, {name: uploads, paths: /upload, concurrency: 100}]`})
+rules: [{name: results, result: 10KB}, {name: slots, concurrency: 100}, {name: uploads, paths: /upload, concurrency: 100}]`})
 			for path, body := range map[string]string{
 				"/mcp":    toolCall("7", "a", `{"a":`+fmt.Sprintf("%q", events.String())+`}`),
 				"/upload": events.String(),

@@ -44,7 +44,7 @@ func onlyExtProc(t testing.TB) {
 // library builds the module once, and returns its path.
 var library = sync.OnceValues(func() (string, error) {
 	if built := os.Getenv("MCPLIMIT_LIBRARY"); built != "" {
-		return built, nil
+		return filepath.Abs(built)
 	}
 	path := filepath.Join(buildDir, "libmcplimit.so")
 	build := exec.CommandContext(context.Background(), "go", "build", "-trimpath", "-buildmode=c-shared",
@@ -223,7 +223,7 @@ func (r *rig) filtersFor(filter *extProcFilter, flags []string) string {
 			given.Guard = true
 		case provision.Key:
 			given.Provides = strings.ReplaceAll(entry.Value, "%%", "%")
-		case "mcplimit-server":
+		case policy.ServerKey:
 			given.Server = entry.Value
 		}
 	}

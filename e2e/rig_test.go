@@ -206,7 +206,8 @@ func (r *rig) envoyConfig() string {
 }
 
 func (r *rig) withPorts(config, listen string) string {
-	return strings.NewReplacer("port_value: 8080}", "port_value: "+listen+"}", "port_value: 3000}", "port_value: "+port(r.upstream)+"}").Replace(config)
+	return strings.NewReplacer("port_value: 8080}", "port_value: "+listen+"}", ":8080?from=", ":"+listen+"?from=",
+		"port_value: 3000}", "port_value: "+port(r.upstream)+"}").Replace(config)
 }
 
 func port(addr string) string { return addr[strings.LastIndex(addr, ":")+1:] }

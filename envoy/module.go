@@ -25,11 +25,11 @@ func (c *config) State() []settings.StateEntry {
 
 // ModuleServer returns CancelAt as the module reads it, which is without the escapes of Envoy's format strings.
 func (c *config) ModuleServer() string {
-	before, after, hasPort := strings.Cut(c.CancelAt, settings.PortOperator)
-	if hasPort {
-		return before + settings.PortOperator + after
+	port := settings.PortOperator
+	if c.Listen.Port != 0 {
+		port = fmt.Sprint(c.Listen.Port)
 	}
-	return strings.ReplaceAll(c.CancelAt, "%%", "%")
+	return strings.NewReplacer("%%", "%", settings.PortOperator, port).Replace(c.CancelAt)
 }
 
 // checkModule refuses what has no meaning with a module.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -29,6 +30,17 @@ type config struct {
 	settings.Settings
 	service  *service.Service
 	provides *provision.Proxy
+	findPort sync.Once
+}
+
+// server returns Server, with the listener's port as the first request shows it.
+func (c *config) server(envoy filter) string {
+	const destinationAddress = 26 // the number of that attribute
+	c.findPort.Do(func() {
+		address := envoy.attribute(destinationAddress)
+		c.Server = strings.ReplaceAll(c.Server, settings.PortOperator, address[strings.LastIndex(address, ":")+1:])
+	})
+	return c.Server
 }
 
 // shared is the service of all filters in this Envoy. A listener update makes the new filter before it destroys the

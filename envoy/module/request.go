@@ -114,7 +114,10 @@ func (r *request) begin(end bool) status {
 	r.toServer.begin(headers, end)
 	r.proxy.envoy = r.envoy
 	named := cmp.Or(strings.TrimSpace(r.envoy.state(settings.PolicyKey)), r.config.Policy)
-	link := exchange.Link{Delivery: exchange.Duplex, StreamsRequest: true, AlwaysGuard: r.config.Guard, NeverBlock: true}
+	link := exchange.Link{
+		Delivery: exchange.Duplex, StreamsRequest: true, NeverBlock: true,
+		AlwaysGuard: r.config.Guard, Server: r.config.server(r.envoy),
+	}
 	p := r.driver.Open(r.config.service.Policies, named, headers, &r.proxy, link)
 	if p == nil {
 		return stop

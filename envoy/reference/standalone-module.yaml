@@ -169,7 +169,7 @@ static_resources:
                   # mcplimit refuses a policy that needs more than this. Remove the entry if you add to what Envoy hands over.
                   provides: "{\"policy\":\"tools\",\"attributes\":[\"source.address\"],\"namespaces\":[\"envoy.filters.http.jwt_authn\"],\"endpoints\":[\"/mcp\"],\"idle\":3600}"
                   guard: true # a call off the endpoints would need no token, even under a shadow policy
-                  server: "http://127.0.0.1:%DOWNSTREAM_DIRECT_LOCAL_PORT%?from=127.109.99.112" # where mcplimit cancels work
+                  server: "http://127.0.0.1:8080?from=127.109.99.112" # where mcplimit cancels work
           - name: envoy.filters.http.router
             typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router}
     - filter_chain_match: {direct_source_prefix_ranges: [{address_prefix: 127.109.99.112, prefix_len: 32}]}

@@ -18,7 +18,7 @@ import (
 // FilterName is the filter_name under which the library offers its filter.
 const FilterName = "mcplimit"
 
-// PortOperator stands for the port of the listener, as it does in Envoy's own format strings.
+// PortOperator stands for the port of a listener that lets the system choose one.
 const PortOperator = "%DOWNSTREAM_DIRECT_LOCAL_PORT%"
 
 // Settings are the filter_config of one filter, which Envoy hands over as JSON.
