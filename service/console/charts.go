@@ -42,7 +42,7 @@ func stack(top uint64, layers ...layer) drawing {
 			svg = fmt.Appendf(svg, `<path class="%s" d="%s"/>`, l.class, path)
 		}
 	}
-	return drawing(svg) + "</svg>" //nolint:gosec // see drawing
+	return drawing(svg) + "</svg>"
 }
 
 // callChart draws a rule's calls by minute. Those that shadow would have refused are among the admitted.
@@ -77,5 +77,5 @@ func bar(top float64, segments ...segment) drawing {
 			left += width
 		}
 	}
-	return drawing(svg) + "</svg>" //nolint:gosec // see drawing
+	return drawing(svg) + "</svg>"
 }

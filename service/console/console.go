@@ -58,10 +58,10 @@ func (c *Console) Routes() map[string]http.Handler {
 		"GET /{$}":           c.showOverview,
 		"POST /find":         c.find,
 		"GET /caller":        c.showCaller,
-		"GET /callers": c.showTop,
+		"GET /callers":       c.showTop,
 		"GET /confirm":       c.confirm,
 		"POST /confirm":      c.act,
-		"GET /assets/{name}": serveAsset,
+		"GET /assets/{name}": http.FileServerFS(files).ServeHTTP,
 	} {
 		routes[pattern] = protected(handler)
 	}
@@ -80,10 +80,6 @@ func protected(next http.Handler) http.Handler {
 		header.Set("Cache-Control", "no-store")
 		next.ServeHTTP(w, r)
 	})
-}
-
-func serveAsset(w http.ResponseWriter, r *http.Request) {
-	http.ServeFileFS(w, r, files, "assets/"+r.PathValue("name"))
 }
 
 // frame is what every page has around its content.

@@ -21,12 +21,12 @@ var formats = template.FuncMap{
 	"number":  count[int],
 	"amount":  amount,
 	"size":    size[int],
-	"size64": size[int64],
+	"size64":  size[int64],
 	"about":   about,
 	"clock":   func(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" },
 }
 
-func count[N int | uint64](n N) string { return rule.Grouped(int64(min(uint64(n), math.MaxInt64))) } //nolint:gosec // no count is negative
+func count[N int | uint64](n N) string { return rule.Grouped(int64(min(uint64(n), math.MaxInt64))) }
 
 func amount(n int64) string {
 	if n < 0 {
