@@ -11,6 +11,7 @@ import (
 	"mcplimit/policy/identity"
 	"mcplimit/policy/rule"
 	"mcplimit/policy/schema"
+	"mcplimit/store/meter"
 )
 
 // Meter says how usage is totalled.
@@ -60,12 +61,30 @@ func (q *Request) Meters(plan *rule.Plan) bool {
 	return q.Request.Method == mcp.ToolsCall || slices.ContainsFunc(plan.Matched, isAllowance)
 }
 
-// Allowances returns the names of the rules whose charges the meter totals.
-func (p *Policy) Allowances() (names []string) {
+// ChargingRules returns the names of the rules whose charges the meter totals.
+func (p *Policy) ChargingRules() (names []string) {
 	for _, r := range p.Rules {
 		if r.limit.Has(rule.Allowance) {
 			names = append(names, r.limit.Rule)
 		}
 	}
 	return names
+}
+
+// Other stands for a value that the meter has no room for.
+const Other = "other"
+
+// MeterCall returns where the request's usage is counted. The identities that isOther picks, if it is not nil,
+// have the value Other. An identity that could be read in two ways is a fault of the request.
+func (q *Request) MeterCall(now time.Time, isOther func(identity.Ref) bool) *meter.Call {
+	var room [256]byte
+	labels := room[:0]
+	for _, ref := range q.Policy.Meter.Sorted {
+		value := Other
+		if isOther == nil || !isOther(ref) {
+			value = q.Recorded(ref)
+		}
+		labels = meter.AppendLabel(labels, q.Table().Name(ref), value)
+	}
+	return &meter.Call{Policy: q.Policy.Name, Keep: q.Policy.Meter.Keep, Labels: meter.Labels(labels), Hour: meter.HourOf(now)}
 }

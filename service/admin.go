@@ -10,16 +10,12 @@ import (
 	"mcplimit/service/admin"
 	"mcplimit/service/console"
 	"mcplimit/service/telemetry"
-	"mcplimit/service/usage"
 )
 
 // serveAdmin serves the admin port until ctx ends.
 func (s *Service) serveAdmin(ctx context.Context) error {
 	m := s.metrics
-	counters := usage.Server{
-		Policies: s.Policies, Store: s.Engine.Store, Blocks: &s.Engine.Blocks, Observer: s.Engine.Observer, Log: s.Log,
-	}
-	guarded := counters.Routes()
+	guarded := s.api()
 	maps.Copy(guarded, s.console(guarded).Routes())
 	routes := admin.Server{
 		Metrics: m.Registry, Ready: s.ready.Load, Sync: s.Engine.Sync, Guarded: guarded, Token: s.config.AdminToken,

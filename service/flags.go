@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"mcplimit/engine/exchange"
+	"mcplimit/service/webhook"
 	"mcplimit/store/embedded"
 	"mcplimit/store/valkey"
 )
@@ -30,7 +31,8 @@ type Flags struct {
 	StorePassword string        `group:"Store" help:"The password, if the URL has none. Prefer the variable, which other users cannot see."`
 	StoreTimeout  time.Duration `group:"Store" default:"${storeTimeout}" help:"The longest that a shared store may take to answer; then on_store_error applies."`
 
-	AdminToken string `help:"Lets other machines see the status page, and call sync, usage and reset."`
+	AdminToken string `help:"Lets other machines see the status page, and use the admin API and its commands."`
+	Webhook    string `placeholder:"URL" help:"Where events are posted: crossed thresholds, empty balances, opened breakers and blocks. They are signed with MCPLIMIT_WEBHOOK_SECRET."`
 
 	Trace         bool      `group:"Traces" help:"Export a span for each MCP request over OTLP/HTTP, as the OTEL_* variables say."`
 	TraceEndpoint collector `group:"Traces" placeholder:"URL" help:"Export them to this collector, such as http://localhost:4318. Implies --trace."`
@@ -91,6 +93,13 @@ func (f *Flags) Config() (Config, error) {
 	}
 	if err := f.chooseStore(&config); err != nil {
 		return Config{}, err
+	}
+	if f.Webhook != "" {
+		receiver, err := webhook.NewReceiver(f.Webhook, os.Getenv(webhook.SecretVariable))
+		if err != nil {
+			return Config{}, fmt.Errorf("--webhook: %w", err)
+		}
+		config.Webhook = receiver
 	}
 	files := cmp.Or(config.Store.Dir, stateDir(), ".")
 	config.CaptureDir = cmp.Or(f.CaptureDir, filepath.Join(files, "captures"))

@@ -41,6 +41,13 @@ type commands struct {
 	Usage   usageCommand   `cmd:"" help:"Show what one caller has used, and when it comes back."`
 	Reset   resetCommand   `cmd:"" help:"Give one caller back what they have used."`
 
+	Grant   grantCommand   `cmd:"" help:"Give one caller credit."`
+	Charge  chargeCommand  `cmd:"" help:"Charge one caller for use that did not pass the proxy."`
+	Block   blockCommand   `cmd:"" help:"Refuse one caller's calls, and cancel those that are running."`
+	Unblock unblockCommand `cmd:"" help:"Lift a block."`
+	Top     topCommand     `cmd:"" help:"Show who uses most."`
+	Export  exportCommand  `cmd:"" help:"Print the usage for invoices, as CSV or CloudEvents."`
+
 	// It has no variable, since install scripts use MCPLIMIT_VERSION for the version that they want.
 	Version versionFlag `env:"-" help:"Print the version."`
 }

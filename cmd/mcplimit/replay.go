@@ -68,6 +68,6 @@ func (b *progressBar) show(share float64) {
 
 func (b *progressBar) erase() {
 	if b.percent > 0 {
-		fmt.Fprint(b.out, "\r\x1b[K")
+		fmt.Fprint(b.out, eraseLine)
 	}
 }

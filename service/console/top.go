@@ -94,7 +94,7 @@ func (v *topPage) choose(r *http.Request, metered []*policy.Policy) (*policy.Pol
 	p := metered[slices.Index(names, query.Policy)]
 
 	measures := optionsOf(policy.MeterColumns[1:]...)
-	for _, rule := range p.Allowances() {
+	for _, rule := range p.ChargingRules() {
 		measures = append(measures, option{Value: policy.ChargedPrefix + rule, Label: "charged by " + rule})
 	}
 	query.By = add("by", "Most", reports.DefaultBy, measures)

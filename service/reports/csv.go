@@ -28,7 +28,7 @@ type csvWriter struct {
 
 // newCSVWriter reads the period once to find its columns, and writes their names.
 func newCSVWriter(ctx context.Context, s *selection, out io.Writer) (*csvWriter, error) {
-	w := &csvWriter{out: csv.NewWriter(out), per: s.per(), rules: s.policy.Allowances()}
+	w := &csvWriter{out: csv.NewWriter(out), per: s.per(), rules: s.policy.ChargingRules()}
 	if err := s.entries(ctx, func(labels meter.Labels, t *meter.Totals) { w.widen(labels, t) }); err != nil {
 		return nil, err
 	}

@@ -94,7 +94,7 @@ func (s *Server) Top(ctx context.Context, q TopQuery) (*Top, error) {
 	}
 	top := &Top{
 		Policy: chosen.policy.Name, By: cmp.Or(q.By, DefaultBy), Since: chosen.from.Start(), Until: chosen.until.Start(),
-		Rules: append([]string{}, chosen.policy.Allowances()...), Rows: []TopRow{},
+		Rules: append([]string{}, chosen.policy.ChargingRules()...), Rows: []TopRow{},
 	}
 	measure, err := measureOf(top.By, top.Rules)
 	if err != nil {

@@ -17,6 +17,8 @@ import (
 const (
 	UsagePath   = "/usage"
 	ResetPath   = "/reset"
+	GrantPath   = "/grant"
+	ChargePath  = "/charge"
 	BlockPath   = "/block"
 	UnblockPath = "/unblock"
 	BlocksPath  = "/blocks"
@@ -36,6 +38,8 @@ func (s *Server) Routes() map[string]http.Handler {
 	return map[string]http.Handler{
 		"POST " + UsagePath:   admin.Taking(func(_ *http.Request, q *Query) (*Report, error) { return s.Usage(q) }),
 		"POST " + ResetPath:   admin.Taking(s.reset),
+		"POST " + GrantPath:   admin.Taking(s.grant),
+		"POST " + ChargePath:  admin.Taking(s.charge),
 		"POST " + BlockPath:   admin.Taking(s.block),
 		"POST " + UnblockPath: admin.Taking(s.unblock),
 		"GET " + BlocksPath: admin.Answering(func(*http.Request) (*BlockReport, error) {

@@ -1,5 +1,7 @@
 package meter
 
+import "iter"
+
 // foldAt is the least size at which a page's pending entries are added up to save memory.
 const foldAt = 4 << 20
 
@@ -64,4 +66,22 @@ func (b *Batch) Fold() {
 		b.Entries = sheet.Entry()
 	}
 	b.folded = len(b.Entries)
+}
+
+// Pieces adds the batch up, and returns it as entries of about a size.
+func (b *Batch) Pieces(size int) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		sheet, _ := Sum([]Chunk{b.Chunk()}) // This package has written the entries.
+		var piece Entry
+		for i, row := range sheet.rows {
+			piece = piece.Row(row.Labels).Totals(&row.Totals)
+			if len(piece) < size && i < len(sheet.rows)-1 {
+				continue
+			}
+			if !yield(piece) {
+				return
+			}
+			piece = nil
+		}
+	}
 }

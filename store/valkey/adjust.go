@@ -29,6 +29,7 @@ func (s *Store) Adjust(now time.Time, a *store.Adjustment) error {
 	}
 	at := s.serverTime(now)
 	o := s.adjustOp(a, func(c *store.Counter) (use, bool) { return changeBy(c, c.Cost, at), true }, at)
+	o = s.meterAdjustment(o, now, a)
 	if to, _ := s.route(o); to != nil && to.takesClaims() {
 		o.confirm = !a.Eventual
 	}
@@ -71,6 +72,9 @@ func (s *Store) adjustLater(now time.Time, a *store.Adjustment, u *update, cause
 		at := s.serverTime(now)
 		for i := range a.Counters {
 			s.addToBacklog(a.Shard, &a.Counters[i], changeBy(&a.Counters[i], a.Counters[i].Cost, at))
+		}
+		if a.Meter != nil {
+			s.usage.add(s.page(now, a.Meter, a.Shard), a.Usage(nil))
 		}
 	}
 	// The receipts are the server's, so the standby counts can give nothing back.

@@ -29,7 +29,7 @@ type admitting struct {
 // Admit implements store.Store.
 func (s *Store) Admit(now time.Time, a *store.Admission) error {
 	a.Admitted, a.Ticket = false, s.tickets.Add(1)
-	if len(a.Counters)+len(a.Claims) == 0 {
+	if len(a.Counters)+len(a.Claims) == 0 && (a.Meter == nil || a.Dry) {
 		a.Admitted = !a.Dry
 		return nil
 	}
@@ -68,7 +68,8 @@ func (s *Store) prepare(call *admitting) op {
 			o = s.admitOp(call.Admission, call.mode, call.at)
 		}
 	}
-	if !call.Dry && (o.claims || slices.ContainsFunc(call.Counters, lastsLong)) {
+	o = s.meterAdmission(o, call)
+	if !call.Dry && (o.claims || o.usage != nil || slices.ContainsFunc(call.Counters, lastsLong)) {
 		call.update = s.track(o, true)
 		o = call.update.op
 	}
@@ -102,7 +103,7 @@ func (s *Store) protectFromFailover(call *admitting, primary *primaryState) {
 	}
 	var again op
 	if primary.replicas > 0 {
-		again = s.chargeOp(call.Admission, call.at)
+		again = s.meterCharge(s.chargeOp(call.Admission, call.at), call)
 	}
 	if len(again.keys) == 0 {
 		s.retries.forget(call.update)
@@ -120,7 +121,7 @@ func (s *Store) undoOp(call *admitting) op {
 	for i := range taken.Claims {
 		taken.Claims[i].State = store.Fresh
 	}
-	return s.settleOp(&taken, &store.Settlement{Outcome: undone}, func(c *store.Counter) (use, bool) {
+	o := s.settleOp(&taken, &store.Settlement{Outcome: undone}, func(c *store.Counter) (use, bool) {
 		if c.Kind != store.Spend {
 			return anySlot(c)
 		}
@@ -130,6 +131,7 @@ func (s *Store) undoOp(call *admitting) op {
 		}
 		return use{amount: -c.Cost, note: receipt}, !c.Shadow || call.unconfirmed != nil && c.Charged
 	}, call.at)
+	return s.meterUndo(o, call)
 }
 
 // resolveDoubt queues what makes the server agree with the decision on a call whose admission it may have run.
@@ -147,7 +149,7 @@ func (s *Store) resolveDoubt(call *admitting, cause error) (spendQueued bool) {
 		if len(slots.keys) > 0 {
 			s.retries.sendLater(s.track(slots, false))
 		}
-		fix = s.chargeOp(call.Admission, call.at)
+		fix = s.meterCharge(s.chargeOp(call.Admission, call.at), call)
 	}
 	if call.update == nil {
 		return false

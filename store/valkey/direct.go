@@ -14,17 +14,23 @@ import (
 // directWithin is how long the server has for such a command.
 const directWithin = 5 * time.Second
 
+// isUp reports whether the primary of a key is in use.
+func (s *Store) isUp(key string) bool {
+	k := s.link.Load()
+	to := k.batcher(k.slot(key))
+	return to != nil && !to.down.Load()
+}
+
 // direct runs a command on a key. It fails at once if the key's primary is known to be down.
 func (s *Store) direct(
 	ctx context.Context, key string, run func(context.Context, client.Client) client.ValkeyResult,
 ) (client.ValkeyMessage, error) {
-	k := s.link.Load()
-	if to := k.batcher(k.slot(key)); to == nil || to.down.Load() {
+	if !s.isUp(key) {
 		return client.ValkeyMessage{}, store.ErrDown
 	}
 	ctx, cancel := context.WithTimeout(ctx, max(directWithin, s.options.Timeout))
 	defer cancel()
-	reply, err := run(ctx, k.client).ToMessage()
+	reply, err := run(ctx, s.link.Load().client).ToMessage()
 	return reply, s.server.discreet(err)
 }
 

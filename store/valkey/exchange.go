@@ -149,7 +149,10 @@ func (br *batcher) encode(b *batch, r run) (keys, args []string) {
 	keys = make([]string, 0, keyCount)
 	ops := make(writer, 0, size)
 	for _, i := range r {
-		o := &b.ops[i]
+		o := &b.ops[i].op
+		if o.usage != nil {
+			o = o.withUsage()
+		}
 		keys = append(keys, o.keys...)
 		ops = append(ops, byte(o.verb)).float(float64(o.mark)).size(len(o.keys)).size(len(o.args))
 		ops = append(ops, o.args...)

@@ -33,6 +33,7 @@ const (
 	breakersPart
 	notesPart
 	probePart
+	usagePart
 )
 
 // neededBy returns the parts that need a file. It is 0 for a file that every script has.
@@ -49,6 +50,7 @@ func neededBy(file string) parts {
 		"6-upkeep.lua":   upkeepPart,
 		"7-notes.lua":    notesPart,
 		"8-probe.lua":    probePart,
+		"8-usage.lua":    usagePart,
 	}[file]
 }
 
@@ -92,6 +94,13 @@ const (
 	adjust
 )
 
+// The verbs of lua/8-usage.lua.
+const (
+	carryUsage verb = iota + 20
+	onlyMark
+	onlyUndo
+)
+
 // op is one request to the script. Its keys share a hash tag.
 type op struct {
 	verb verb
@@ -104,6 +113,8 @@ type op struct {
 	// mark, unless it is 0, is a number by which the script knows whether the op has
 	// taken effect before. The last key then holds this replica's marks.
 	mark uint64
+	// usage, if not nil, is stored when the op takes effect.
+	usage *rider
 	// confirm asks the primary's replicas to confirm what the op writes.
 	confirm bool
 	// onReply, if not nil, is called with a successful result before the op's caller goes on.
@@ -113,10 +124,10 @@ type op struct {
 
 func (o *op) needs() (needed parts) {
 	switch o.verb {
-	case admit:
+	case admit, carryUsage, onlyMark:
 	case probe:
 		needed = probePart
-	case settle:
+	case settle, onlyUndo:
 		needed = settlePart
 	case adjust:
 		needed = adjustPart
@@ -127,6 +138,9 @@ func (o *op) needs() (needed parts) {
 	}
 	if o.claims {
 		needed |= recordsPart
+	}
+	if o.usage != nil {
+		needed |= usagePart
 	}
 	return needed | o.parts
 }

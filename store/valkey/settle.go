@@ -55,7 +55,7 @@ func (s *Store) Settle(now time.Time, a *store.Admission, end store.Settlement) 
 		end.Answer = ""
 	}
 	e := settling{&end, s.serverTime(now), admittedAlone(a)}
-	o := s.settleOp(a, &end, e.pick, e.at)
+	o := s.meterSettlement(s.settleOp(a, &end, e.pick, e.at), now, a, &end)
 	if len(o.keys) == 0 {
 		return nil
 	}

@@ -65,6 +65,9 @@ func (s *Store) admitAlone(call *admitting, cause error) error {
 			s.addToBacklog(call.Shard, c, use{amount: c.Cost, note: c.Receipt})
 		}
 	}
+	if call.Meter != nil && !spendQueued {
+		s.usage.add(s.page(call.now, call.Meter, call.Shard), call.Usage(nil, 1))
+	}
 	// The server learns of the call's slots when they are next renewed.
 	call.Ticket = s.tickets.Add(1) | aloneTicket
 	s.hold(call.Admission, unsettled(own))

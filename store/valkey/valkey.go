@@ -49,6 +49,7 @@ type Store struct {
 	leases  leases
 	retries retryQueue
 	backlog backlog
+	usage   usageQueue
 	// told holds, by ticket, a channel to close when another replica has acted on a message of Tell.
 	told sync.Map
 
@@ -84,6 +85,7 @@ func Open(ctx context.Context, server *Server, o Options) (*Store, error) {
 	}
 	s.report(ctx, err)
 	s.upkeep.Go(func() { s.watch(ctx, err == nil) })
+	s.upkeep.Go(func() { s.keepUsage(ctx) })
 	if !o.Simulated {
 		s.upkeep.Go(func() { s.keepLeases(ctx) })
 	}

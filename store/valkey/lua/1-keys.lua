@@ -69,6 +69,9 @@ end
 ---@type table<string, boolean>
 local marked = {}
 
+---How many marks it has set or undone, and so how many marked ops have taken effect.
+local effects = 0
+
 ---Records that an op has taken effect, and returns whether this is the first time.
 ---@param key string
 ---@param mark number
@@ -76,7 +79,9 @@ local marked = {}
 local function set_mark(key, mark)
 	local text = format("%d", mark)
 	marked[key] = true
-	return call("ZADD", key, text, text) == 1
+	local added = call("ZADD", key, text, text)
+	effects = effects + added
+	return added == 1
 end
 
 ---The results of milliseconds_until. Most keys of a batch have one of a few expiries.

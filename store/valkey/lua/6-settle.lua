@@ -19,6 +19,17 @@ local function leave_prompt(key, charged)
 	return calls == 1
 end
 
+---Records that an admission is taken back, and returns whether it ran and this is the first time.
+---@param marks string
+---@param mark number the admission's own
+---@return boolean
+local function undo_mark(marks, mark)
+	local text = format("%d", mark)
+	local added = call("ZCOUNT", marks, text, text) > 0 and call("ZADD", marks, text, text .. " undone") or 0
+	effects = effects + added
+	return added == 1
+end
+
 ---Returns whether a settlement is still to change the counts, and records that it has.
 ---@param marks string
 ---@param mark number
@@ -30,9 +41,7 @@ local function first_settlement(marks, mark, outcome)
 	elseif outcome ~= UNDONE then
 		return set_mark(marks, mark)
 	end
-	-- The mark is the admission's own, so it is there only if the admission ran.
-	local text = format("%d", mark)
-	return call("ZCOUNT", marks, text, text) > 0 and call("ZADD", marks, text, text .. " undone") == 1
+	return undo_mark(marks, mark)
 end
 
 ---@param key string
