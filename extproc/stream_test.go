@@ -68,7 +68,7 @@ func drawScript(t *rapid.T) script {
 		Rules: rapid.SliceOfNDistinct(rapid.SampledFrom(streamRules), 1, 4, rapid.ID).Draw(t, "rules"),
 		Calls: rapid.SliceOfN(rapid.Custom(func(t *rapid.T) scriptedCall {
 			return scriptedCall{
-				Padding: rapid.SampledFrom([]int{0, 1, 2, 3, 4, 5, 6, 70_000}).Draw(t, "padding"), Size: rapid.SampledFrom([]int{0, 1, 2, 3, 70_000, 4, 270_000, 5}).Draw(t, "size"),
+				Padding: rapid.SampledFrom([]int{0, 1, 2, 3, 4, 5, 6, 70_000}).Draw(t, "padding"), Size: rapid.SampledFrom([]int{0, 1, 2, 270_000, 3, 70_000, 4, 5}).Draw(t, "size"),
 				Status: rapid.SampledFrom([]int{200, 200, 200, 200, 202, 503}).Draw(t, "status"), SSE: rapid.Bool().Draw(t, "sse"),
 				Cuts: [2][]int{cuts.Draw(t, "request"), cuts.Draw(t, "response")}, Trailers: pair(t), Repeats: pair(t),
 			}
@@ -94,7 +94,8 @@ func split(body string, cuts []int) (chunks []string) {
 type strictStore struct {
 	store.Store
 	mu      sync.Mutex
-	running map[*store.Admission]bool
+	running map[uint64]bool
+	tickets uint64
 	strays  int
 }
 
@@ -103,7 +104,8 @@ func (s *strictStore) Admit(now time.Time, a *store.Admission) error {
 	defer s.mu.Unlock()
 	err := s.Store.Admit(now, a)
 	if a.Admitted && slices.ContainsFunc(a.Counters, func(c store.Counter) bool { return c.Kind == store.Slot }) {
-		s.running[a] = true
+		s.tickets++
+		a.Ticket, s.running[s.tickets] = s.tickets, true
 	}
 	return err
 }
@@ -111,10 +113,10 @@ func (s *strictStore) Admit(now time.Time, a *store.Admission) error {
 func (s *strictStore) Settle(now time.Time, a *store.Admission, end store.Settlement) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.running[a] {
+	if !s.running[a.Ticket] {
 		s.strays++
 	}
-	delete(s.running, a)
+	delete(s.running, a.Ticket)
 	return s.Store.Settle(now, a, end)
 }
 
@@ -153,7 +155,7 @@ func (s *stage) call(id int, c scriptedCall) *played {
 		answer: fmt.Sprintf(`{"result":{"text":"%s"},"id":%d}`, strings.Repeat("r", c.Size), id),
 	}
 	media := "application/json"
-	if p.tooLarge = c.Status == 200 && c.Size > 100_000 && s.has("results"); c.SSE {
+	if p.tooLarge = c.Status != 202 && c.Size > 100_000 && s.has("results"); c.SSE {
 		p.answer, media = aProgress+"data: "+p.answer+"\n\n", "text/event-stream"
 	}
 	response := half{headers: []string{":status", fmt.Sprint(c.Status), "content-type", media}, chunks: split(p.answer, c.Cuts[1]), trailers: c.Trailers[1], repeats: c.Repeats[1]}
@@ -197,6 +199,7 @@ func (s *stage) play(m move, p *played) {
 		advance(e, always)
 		e.hangUp()
 	case "hang up":
+		s.mayRefuse["slots"] = true // In a session its work runs on.
 		p.hangUp()
 	case "own reply":
 		if p.answerItself() {
@@ -243,7 +246,7 @@ func (s *stage) run(t *testing.T, outcomes map[string]bool) (faults []string) {
 	if p == nil || err != nil {
 		t.Fatal(problems, err)
 	}
-	strict := &strictStore{Store: inner, running: map[*store.Admission]bool{}}
+	strict := &strictStore{Store: inner, running: map[uint64]bool{}}
 	observer := &telemetry.Observer{Metrics: metrics.New(1), Log: slog.New(slog.DiscardHandler)}
 	s.filter = &filter{policies: policy.NewSet(1), proxies: &provision.Proxies{}, engine: &exchange.Engine{
 		Store: strict, Limits: exchange.DefaultLimits(), Observer: observer, Log: observer.Log,
@@ -273,7 +276,9 @@ func (s *stage) run(t *testing.T, outcomes map[string]bool) (faults []string) {
 		c.mu.Unlock()
 		c.hangUp()
 	}
-	if s.streams.Wait(); len(strict.running) > 0 || strict.strays > 0 {
+	s.streams.Wait()
+	time.Sleep(time.Hour) // Calls that nobody listens to end by themselves.
+	if len(strict.running) > 0 || strict.strays > 0 {
 		faults = append(faults, fmt.Sprintf("%d slots were never freed, and %d once too often", len(strict.running), strict.strays))
 	}
 	return append(faults, leftOver(t, observer.Metrics)...)

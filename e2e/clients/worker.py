@@ -55,7 +55,8 @@ def text(words: str, *, failed: bool = False) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(type="text", text=words)], isError=failed)
 
 
-async def work(task_id: str | None) -> None:
+async def work(task_id: str | None) -> bool:
+    """Return False if the task was cancelled."""
     report.running += 1
     report.peak = max(report.peak, report.running)
     over = finished
@@ -64,13 +65,14 @@ async def work(task_id: str | None) -> None:
             task = await tasks.store.get_task(task_id) if task_id else None
             if task and task.status == "cancelled":
                 report.cancelled += 1
-                return
+                return False
             await asyncio.sleep(0.01)
     except asyncio.CancelledError:
         report.cancelled += 1
         raise
     finally:
         report.running -= 1
+    return True
 
 
 @server.call_tool(validate_input=False)
@@ -86,7 +88,8 @@ async def call_tool(name: str, arguments: dict[str, int | str]) -> types.CallToo
         return result
 
     async def work_as_task(task: ServerTaskContext) -> types.CallToolResult:
-        await work(task.task_id)
+        if not await work(task.task_id):
+            await asyncio.Event().wait()  # The SDK ends the session if a cancelled task returns.
         return result
 
     return await context.experimental.run_task(work_as_task)
