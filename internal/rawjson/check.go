@@ -3,10 +3,7 @@ package rawjson
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"unicode/utf8"
-
-	"github.com/tidwall/gjson"
 )
 
 // ErrSyntax is returned for text that is not exactly one JSON value.
@@ -14,14 +11,13 @@ var ErrSyntax = errors.New("it is not exactly one valid JSON value")
 
 // Check accepts exactly one JSON value, in UTF-8, nested at most maxDepth deep.
 func Check(doc string, maxDepth int) error {
-	// The validator recurses, so depth is checked first.
-	if strings.Count(doc, "{")+strings.Count(doc, "[") > maxDepth && new(Nesting).Add(doc) > maxDepth {
+	valid, tooDeep := validate(doc, maxDepth)
+	switch {
+	case tooDeep:
 		return fmt.Errorf("it is nested more than %d levels deep", maxDepth)
-	}
-	if !gjson.ValidBytes(Bytes(doc)) {
+	case !valid:
 		return ErrSyntax
-	}
-	if !utf8.ValidString(doc) {
+	case !utf8.ValidString(doc):
 		return errors.New("it is not valid UTF-8")
 	}
 	return nil

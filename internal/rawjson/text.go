@@ -86,10 +86,8 @@ func Quote(s string) string {
 func QuoteJSON(s string) string {
 	out := append(make([]byte, 0, QuotedLen(s)+2), '"')
 	from := 0
-	for i := range len(s) {
-		if needsEscape[s[i]] {
-			out, from = append(append(out, s[from:i]...), escapes[s[i]]...), i+1
-		}
+	for i := nextSpecial(s, 0); i < len(s); i = nextSpecial(s, from) {
+		out, from = append(append(out, s[from:i]...), escapes[s[i]]...), i+1
 	}
 	return String(append(append(out, s[from:]...), '"'))
 }
