@@ -20,6 +20,7 @@ var policyFields = schema.Fields{
 	schema.Optional("refusals", schema.Map(refusal.Schema()), "Refusals of your own, by name."),
 	schema.Optional("report", reportFields.Object(), "Tells callers what they have left."),
 	schema.Optional("catalog", catalogFields.Object(), "What tools/list shows."),
+	schema.Optional("more", schema.Either(moreFields.Object(), schema.Bool), "How what shrink: auto cuts is kept and read. false keeps nothing."),
 	schema.Optional("capture", captureFields.Object(), "Writes each call's arguments and result to disk."),
 	schema.Optional("meter", meterFields.Object(), "Keeps hourly totals of usage, for top and export."),
 	schema.Optional("routes", schema.Texts, "Globs for the Envoy routes that get this policy."),

@@ -28,6 +28,7 @@ type Policy struct {
 	Report     Report
 	Catalog    Catalog
 	Capture    Capture
+	More       More
 	// Meter is nil unless usage is kept.
 	Meter *Meter
 	// OwnTools are listed after the server's tools, and answered by mcplimit.
@@ -38,6 +39,8 @@ type Policy struct {
 	// EditsList is set if tools/list may be changed, and PrivateList if it may differ by caller.
 	EditsList, PrivateList bool
 	Calls
+	// FitsSlowly is set if a result may have to be tokenized or kept.
+	FitsSlowly bool
 	// OnStoreError says what becomes of a call without an idempotency key when the store fails.
 	OnStoreError Fallback
 
@@ -95,6 +98,7 @@ func compile(file string, doc *conf.Document, root conf.Node) (*Policy, conf.Pro
 	p.Capture = readCapture(f.Get("capture"), p.Identities)
 	p.Meter = readMeter(f.Get("meter"), p.Identities)
 	p.readRules(f)
+	p.readMore(f.Get("more"))
 	if len(f) > 0 && !f.Has("endpoints") {
 		root.Warnf("without endpoints every path must speak MCP, so a form posted to any path is refused; add endpoints: [/mcp], or [/*] if the server answers MCP on every path")
 	}
@@ -149,8 +153,9 @@ func (p *Policy) summarize() {
 		for _, l := range r.Limits() {
 			p.EditsList = p.EditsList || l.EditsList()
 			p.Calls.add(l)
+			p.FitsSlowly = p.FitsSlowly || l.FitsSlowly()
 			p.PrivateList = p.PrivateList || l.Shows() && (l.Has(rule.GuardsAccess) || r.inputs&identity.OnCaller != 0)
-			if b, ok := l.Ceiling(); ok && (p.Ceiling == nil || b.Bytes > p.Ceiling[0].Bytes) {
+			if b, ok := l.Ceiling(); ok && (p.Ceiling == nil || b.RoughBytes() > p.Ceiling[0].RoughBytes()) {
 				p.Ceiling = []rule.Budget{b}
 			}
 		}

@@ -43,7 +43,7 @@ func checkNumber(l *rule.Limit, at conf.Node) {
 	if l.Has(rule.LimitsResult) {
 		flag = "--max-result"
 	}
-	if l.Kind.InBytes() && l.Written() > rule.BuiltInSize && l.Written() != rule.Unlimited {
+	if l.InBytes() && !l.Has(rule.Counts) && l.Written() > rule.BuiltInSize && l.Written() != rule.Unlimited {
 		at.Warnf("more than %dMiB is refused whatever a rule says, unless serve has a higher %s", rule.BuiltInSize>>20, flag)
 	}
 }

@@ -51,6 +51,7 @@ type Config struct {
 	CaptureDir               string
 	Limits                   exchange.Limits
 	MaxInline, MaxToolLabels int
+	MaxKept                  int64
 	// Trace exports spans: to Collector or, if that is nil, where the OTEL_* variables say.
 	Trace     bool
 	Collector *url.URL
@@ -163,6 +164,7 @@ func (s *Service) openTracer(ctx context.Context) (err error) {
 
 func (s *Service) startBackground(ctx context.Context) {
 	ctx, s.stopBackground = context.WithCancel(ctx)
+	s.keepResults(ctx)
 	s.background.Go(func() { s.local.Maintain(ctx, s.Engine.StoreFailed) })
 	s.background.Go(func() { rescue.Restart(ctx, func() { s.Engine.Blocks.Follow(ctx, s.Engine.StoreFailed) }) })
 	if s.webhooks != nil {

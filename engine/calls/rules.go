@@ -43,7 +43,7 @@ func (r Rules) With(earlier Rules) Rules {
 	for _, b := range earlier.Budgets {
 		// A budget that is no larger, of the same rule and kind, already says as much.
 		covers := func(own rule.Budget) bool {
-			return own.Rule == b.Rule && own.Bytes <= b.Bytes && own.PerCopy == b.PerCopy && (!own.Shadow || b.Shadow)
+			return own.Rule == b.Rule && own.Bytes <= b.Bytes && own.Scale == b.Scale && (!own.Shadow || b.Shadow)
 		}
 		if !slices.ContainsFunc(r.Budgets, covers) {
 			r.Budgets = append(slices.Clip(r.Budgets), b)

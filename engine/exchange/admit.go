@@ -138,7 +138,7 @@ func (x *Exchange) noteCounters(now time.Time) {
 	}
 }
 
-// answerFromMemory answers an admitted call from its stored answer or from a kept list,
+// answerFromMemory answers an admitted call from its stored answer, a kept result or a kept list,
 // or because its tool is one of mcplimit's own.
 func (x *Exchange) answerFromMemory(now time.Time) (_ Step, answered bool) {
 	if claim := x.plan.Admission.Replay(); claim != nil {
@@ -150,6 +150,9 @@ func (x *Exchange) answerFromMemory(now time.Time) (_ Step, answered bool) {
 			return x.refuse(now, f), true
 		}
 		return x.answerWith(now, own), true
+	}
+	if b := x.keptFragments(); b != nil {
+		return x.answerFragment(now, b), true
 	}
 	kept := x.list().kept(now)
 	if kept == "" {
@@ -172,12 +175,17 @@ func (x *Exchange) replay(now time.Time, result string) Step {
 	return x.answerWith(now, result)
 }
 
-// answerWith answers in the server's place, with a result that passes every check that the server's would.
-func (x *Exchange) answerWith(now time.Time, result string) Step {
+// responseWith returns the message that answers this request with a result.
+func (x *Exchange) responseWith(result string) string {
 	if x.request.Request.Modern(x.request.Headers) {
 		result = mcp.Complete(result)
 	}
-	body, f := x.check().message(now, mcp.ResultMessage(x.request.Request.ID, result), true)
+	return mcp.ResultMessage(x.request.Request.ID, result)
+}
+
+// answerWith answers in the server's place, with a result that passes every check that the server's would.
+func (x *Exchange) answerWith(now time.Time, result string) Step {
+	body, f := x.check().message(now, x.responseWith(result), true)
 	if f != nil {
 		return x.refuse(now, f)
 	}

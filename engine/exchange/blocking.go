@@ -16,6 +16,10 @@ func (x *Exchange) waitsForStore() bool {
 	if x.request.OwnTool != nil || x.carrier.reachesOthers() {
 		return true
 	}
+	// An answer from memory is fitted at once.
+	if x.request.Policy.FitsSlowly && (len(a.Claims) > 0 || x.keptFragments() != nil) {
+		return true
+	}
 	if len(a.Counters)+len(a.Claims) > 0 && x.engine.Store.MayBlock(a) {
 		return true
 	}
@@ -35,7 +39,7 @@ func (x *Exchange) MayBlock(size int) bool {
 	case r == nil || r.handling == unread:
 		return x.slowStore
 	default:
-		return x.slowStore || r.decoder != nil || r.framer.Len()+size > largeBody
+		return x.slowStore || r.decoder != nil || r.framer.Len()+size > largeBody || x.fitsSlowly(r.framer.Len()+size)
 	}
 }
 

@@ -24,14 +24,14 @@ func isInterim(m *mcp.Reply) bool { return m.NeedsInput() || m.Task() != "" }
 func (c checker) enforce(
 	now time.Time, m *mcp.Reply, message string, at rawjson.Path, t *calls.Rules,
 ) (string, *refusal.Facts) {
-	acts := func(b rule.Budget) bool { return b.Cursor.Continues() || len(message) > b.Bytes }
-	if !slices.ContainsFunc(t.Budgets, acts) {
+	if !slices.ContainsFunc(t.Budgets, func(b rule.Budget) bool { return b.Concerns(len(message)) }) {
 		return message, nil
 	}
-	outcome, budgets := &c.x.outcome, flexibleFirst(t.Budgets)
-	out := message
-	for _, b := range budgets {
-		fitted, f := fitOne(&b, m, out, at)
+	outcome, budgets := &c.x.outcome, inOrder(t.Budgets)
+	out, lastChange := message, 0
+	for i := range budgets {
+		b := &budgets[i]
+		fitted, f := keeper{c.x, now, t}.fit(b, m, fit.Request{Message: out, At: at, Cursor: b.Cursor})
 		switch {
 		case b.Shadow && f != nil:
 			outcome.note(now, f)
@@ -39,47 +39,73 @@ func (c checker) enforce(
 		case f != nil:
 			return "", f
 		case fitted != out:
-			out, outcome.shrunk = fitted, true
+			out, lastChange, outcome.shrunk = fitted, i, true
 			outcome.count(b.Rule, observe.Shrinks, 1)
 		}
 	}
 	// The notice of a later budget may have put the result over an earlier one.
-	for _, b := range budgets[:len(budgets)-1] {
-		if out != message && !b.Shadow && b.Exceeds(out, at, b.Bytes) {
-			return "", b.TooLarge(b.Size(out, at), true)
+	for _, b := range budgets[:lastChange] {
+		if !b.Shadow && b.Bound().Exceeds(out, at) {
+			return "", b.Refuse(out, at)
 		}
 	}
 	return out, nil
 }
 
-// flexibleFirst returns budgets in the order in which they apply. Those that can
-// shrink go first, smallest first, since they may spare the others a refusal.
-func flexibleFirst(budgets []rule.Budget) []rule.Budget {
+// inOrder returns budgets in the order in which they apply. Those that can make a result smaller go first,
+// smallest first, since they may spare the others a refusal. Of those, auto is last, as it fits all budgets.
+func inOrder(budgets []rule.Budget) []rule.Budget {
+	rank := func(b *rule.Budget) int {
+		switch {
+		case b.Automatic():
+			return 1
+		case b.Flexible():
+			return 0
+		}
+		return 2
+	}
 	budgets = slices.Clone(budgets)
 	slices.SortStableFunc(budgets, func(a, b rule.Budget) int {
-		switch {
-		case a.Flexible() == b.Flexible():
-			return cmp.Compare(a.Bytes, b.Bytes)
-		case a.Flexible():
-			return -1
-		}
-		return 1
+		return cmp.Or(rank(&a)-rank(&b), cmp.Compare(a.RoughBytes(), b.RoughBytes()))
 	})
 	return budgets
 }
 
-// fitOne is enforce for one budget.
-func fitOne(b *rule.Budget, m *mcp.Reply, message string, at rawjson.Path) (string, *refusal.Facts) {
+// fit is enforce for one budget.
+func (k keeper) fit(b *rule.Budget, m *mcp.Reply, q fit.Request) (string, *refusal.Facts) {
 	if isInterim(m) {
 		// It is protocol, like a server's request, and is never trimmed. It is
 		// refused only if it also carries more data than a result may.
-		if (m.Carried() > b.Bytes || rawjson.Check(message, mcp.ReplyDepth) != nil) && b.Exceeds(message, at, b.Bytes) {
-			return "", b.TooLarge(b.Size(message, at), true)
+		mayBeOver := m.Carried() > b.Bytes || rawjson.Check(q.Message, mcp.ReplyDepth) != nil
+		if mayBeOver && b.Bound().Exceeds(q.Message, q.At) {
+			return "", b.Refuse(q.Message, q.At)
 		}
-		return message, nil
+		return q.Message, nil
 	}
-	if !m.Result.IsObject() || m.Failed() {
-		b.Cursor = fit.Cursor{} // an error is no part of the value
+	if q.Cursor.Continues() && (!m.Result.IsObject() || m.Failed()) {
+		q.Cursor = fit.Cursor{} // An error is no part of the value.
 	}
-	return b.Enforce(message, at)
+	kept, keeps := q.Cursor.Kept()
+	switch {
+	case b.Shadow:
+	case b.Automatic():
+		q.Also = k.limits()
+		q.More = k.more(q.Also)
+		q.Also = slices.DeleteFunc(slices.Clone(q.Also), func(l fit.Limit) bool { return l == b.Bound() })
+	case keeps && kept == "":
+		return k.firstFragment(b, q)
+	}
+	outcome, f := b.Enforce(q)
+	return outcome.Message, f
+}
+
+// limits returns the budgets of the call that are enforced.
+func (k keeper) limits() (limits []fit.Limit) {
+	for i := range k.rules.Budgets {
+		b := &k.rules.Budgets[i]
+		if !b.Shadow {
+			limits = append(limits, b.Bound())
+		}
+	}
+	return limits
 }

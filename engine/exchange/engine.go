@@ -10,6 +10,7 @@ import (
 	"mcplimit/engine/blocks"
 	"mcplimit/engine/calls"
 	"mcplimit/engine/fairshare"
+	"mcplimit/engine/kept"
 	"mcplimit/engine/observe"
 	"mcplimit/engine/queue"
 	"mcplimit/internal/catalog"
@@ -56,6 +57,8 @@ type Engine struct {
 	Log      *slog.Logger
 	// Blocks is empty unless it is given a store.
 	Blocks blocks.List
+	// Kept holds what is cut from results.
+	Kept kept.Shelf
 
 	queues   queue.Queues
 	registry atomic.Pointer[calls.Registry]

@@ -6,6 +6,7 @@ import (
 
 	"mcplimit/engine/calls"
 	"mcplimit/engine/observe"
+	"mcplimit/internal/fit"
 	"mcplimit/internal/mcp"
 	"mcplimit/policy/refusal"
 )
@@ -88,7 +89,7 @@ func (r *response) mayRefuseEarly() bool {
 		if b.Shadow {
 			continue
 		}
-		if b.Flexible() {
+		if b.NeedsWhole() {
 			return false
 		}
 		over = over || size > b.Bytes
@@ -104,18 +105,19 @@ func (r *response) refuseEarly(now time.Time) bool {
 	if r.framer.Events() && !m.IsResponse() || isInterim(&m) || m.IsToolList() {
 		return false
 	}
+	length := r.length
+	if r.framer.Events() {
+		length = 0
+	}
 	for i := range r.x.rules.Budgets {
 		b := &r.x.rules.Budgets[i]
-		size, exact := len(frame.Message), !b.PerCopy && !r.framer.Events() && r.length > 0
-		if b.PerCopy {
-			copies, _ := mcp.Copies(m.Result)
-			size = copies.Copy() - mcp.PartialSlack
-		} else if exact {
-			size = r.length
+		if b.Shadow {
+			continue
 		}
-		if size > b.Bytes && !b.Shadow {
+		f := b.RefuseBeginning(frame.Message, length)
+		if f != nil {
 			r.settleUnfinished(now, &m)
-			r.stop, r.stopEvent = b.TooLarge(size, exact), frame.EventID
+			r.stop, r.stopEvent = f, frame.EventID
 			return true
 		}
 	}
@@ -144,7 +146,7 @@ func (r *response) overflow(now time.Time, f *refusal.Facts) {
 		r.settleUnfinished(now, &m)
 		for i := range x.rules.Budgets {
 			b := &x.rules.Budgets[i]
-			if b.Shadow && !b.PerCopy && size > b.Bytes {
+			if b.Shadow && b.Scale == (fit.Scale{}) && size > b.Bytes {
 				x.outcome.note(now, b.TooLarge(size, false))
 			}
 		}
@@ -170,7 +172,7 @@ func (r *response) overflow(now time.Time, f *refusal.Facts) {
 func (r *response) inBudgetsWords(f *refusal.Facts, size int) *refusal.Facts {
 	for i := range r.x.rules.Budgets {
 		b := &r.x.rules.Budgets[i]
-		if !b.Shadow && size > b.Bytes && f.Status == http.StatusRequestEntityTooLarge {
+		if !b.Shadow && size > b.RoughBytes() && f.Status == http.StatusRequestEntityTooLarge {
 			return b.TooLarge(size, false)
 		}
 	}

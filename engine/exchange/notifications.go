@@ -37,7 +37,9 @@ func (c checker) isOverBudget(notification string) bool {
 	if len(budgets) == 0 && carriesOthers(c.x.request.Request.Method) {
 		budgets = c.x.request.Policy.Ceiling
 	}
-	return slices.ContainsFunc(budgets, func(b rule.Budget) bool { return !b.Shadow && len(notification) > b.Bytes })
+	// With no result in it, a notification counts whole under every measure.
+	isOver := func(b rule.Budget) bool { return !b.Shadow && b.Bound().Exceeds(notification, rawjson.Path{"result"}) }
+	return slices.ContainsFunc(budgets, isOver)
 }
 
 func (c checker) logDropped(now time.Time, m *mcp.Reply) {

@@ -80,10 +80,10 @@ func (a allowance) addToResult(now time.Time, report *policy.Report, m *mcp.Repl
 		return message
 	}
 	result := mcp.ReadResult(message, rawjson.Path{"result"})
-	if !result.Open() || result.Data[0] != '{' || result.OneOfSeveral() {
+	if !result.OpenMain(mcp.TextBlocks) || result.Data[mcp.Main][0] != '{' || result.OneOfSeveral() {
 		return message
 	}
-	return result.Render(setAll(result.Data, nil, report.Data, value), "")
+	return result.Render(mcp.Data{mcp.Main: setAll(result.Data[mcp.Main], nil, report.Data, value)}, mcp.Extras{})
 }
 
 // addToTask writes the allowance into the tool result at a path of a task's state.

@@ -220,6 +220,9 @@ func (x *Exchange) Proceed(now time.Time) Step {
 	if step, ok := x.refuseAtOnce(now); ok {
 		return step
 	}
+	if x.keptFragments() != nil { // The tool is not called again, so the call claims no key.
+		x.plan.Claims, x.plan.Admission.Claims = nil, nil
+	}
 	x.assess(now)
 	if cause := x.unmet(); cause != "" {
 		return x.reject(now, Misconfigured(cause))

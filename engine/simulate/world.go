@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"mcplimit/engine/exchange"
+	"mcplimit/engine/kept"
 	"mcplimit/engine/observe"
 	"mcplimit/store"
 	"mcplimit/store/embedded"
@@ -34,6 +35,7 @@ func NewStore() *embedded.Store {
 func NewWorld(start time.Time, s store.Store) *World {
 	w := &World{now: start, engine: &exchange.Engine{
 		Store: s, Limits: exchange.DefaultLimits(), Observer: observe.Nobody{}, Log: slog.New(slog.DiscardHandler),
+		Kept: kept.Shelf{Store: &embedded.Keeper{}, Room: store.DefaultMaxKept},
 	}}
 	w.engine.Clock = w
 	return w

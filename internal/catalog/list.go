@@ -27,6 +27,9 @@ type Edits struct {
 	Members []Member
 	// Dropped may be missing from the data, and Shortened may be cut.
 	Dropped, Shortened []rawjson.Path
+	// AnyShortened is set if every large value may be cut. Notice is then the member that says so.
+	AnyShortened bool
+	Notice       rawjson.Path
 	// Refusals lists the members of each structured refusal that may replace the data.
 	Refusals [][]string
 }

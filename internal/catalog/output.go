@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"mcplimit/internal/fit"
 	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
 )
@@ -26,10 +27,25 @@ func (e *Edits) outputSchema(schema string) string {
 	for _, path := range e.Shortened {
 		schema = editSchema(schema, locate(path), allowShorter)
 	}
+	if e.AnyShortened {
+		schema = allowSpareNotice(relax(schema, 0), e.Notice)
+	}
 	for _, m := range e.Members {
 		schema = allowMember(schema, m)
 	}
 	return e.allowRefusals(schema)
+}
+
+// allowSpareNotice admits the member that takes a notice if the server may have the usual one for itself.
+func allowSpareNotice(schema string, usual rawjson.Path) string {
+	mayBeTaken := false
+	editSchema(schema, nil, func(root *rawjson.Object) {
+		mayBeTaken = mayBeTaken || property(*root, usual[0]) != "" || strings.HasPrefix(root.Get("additionalProperties"), "{")
+	})
+	if !mayBeTaken {
+		return schema
+	}
+	return allowMember(schema, Member{Path: rawjson.Path{fit.SpareNotice}, Schema: `{"type":"string"}`})
 }
 
 func allowShorter(schema *rawjson.Object) {

@@ -28,11 +28,19 @@ func paths(texts ...string) (all []rawjson.Path) {
 func drop(say string, texts ...string) Step { return Step{Paths: paths(texts...), Say: say} }
 
 func shorten(say string, texts ...string) Step {
-	return Step{Shorten: true, Paths: paths(texts...), Say: say}
+	return Step{Action: Shorten, Paths: paths(texts...), Say: say}
 }
 
 func method(perCopy bool, steps ...Step) *Method {
-	return &Method{PerCopy: perCopy, Steps: steps, Notice: rawjson.Path{"notice"}}
+	m := &Method{Steps: steps, Notice: rawjson.Path{"notice"}}
+	if perCopy {
+		m.Measure = Copy
+	}
+	return m
+}
+
+func fitTo(m *Method, message string, limit int, cursor Cursor) Outcome {
+	return m.Fit(Request{Message: message, At: at, Most: limit, Cursor: cursor})
 }
 
 const image = `{"type":"image","data":"AA=="}`
@@ -82,11 +90,11 @@ func open(t *rapid.T, m *Method, out string, limit int) (data gjson.Result, size
 	}
 	texts, last := 0, ""
 	for _, block := range s.Result.Content {
-		if texts += len(block.Text); !strings.HasPrefix(block.Text, "The text was replaced") {
+		if texts += len(block.Text); block.Text != "" {
 			last = block.Text
 		}
 	}
-	if size = len(out); m.PerCopy {
+	if size = len(out); m.Measure == Copy {
 		size = max(texts, len(s.Result.StructuredContent))
 	}
 	if size > limit {
@@ -127,7 +135,7 @@ func checkShrinking(t *rapid.T) (fitted int) {
 	in := drawMessage(t, before)
 	for tenths := 1; tenths <= 10; tenths++ {
 		limit := m.Size(in, at) * tenths / 10
-		outcome := m.Fit(in, at, limit, Cursor{})
+		outcome := fitTo(m, in, limit, Cursor{})
 		if tenths == 10 && outcome.Message != in {
 			t.Fatal("a result within its budget was changed")
 		}
@@ -160,7 +168,7 @@ func TestShorteningUsesTheBudget(t *testing.T) {
 		m := method(rapid.Bool().Draw(t, "per copy"), shorten("B.", "body"), drop("E.", "extra"))
 		in := drawMessage(t, drawData(t))
 		limit := rapid.IntRange(0, m.Size(in, at)).Draw(t, "limit")
-		if outcome := m.Fit(in, at, limit, Cursor{}); outcome.Verdict == Fits && outcome.Message != in {
+		if outcome := fitTo(m, in, limit, Cursor{}); outcome.Verdict == Fits && outcome.Message != in {
 			const dearest = len(`\ud83d\ude00`) + len("😀") // of characters, in both copies
 			if data, size := open(t, m, outcome.Message, limit); strings.Contains(data.Get("notice").Str, "B") && size <= limit-dearest-len(`"B. "`) {
 				t.Fatalf("only %d of %d bytes are used: %s", size, limit, outcome.Message)
@@ -179,7 +187,7 @@ func TestAPageNamesTheLargestLimitThatFits(t *testing.T) {
 		limit := rapid.IntRange(20, 700).Draw(t, "limit")
 		try := func(n int) Outcome {
 			data := `{"hits":` + rawjson.Array(hits[:n]) + `}`
-			return m.Fit(message(data, rawjson.Quote(data)), at, limit, Cursor{})
+			return fitTo(m, message(data, rawjson.Quote(data)), limit, Cursor{})
 		}
 		if outcome := try(len(hits)); outcome.Verdict == Fits {
 			if data, _ := open(t, m, outcome.Message, limit); int(data.Get("hits.#").Int()) != len(hits) {
@@ -201,13 +209,13 @@ func TestFragmentsJoinToTheOriginal(t *testing.T) {
 		for {
 			// The server may spell its answer differently every time.
 			in := drawMessage(t, `{"extra":"some more","body":`+seeded.Spell(value, rapid.Bool().Draw(t, "ascii"))+`}`)
-			outcome := m.Fit(in, at, limit, cursor)
+			outcome := fitTo(m, in, limit, cursor)
 			data, _ := open(t, m, outcome.Message, limit)
 			joined.WriteString(data.Get("body").Str)
 			if cursor, _ = ParseCursor(data.Get("next")); !cursor.Continues() {
 				break
 			}
-			if changed := m.Fit(message(`{"body":`+seeded.Spell(value+"!", false)+`}`), at, limit, cursor); changed.Verdict != ValueChanged {
+			if changed := fitTo(m, message(`{"body":`+seeded.Spell(value+"!", false)+`}`), limit, cursor); changed.Verdict != ValueChanged {
 				t.Fatalf("a changed value gave %+v", changed)
 			}
 		}
@@ -219,6 +227,7 @@ func TestFragmentsJoinToTheOriginal(t *testing.T) {
 
 func TestParticularResults(t *testing.T) {
 	x := func(n int) string { return `"` + strings.Repeat("x", n) + `"` }
+	issues := rawjson.Quote(`{"issues": [{"a": 1, "b": ` + x(50) + `}]}`)
 	for name, c := range map[string]struct {
 		in         string
 		limit      int
@@ -233,10 +242,16 @@ func TestParticularResults(t *testing.T) {
 		"data that is an array":   {message(`[1,2,3,4,5]`), 6, shorten("S.", "."), "[structuredContent,content.#.text]", `[[1,2],["S."]]`},
 		"text that says more":     {message(`{"a":1}`, x(200)), 99, drop("D.", "a"), "content.#.text", ""},
 		"no content":              {`{"result":{"structuredContent":[1,2,3]}}`, 4, shorten("S.", "."), "@this", `{"structuredContent":[1],"content":[{"type":"text","text":"S."}]}`},
-		"a wrapper":               {message(`{"result":[{"a":`+x(50)+`}]}`, rawjson.Quote(`{"a":`+x(50)+`}`)), 40, drop("D.", "#.a"), "content.#.text", `["{\"result\":[{}],\"notice\":\"D.\"}"]`},
+		"a wrapper":               {message(`{"result":[{"a":`+x(50)+`}]}`, rawjson.Quote(`{"a":`+x(50)+`}`)), 40, drop("D.", "#.a"), "[structuredContent,content.#.text]", `[{"result":[{}],"notice":"D."},["{}","D."]]`},
+		"text beside metadata":    {message(`{"a":1}`, x(200)), 24, shorten("S.", "."), "[structuredContent,content.#.text]", `[{"a":1,"notice":"S."},[` + x(22) + `,"S."]]`},
+		"text that is a member":   {message(`{"content":"# A\n`+x(50)[1:]+`}`, `"# A\n`+x(50)[1:]), 34, shorten("S.", "."), "content.#.text", `["# A\nx","S."]`},
+		"JSON in a string":        {message(`{"result":`+issues+`}`, issues), 60, drop("D.", "issues.#.b"), "[structuredContent.result,content.#.text]", `["{\"issues\":[{\"a\":1}]}",["{\"issues\":[{\"a\":1}]}","D."]]`},
+		"an embedded resource":    {`{"result":{"content":[{"resource":{"uri":"a","text":` + x(50) + `}}]}}`, 7, shorten("S.", "."), "content", `[{"resource":{"uri":"a","text":"xxxxx"}},{"type":"text","text":"S."}]`},
+		"a resource":              {`{"result":{"contents":[{"uri":"a","text":` + x(50) + `}]}}`, 7, shorten("S.", "."), "contents", `[{"uri":"a","text":"xxxxx"},{"uri":"a","mimeType":"text/plain","text":"S."}]`},
+		"a prompt":                {`{"result":{"messages":[{"content":{"text":` + x(50) + `}}]}}`, 7, shorten("S.", "."), "messages", `[{"content":{"text":"xxxxx"}},{"role":"user","content":{"type":"text","text":"S."}}]`},
 		"a wrapper that is named": {message(`{"result":` + x(50) + `}`), 30, shorten("S.", "result"), "structuredContent", `{"result":"xxx","notice":"S."}`},
 	} {
-		outcome := method(true, c.step).Fit(c.in, at, c.limit, Cursor{})
+		outcome := fitTo(method(true, c.step), c.in, c.limit, Cursor{})
 		if got := gjson.Get(outcome.Message, "result."+c.path).Raw; got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
@@ -247,10 +262,10 @@ func TestPlainTextComesInFragmentsToo(t *testing.T) {
 	m := method(true)
 	m.Fragments = &Fragments{Field: rawjson.Path{}, Argument: rawjson.Path{"cursor"}, Next: rawjson.Path{"next"}}
 	in := message("", `"`+strings.Repeat("a", 150)+strings.Repeat("b", 100)+`"`)
-	first := gjson.Get(m.Fit(in, at, 248, Cursor{}).Message, "result.content.#.text").Array()
+	first := gjson.Get(fitTo(m, in, 248, Cursor{}).Message, "result.content.#.text").Array()
 	_, text, _ := strings.Cut(first[1].Str, "call again with cursor set to ")
 	cursor, _ := ParseCursor(gjson.Parse(`"` + text + `"`))
-	if rest := gjson.Get(m.Fit(in, at, 248, cursor).Message, "result.content.1.text").Str; first[0].Str+rest != strings.Repeat("a", 150)+strings.Repeat("b", 100) {
+	if rest := gjson.Get(fitTo(m, in, 248, cursor).Message, "result.content.1.text").Str; first[0].Str+rest != strings.Repeat("a", 150)+strings.Repeat("b", 100) {
 		t.Errorf("got %v, then %q", first, rest)
 	}
 }

@@ -5,18 +5,23 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
+	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
 )
 
 // MaxCursor is the most characters that a fragment's cursor has.
 const MaxCursor = 256
 
-const cursorPrefix = "mcplimit1."
+const (
+	cursorPrefix = "mcplimit1."
+	keptMark     = "k"
+)
 
 // Fragments names a string that is sent in parts, the argument that asks for
 // the next part, and the member that carries the cursor for it.
@@ -24,13 +29,12 @@ type Fragments struct {
 	Field, Argument, Next rawjson.Path
 }
 
-// Cursor says where a value continues. It holds all that is needed to go on,
-// so nothing is stored between calls.
+// Cursor says where a value continues, and how to get that value again.
 type Cursor struct {
 	offset int
 	digest string // of the whole value
-	// server is the server's own cursor, under which the value was fetched:
-	// "s" and a string, "n" and a number, or nothing.
+	// server says how the value is fetched again. It is the server's own cursor, as "s" and a
+	// string or "n" and a number, or "k" and the cursor of a kept result, or nothing.
 	server string
 }
 
@@ -60,11 +64,27 @@ func (c Cursor) Server() string {
 	if text, ok := strings.CutPrefix(c.server, "s"); ok {
 		return rawjson.Quote(text)
 	}
+	if strings.HasPrefix(c.server, keptMark) {
+		return ""
+	}
 	return strings.TrimPrefix(c.server, "n")
 }
 
+// Keeping returns the cursor for a value whose later parts come from a kept result, and not from the
+// server. If kept is "", they are not available.
+func (c Cursor) Keeping(kept string) Cursor {
+	c.server = keptMark + kept
+	return c
+}
+
+// Kept returns what Keeping was given.
+func (c Cursor) Kept() (kept string, ok bool) { return strings.CutPrefix(c.server, keptMark) }
+
 // carriesServers reports whether the server's cursor, if any, is one that ours can hold: no object or array.
-func (c Cursor) carriesServers() bool { return c.server == "" || rawjson.Check(c.Server(), 0) == nil }
+func (c Cursor) carriesServers() bool {
+	_, isKept := c.Kept()
+	return c.server == "" || isKept || rawjson.Check(c.Server(), 0) == nil
+}
 
 // Continues reports whether the cursor is one of ours.
 func (c Cursor) Continues() bool { return c.offset > 0 }
@@ -79,44 +99,57 @@ func digest(value string) string {
 	return base64.RawURLEncoding.EncodeToString(sum[:12])
 }
 
+// field returns the string that fragments are cut from: the longest, if the path leads to several.
+func (f *fitter) field(data mcp.Data) (field *cut) {
+	for _, c := range f.cutsOf(data, f.Fragments.Field) {
+		if !c.isList() && (field == nil || len(c.inside) > len(field.inside)) {
+			field = c
+		}
+	}
+	return field
+}
+
 // resume removes from the field what earlier fragments carried. It reports
 // whether the value is still the one that they came from.
 func (f *fitter) resume(d *draft) bool {
-	field := rawjson.First(d.data, f.result.Locate(f.Fragments.Field))
-	if !field.Opens('"') {
+	field := f.field(d.data)
+	if field == nil {
 		return !f.cursor.Continues()
 	}
-	f.value = rawjson.Plain(rawjson.Inside(field.Raw))
-	offset, sum := f.cursor.offset, digest(f.value)
-	if f.cursor.Continues() && (sum != f.cursor.digest || rawjson.CharsUpTo(f.value, offset) != offset) {
+	value := rawjson.Plain(field.inside)
+	offset, sum := f.cursor.offset, digest(value)
+	if f.cursor.Continues() && (sum != f.cursor.digest || rawjson.CharsUpTo(value, offset) != offset) {
 		return false
 	}
-	f.cursor.digest = sum
-	d.data = rawjson.Splice(d.data, rawjson.Edit{Old: field, New: `"` + f.value[offset:] + `"`})
+	f.cursor.digest, f.fieldName = sum, field.name
+	field.inside, field.kept = value[offset:], len(value)-offset
+	d.data = splice(d.data, []*cut{field})
 	return true
 }
 
 // fragment keeps as much of the field as fits beside a cursor for the rest.
 func (f *fitter) fragment(d draft) (draft, bool) {
-	if f.value == "" || len(f.cursor.String()) > MaxCursor || !f.cursor.carriesServers() {
+	if f.fieldName == nil || len(f.cursor.String()) > MaxCursor || !f.cursor.carriesServers() {
 		return d, false
 	}
-	field := rawjson.First(d.data, f.result.Locate(f.Fragments.Field))
-	if !field.Opens('"') {
+	// What is left of the field may no longer be the longest string, so it goes by its name.
+	part := slices.DeleteFunc(f.cutsOf(d.data, f.Fragments.Field), func(c *cut) bool {
+		return c.isList() || !slices.Equal(c.name, f.fieldName)
+	})
+	if len(part) != 1 {
 		return d, false
 	}
-	part := &cut{raw: field.Raw}
-	withPart := func() draft {
-		next := f.cursor
-		next.offset += part.kept
-		data := rawjson.Splice(d.data, rawjson.Edit{Old: field.Inside(), New: part.inside()})
-		if data, ok := rawjson.Set(data, f.Fragments.Next, rawjson.Quote(next.String())); ok {
-			return d.with(data)
+	grown, ok := f.grow(search{cuts: part, slack: f.slack()}, func() draft {
+		built, next := d.with(splice(d.data, part)), f.cursor
+		next.offset += part[0].kept
+		if next == next.Keeping("") {
+			return built.saying("This is the first part. " + unavailable)
 		}
-		return d.with(data).saying(fmt.Sprintf("This is a part. For the next, call again with %s set to %s", f.Fragments.Argument, next))
-	}
-	if f.fill(f.size(withPart()), []*cut{part}); part.kept == 0 {
+		built.next = next.String()
+		return built
+	})
+	if !ok || part[0].kept == 0 {
 		return d, false
 	}
-	return withPart(), true
+	return grown, true
 }

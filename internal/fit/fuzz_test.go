@@ -42,7 +42,7 @@ func followParts(t *testing.T, first Cursor, argument, value string, room uint8)
 	in, limit := message(`{"body":`+seeded.Spell(value, room%2 == 0)+`}`), 500+int(room)
 	var joined strings.Builder
 	for cursor := first; ; {
-		outcome := m.Fit(in, at, limit, cursor)
+		outcome := fitTo(m, in, limit, cursor)
 		if outcome.Verdict != Fits && cursor == first {
 			return
 		}
@@ -89,7 +89,7 @@ func FuzzShrink(f *testing.F) {
 		if order%7 == 6 {
 			m.Page = &Page{Items: rawjson.Path{"extra"}}
 		}
-		outcome := m.Fit(in, at, int(limit), Cursor{})
+		outcome := fitTo(m, in, int(limit), Cursor{})
 		switch out := outcome.Message; {
 		case len(in) <= int(limit):
 			if out != in {

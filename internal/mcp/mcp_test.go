@@ -62,15 +62,3 @@ func TestEventsDoNotDependOnChunksOrLineEndings(t *testing.T) {
 		}
 	})
 }
-
-func TestAPartialResultIsNeverMeasuredTooLarge(t *testing.T) {
-	seeded.Check(t, func(t *rapid.T) {
-		message := ResultMessage("1", `{"content":[`+textBlock(seeded.Spell(seeded.Text(40).Draw(t, "text"), true))+`],"structuredContent":`+seeded.JSON(2).Draw(t, "data")+`}`)
-		whole, _ := Copies(ParseReply(message).Result)
-		for i := range len(message) {
-			if part, _ := Copies(ParseReply(message[:i]).Result); part.Copy() > whole.Copy()+PartialSlack {
-				t.Fatalf("%s measures %+v, and the whole %+v", message[:i], part, whole)
-			}
-		}
-	})
-}

@@ -35,22 +35,25 @@ type fields struct {
 	isError, resultType, inputRequests, requestState   rawjson.Span
 	task, taskID, result, meta, nextCursor             rawjson.Span
 	content, structuredContent, resourceContent, tools rawjson.Span
+	messages                                           rawjson.Span
 }
 
 func (f *fields) read(s *rawjson.Scanner) gjson.Result {
 	start := s.At()
 	into := [...]*rawjson.Span{
 		&f.content, &f.structuredContent, &f.isError, &f.resultType, &f.inputRequests, &f.requestState,
-		&f.task, &f.taskID, &f.result, &f.resourceContent, &f.tools, &f.meta, &f.nextCursor,
+		&f.task, &f.taskID, &f.result, &f.resourceContent, &f.tools, &f.meta, &f.nextCursor, &f.messages,
 	}
-	for i := range s.Pick("content", "structuredContent", "isError", "resultType", "inputRequests", "requestState", "task", "taskId", "result", "contents", "tools", "_meta", "nextCursor") {
+	for i := range s.Pick(
+		"content", "structuredContent", "isError", "resultType", "inputRequests", "requestState",
+		"task", "taskId", "result", "contents", "tools", "_meta", "nextCursor", "messages",
+	) {
 		*into[i] = s.Skip()
 	}
 	return s.Since(start).Value()
 }
 
-// ParseReply reads the top of any text in one pass, without validating it. Of a
-// message that has only begun, sizes are at most PartialSlack above the whole's.
+// ParseReply reads the top of any text in one pass, without validating it.
 func ParseReply(message string) Reply {
 	r, s := Reply{Raw: message}, rawjson.Scan(message)
 	keys := []string{"id", "method", "params", "result", "error"}
@@ -77,9 +80,6 @@ func ParseReply(message string) Reply {
 	}
 	return r
 }
-
-// PartialSlack is the most that a beginning can measure above the whole.
-const PartialSlack = len("nul")
 
 func (r *Reply) isTaskNews() bool { return strings.HasPrefix(r.Method, "notifications/tasks") }
 
@@ -160,7 +160,7 @@ func (r *Reply) WithMeta(change func(meta string) string) string {
 
 // Carried returns the bytes of the members that hold a finished call's data.
 func (r *Reply) Carried() int {
-	return len(r.content.Raw) + len(r.structuredContent.Raw) + len(r.resourceContent.Raw)
+	return len(r.content.Raw) + len(r.structuredContent.Raw) + len(r.resourceContent.Raw) + len(r.messages.Raw)
 }
 
 // Substance returns the parts of a response that make it the same answer as

@@ -5,315 +5,251 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/tidwall/gjson"
-
 	"mcplimit/internal/rawjson"
 )
 
-// Size holds the ways to measure a result, in bytes.
-type Size struct {
-	Message    int // the whole JSON-RPC message
-	Structured int // structuredContent as written
-	Text       int // all text blocks, unescaped
-}
+// This file finds out which parts of a result say the same, so that all that it says can be
+// edited once, as Data. render.go writes the data back into every part.
 
-// Add returns the sum of two sizes.
-func (s Size) Add(t Size) Size {
-	return Size{s.Message + t.Message, s.Structured + t.Structured, s.Text + t.Text}
-}
-
-func (s Size) less(t Size) Size { return s.Add(Size{-t.Message, -t.Structured, -t.Text}) }
-
-// Copy returns the size of the larger copy of the data.
-func (s Size) Copy() int { return max(s.Structured, s.Text) }
-
-// copies says where in a message a tool result has its data.
-type copies struct {
-	content, structured rawjson.Span
-	texts               []textBlockAt
-	embedded            int // bytes of text in embedded resources
-}
-
-type textBlockAt struct {
-	text  rawjson.Span // a string
-	block rawjson.Span // from the end of the block before it
-	role  role
-}
-
+// role is how a text relates to the main data.
 type role uint8
 
 const (
-	kept    role = iota
-	copied       // the text is the data, as JSON
-	removed      // it was another rendering of the data
+	own    role = iota // It may say what the data does not, so it never gives way to the data.
+	copied             // It is the data, as JSON.
+	mirror             // It is one value of the data: a string as itself, and any other as JSON.
 )
 
-// read passes a value that holds a result at a path of keys.
-func (c *copies) read(s *rawjson.Scanner, at rawjson.Path) {
-	if len(at) > 0 {
-		for range s.Pick(at[0]) {
-			c.read(s, at[1:])
-		}
-		return
-	}
-	for i := range s.Pick("structuredContent", "content") {
-		if start := s.At(); i == 0 && s.Skip().Raw != "null" {
-			c.structured = s.Since(start)
-		} else if i == 1 && s.Opens('[') {
-			c.readBlocks(s)
-			c.content = s.Since(start)
-		}
-	}
+// The documents of Data.
+const (
+	// Main is structuredContent or the JSON in a text, without white space, or "" if there is neither.
+	Main = iota
+	// Texts is the array of the texts that say something of their own.
+	Texts
+)
+
+// Data is all that a result says, with nothing twice.
+type Data [2]string
+
+// Len returns the bytes of all documents.
+func (d Data) Len() int { return len(d[Main]) + len(d[Texts]) }
+
+// Location is a path into one of the documents of Data.
+type Location struct {
+	Doc  int
+	Path rawjson.Path
 }
 
-func (c *copies) readBlocks(s *rawjson.Scanner) {
-	end := s.At()
-	for range s.Elements {
-		var text rawjson.Span
-		for i := range s.Pick("text", "resource") {
-			if i == 0 {
-				text = s.Skip()
-				continue
-			}
-			for range s.Pick("text") {
-				c.embedded += textLen(s.Skip())
-			}
-		}
-		if text.Opens('"') {
-			c.texts = append(c.texts, textBlockAt{text: text, block: s.Since(end)})
-		}
-		end = s.At()
-	}
-}
-
-func textLen(text rawjson.Span) int {
-	if !text.Opens('"') {
-		return 0
-	}
-	return rawjson.TextLen(strings.TrimSuffix(text.Raw[1:], `"`))
-}
-
-func (c *copies) size() (size Size, ok bool) {
-	size = Size{Structured: len(c.structured.Raw), Text: c.embedded}
-	for _, b := range c.texts {
-		size.Text += textLen(b.text)
-	}
-	return size, c.content.Raw != "" || c.structured.Raw != ""
-}
-
-// Copies measures the copies of the data in a tool result, which need not be
-// valid JSON. ok is false if it has neither content nor structuredContent.
-func Copies(result gjson.Result) (size Size, ok bool) {
-	var c copies
-	s := rawjson.Scan(result.Raw)
-	c.read(&s, nil)
-	return c.size()
-}
-
-// Result is a tool result, to be measured or to have its data changed in every copy.
+// Result is a result whose data can be changed in every copy.
 type Result struct {
-	// Data is compact JSON: structuredContent, or else the JSON in the largest
-	// text block, or else an array of the texts. Open sets it.
-	Data string
+	*Layout
+	// Data is set by OpenMain and OpenTexts.
+	Data Data
 
-	copies
-	message string
-	at      rawjson.Path
-	echoes  int  // how many texts are copies
-	plain   bool // Data is the array of the texts
-	wrapped bool // Data is {"result": …}, as Python servers send non-objects
+	owns    []int // the index in texts of each element of Data[Texts]
+	wrapped bool  // The main data is {"result": …}, as Python servers send what is no object.
 }
 
-// ReadResult finds the tool result at a path of message. One that clients could
-// read in different ways counts as having no parts.
+// ReadResult finds the result at a path of message. One that is not valid JSON has no parts.
 func ReadResult(message string, at rawjson.Path) *Result {
-	r, s := &Result{message: message, at: slices.Clone(at)}, rawjson.Scan(message)
-	if rawjson.Check(message, ReplyDepth) == nil {
-		if r.read(&s, at); s.Err != nil {
-			r.copies = copies{}
-		}
+	if rawjson.Check(message, ReplyDepth) != nil {
+		return &Result{Layout: &Layout{message: message}}
 	}
-	return r
+	return &Result{Layout: ReadLayout(message, at)}
 }
 
-// Size returns every size of the message. What has no parts counts as one copy, whole.
-func (r *Result) Size() Size {
-	size, ok := r.size()
-	if size.Message = len(r.message); !ok {
-		size.Structured = len(r.message)
-	}
-	return size
-}
+// Source says which texts the main data may come from, in a result without structuredContent.
+type Source int
 
-// Within reports whether each copy is at most limit bytes. Text is no longer than it is written, which often settles that.
-func (r *Result) Within(limit int) bool {
-	written := r.content.Raw != "" && max(len(r.content.Raw), len(r.structured.Raw)) <= limit
-	return written || len(r.structured.Raw) <= limit && r.Size().Copy() <= limit
-}
+// The sources of the main data.
+const (
+	NoText Source = iota
+	TextBlocks
+	AnyText // the texts of resources too
+)
 
-// Open sets Data, and reports whether the result has any.
+// OpenMain sets the main data, and finds the texts that are copies of it. It reports whether there is any.
 // The added members are not the server's, and do not hide a wrapper.
-func (r *Result) Open(added ...rawjson.Path) bool {
-	texts, largest := make([]string, len(r.texts)), ""
-	for i, b := range r.texts {
-		if texts[i] = rawjson.Unquote(b.text.Raw); len(texts[i]) > len(largest) {
-			largest = texts[i]
+func (r *Result) OpenMain(from Source, added ...rawjson.Path) bool {
+	sent, source := r.structured.Raw, -1
+	if sent == "" {
+		sent, source = r.jsonText(from)
+	}
+	if sent == "" {
+		return false
+	}
+	main := rawjson.Compact(sent)
+	equal := comparer(main)
+	for i := range r.texts {
+		if i == source || equal(r.texts[i].Raw) {
+			r.texts[i].role = copied
 		}
 	}
-	data := r.structured.Raw
-	switch s := rawjson.Scan(largest); {
-	case data != "":
-	case (s.Opens('{') || s.Opens('[')) && rawjson.Check(largest, ReplyDepth) == nil:
-		data = largest
-	default:
-		for i, b := range r.texts {
-			texts[i] = b.text.Raw
-		}
-		r.Data, r.plain = rawjson.Array(texts), true
-		return len(texts) > 0
-	}
-	r.Data = rawjson.Compact(data)
-	r.findCopies(texts, data)
-	r.wrapped = strings.HasPrefix(r.Data, `{"result":`) && !slices.ContainsFunc(rawjson.Open(r.Data)[1:], func(f rawjson.Field) bool {
-		return !slices.ContainsFunc(added, rawjson.Path{f.Name}.Contains)
-	})
+	isServers := func(f rawjson.Field) bool { return !slices.ContainsFunc(added, rawjson.Path{f.Name}.Contains) }
+	r.wrapped = strings.HasPrefix(main, `{"result":`) && !slices.ContainsFunc(rawjson.Open(main)[1:], isServers)
+	r.Data[Main] = main
 	return true
 }
 
-// findCopies marks the texts that equal the data, given as it was sent. The cheaper comparisons come first.
-func (r *Result) findCopies(texts []string, data string) {
-	plain := sync.OnceValue(func() string { return rawjson.Plain(r.Data) })
-	canonical := sync.OnceValue(func() string { return rawjson.Canonical(r.Data) })
-	equal := func(text string) bool {
+// jsonText returns the object or array that the largest text holds, and that text's index.
+func (r *Result) jsonText(from Source) (doc string, index int) {
+	largest := ""
+	for i := range r.texts {
+		t := &r.texts[i]
+		if len(t.Raw) > len(largest) && (from == AnyText || from == TextBlocks && !t.inResource) {
+			largest, index = t.Raw, i
+		}
+	}
+	return rawjson.Held(largest, ReplyDepth), index
+}
+
+// comparer returns a function that reports whether a JSON string holds JSON that equals a value.
+// The cheaper comparisons come first.
+func comparer(value string) func(quoted string) bool {
+	plain := sync.OnceValue(func() string { return rawjson.Plain(value) })
+	canonical := sync.OnceValue(func() string { return rawjson.Canonical(value) })
+	return func(quoted string) bool {
+		if len(quoted)*rawjson.LongestEscape < len(value) || !rawjson.MayHold(quoted, value[0]) {
+			return false
+		}
+		text := rawjson.Unquote(quoted)
+		if text == value {
+			return true
+		}
 		if rawjson.Check(text, ReplyDepth) != nil {
 			return false
 		}
 		text = rawjson.Compact(text)
-		return text == r.Data || rawjson.Plain(text) == plain() || rawjson.Canonical(text) == canonical()
+		return text == value || rawjson.Plain(text) == plain() || rawjson.Canonical(text) == canonical()
 	}
-	for i, text := range texts {
-		if text == data || equal(text) {
-			r.texts[i].role = copied
-			r.echoes++
+}
+
+// repeats reports whether a text says exactly what a value does.
+func repeats(quoted, value string) bool {
+	if value[0] != '"' {
+		return comparer(value)(quoted)
+	}
+	comparable := min(len(quoted), len(value))*rawjson.LongestEscape >= max(len(quoted), len(value))
+	return quoted == value || comparable && rawjson.Plain(quoted) == rawjson.Plain(value)
+}
+
+// OpenTexts follows OpenMain. It finds the texts that repeat a value of the main data, and sets
+// Data[Texts] to the others.
+func (r *Result) OpenTexts() {
+	if r.structured.Raw != "" && len(r.textsIn(own)) > 0 {
+		r.findMirrors()
+	}
+	r.owns = r.textsIn(own)
+	quoted := make([]string, len(r.owns))
+	for i, index := range r.owns {
+		quoted[i] = r.texts[index].Raw
+	}
+	r.Data[Texts] = rawjson.Array(quoted)
+}
+
+func (r *Result) textsIn(wanted role) (indexes []int) {
+	for i := range r.texts {
+		if r.texts[i].role == wanted {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
+}
+
+// These bound the search for mirrors. A text that it misses counts as one of its own, which loses nothing.
+const (
+	mostMirroredValues = 64
+	mostLoneMirrors    = 4
+)
+
+// findMirrors compares the texts with the members of the main data: each on its own, and all
+// together with the elements of an array, as Python servers send a list.
+func (r *Result) findMirrors() {
+	members := rawjson.Open(r.Data[Main])
+	for _, member := range members[:min(len(members), mostMirroredValues)] {
+		left, path := r.textsIn(own), rawjson.Path{member.Name}
+		if member.Name == rawjson.Each || len(left) == 0 {
+			continue
+		}
+		if r.areElements(left, member.Value) {
+			for i, index := range left {
+				r.texts[index].role, r.texts[index].mirrors = mirror, path.Join(rawjson.Index(i))
+			}
+			return
+		}
+		for _, index := range left[:min(len(left), mostLoneMirrors)] {
+			if repeats(r.texts[index].Raw, member.Value) {
+				r.texts[index].role, r.texts[index].mirrors = mirror, path
+			}
 		}
 	}
 }
 
-// OneOfSeveral reports whether Data is one of several objects that each have a text block, as Python servers send a list.
-func (r *Result) OneOfSeveral() bool {
-	return r.structured.Raw == "" && slices.ContainsFunc(r.texts, func(b textBlockAt) bool { return b.role != copied && strings.HasPrefix(b.text.Raw, `"{`) })
+// areElements reports whether the texts repeat the elements of an array, all of them and in order.
+func (r *Result) areElements(texts []int, array string) bool {
+	s, matched := rawjson.Scan(array), 0
+	if !s.Opens('[') {
+		return false
+	}
+	for i := range s.Elements {
+		if i == len(texts) || !repeats(r.texts[texts[i]].Raw, s.Skip().Raw) {
+			return false
+		}
+		matched++
+	}
+	return matched == len(texts)
 }
 
-// Locate turns a path as a policy writes it into a path into Data. For plain
-// text "." is every text, and a {"result": …} wrapper need not be named.
-func (r *Result) Locate(path rawjson.Path) rawjson.Path {
-	if r.plain {
-		return rawjson.Path{rawjson.Each}.Join(path...)
+// OneOfSeveral reports whether the main data is one of several objects that each have a text block.
+func (r *Result) OneOfSeveral() bool {
+	isAnother := func(t text) bool { return t.role != copied && strings.HasPrefix(t.Raw, `"{`) }
+	return r.structured.Raw == "" && slices.ContainsFunc(r.texts, isAnother)
+}
+
+// HasCopy reports whether a text shows the whole main data, and so whatever is added to it.
+func (r *Result) HasCopy() bool {
+	return slices.ContainsFunc(r.texts, func(t text) bool { return t.role == copied })
+}
+
+// HasMirror reports whether a text shows one value of the main data.
+func (r *Result) HasMirror() bool {
+	return slices.ContainsFunc(r.texts, func(t text) bool { return t.role == mirror })
+}
+
+// OwnText describes the element of Data[Texts] with this index. block is the JSON of the block that holds it,
+// and uri names its resource, if it has one. bare is set for a tool's text block, which is nothing but its text.
+func (r *Result) OwnText(index int) (block, uri string, bare bool) {
+	t := &r.texts[r.owns[index]]
+	holder := &r.lists[t.list]
+	return holder.blocks[t.block].Raw, rawjson.Unquote(t.uri), holder.kind == toolContent && !t.inResource
+}
+
+// Locate turns a path as a policy writes it into locations in Data. A {"result": …} wrapper need not
+// be named, and "." also stands for every text, wherever the data has it.
+func (r *Result) Locate(path rawjson.Path) []Location {
+	var found []Location
+	switch {
+	case r.wrapped:
+		found = append(found, Location{Main, InWrapper(path)})
+	case r.Data[Main] != "":
+		found = append(found, Location{Main, path})
 	}
-	if r.wrapped {
-		return InWrapper(path)
+	if len(path) > 0 {
+		return found
 	}
-	return path
+	for i := range r.texts {
+		if len(r.texts[i].mirrors) == 1 && !r.wrapped {
+			found = append(found, Location{Main, r.texts[i].mirrors})
+		}
+	}
+	return append(found, Location{Texts, rawjson.Path{rawjson.Each}})
 }
 
 // InWrapper leads a path through a {"result": …} wrapper, unless it names it.
 func InWrapper(path rawjson.Path) rawjson.Path {
-	if wrapper := (rawjson.Path{"result"}); !wrapper.Contains(path) {
-		return wrapper.Join(path...)
+	wrapper := rawjson.Path{"result"}
+	if wrapper.Contains(path) {
+		return path
 	}
-	return path
-}
-
-// Unify makes the data's JSON replace the text blocks, so that they follow a
-// change of the data. It does so only if the data holds all that they say.
-func (r *Result) Unify() (replaced bool) {
-	if len(r.texts) == 0 || r.structured.Raw == "" || r.echoes > 0 || !r.textsAreInData() {
-		return false
-	}
-	for i := range r.texts {
-		r.texts[i].role = removed
-	}
-	r.texts[0].role, r.echoes = copied, 1
-	return !r.wrapped
-}
-
-// textsAreInData reports whether the one text is a member of the data, or the texts are the elements of a member.
-func (r *Result) textsAreInData() bool {
-	spells := func(b textBlockAt, value string) bool {
-		if value[0] == '"' {
-			return rawjson.Plain(b.text.Raw) == rawjson.Plain(value)
-		}
-		text := rawjson.Unquote(b.text.Raw)
-		return rawjson.Check(text, ReplyDepth) == nil && rawjson.Equal(text, value)
-	}
-	return slices.ContainsFunc(rawjson.Open(r.Data), func(member rawjson.Field) bool {
-		return len(r.texts) == 1 && spells(r.texts[0], member.Value) ||
-			slices.EqualFunc(r.texts, rawjson.Elements(member.Value), spells)
-	})
-}
-
-// Render returns the message with data in every copy, and with remark, unless
-// that is empty, as one more text block.
-func (r *Result) Render(data, remark string) string {
-	var texts []string
-	var quoted string
-	if r.plain {
-		texts = rawjson.Elements(data)
-	} else if r.echoes > 0 {
-		quoted = rawjson.QuoteJSON(rawjson.Plain(data))
-	}
-	edits := make([]rawjson.Edit, 0, len(r.texts)+2)
-	for i, b := range r.texts {
-		switch {
-		case b.role == copied:
-			edits = append(edits, rawjson.Edit{Old: b.text, New: quoted})
-		case b.role == removed:
-			edits = append(edits, rawjson.Edit{Old: b.block})
-		case r.plain:
-			edits = append(edits, rawjson.Edit{Old: b.text, New: texts[i]})
-		}
-	}
-	if remark != "" && r.content.Raw != "" {
-		edits = append(edits, rawjson.Append(r.content, textBlock(rawjson.Quote(remark))))
-	} else if remark != "" {
-		data += `,"content":[` + textBlock(rawjson.Quote(remark)) + `]`
-	}
-	if r.structured.Raw != "" {
-		edits = append(edits, rawjson.Edit{Old: r.structured, New: data})
-	}
-	return rawjson.Splice(r.message, edits...)
-}
-
-// SizeWith returns the size of what Render would, mostly without writing the data.
-func (r *Result) SizeWith(data, remark string) Size {
-	if r.plain {
-		return ReadResult(r.Render(data, remark), r.at).Size()
-	}
-	const standIn = "0"
-	return ReadResult(r.Render(standIn, remark), r.at).Size().Add(r.Cost(data)).less(r.Cost(standIn))
-}
-
-// Least returns a size that the message with this data is no smaller than, at no cost.
-func (r *Result) Least(data string) Size {
-	if r.structured.Raw != "" {
-		return Size{Message: len(data), Structured: len(data)}
-	}
-	const bestSaving = len(`\u0041`)
-	return Size{Message: len(data) / bestSaving}
-}
-
-// Cost returns what a run of whole characters or elements in the data adds to
-// the rendered message. Costs add up exactly.
-func (r *Result) Cost(run string) (size Size) {
-	if r.plain {
-		return Size{Message: len(run), Text: rawjson.TextLen(run)}
-	}
-	if r.structured.Raw != "" {
-		size = Size{Message: len(run), Structured: len(run)}
-	}
-	if r.echoes == 0 {
-		return size
-	}
-	text := rawjson.Plain(run)
-	return size.Add(Size{Message: r.echoes * rawjson.QuotedLen(text), Text: r.echoes * len(text)})
+	return wrapper.Join(path...)
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"mcplimit/internal/fit"
 	"mcplimit/internal/rawjson"
 )
 
@@ -22,6 +23,8 @@ type Facts struct {
 	// Limit is in calls, bytes or seconds.
 	Limit      float64
 	Used, Size int64
+	// Largest names what takes most of a refused result. It is for the operator, and no reply has it.
+	Largest fit.Shares
 	// Wait is the time until the call would pass, from At; 0 if that is not known.
 	Wait time.Duration
 	At   time.Time

@@ -65,7 +65,7 @@ type sizer interface {
 	size(c *identity.Caller) int64
 }
 
-// A budgeter limits the bytes of a result.
+// A budgeter limits the size of a result.
 type budgeter interface {
-	method() *fit.Method
+	methods() (forTools, forOthers *fit.Method)
 }

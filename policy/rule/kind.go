@@ -190,5 +190,5 @@ func (l *Limit) Scope() string { return l.scope }
 // Numeric reports whether the kind's value is a number.
 func (k *Kind) Numeric() bool { return k.unit != nil }
 
-// InBytes reports whether the kind's value is a size.
-func (k *Kind) InBytes() bool { return k.unit == octets }
+// InBytes reports whether the limit's number is a size.
+func (l *Limit) InBytes() bool { return l.unit() == octets }

@@ -146,6 +146,7 @@ var (
 	Number    = Ref("number")
 	Count     = Ref("count")
 	Size      = Ref("size")
+	Tokens    = Ref("tokens")
 	Duration  = Ref("duration")
 	Rate      = Ref("rate")
 	Unlimited = Ref("unlimited")
@@ -166,6 +167,7 @@ func Definitions() map[string]Value {
 		"number":    Either(&jsonschema.Schema{Type: "number"}, text(`^\s*[-+]?[\d.]`)),
 		"count":     Either(whole, text(begins+`[\d._eE+]*[\s\xA0]*$`)),
 		"size":      Like(Either(whole, text(begins+`[\d._eE+]*[\s\xA0]*([bB]|[A-Za-z]{2,})?[\s\xA0]*$`)), "64KiB", "1MB"),
+		"tokens":    Like(text(begins+`.*`+anyCase("tokens")+`?[\s\xA0]*$`), "20000 tokens"),
 		"duration":  Like(Either(zero, text(begins+`(.*[A-Za-z0])?[\s\xA0]*$`)), "500ms", "30s", "2m", "24h", "30d"),
 		"rate":      Either(zero, text(begins), text(`^\s*`+anyCase("unlimited"))),
 		"unlimited": Choice("unlimited"),

@@ -52,10 +52,14 @@ func (o *Observer) log(q *policy.Request, f *refusal.Facts) {
 	for _, shown := range q.Show() {
 		who = append(who, slog.String(shown.Name, shown.Value))
 	}
+	var largest slog.Attr // An empty one is left out.
+	if f.Largest != nil {
+		largest = slog.String("largest", f.Largest.String())
+	}
 	o.Log.LogAttrs(ctx, level, event,
 		slog.String("policy", q.Policy.Name), slog.String("rule", f.Rule), slog.Int("status", f.Status),
 		slog.String("method", rawjson.Clip(q.Request.Method)), slog.String("tool", rawjson.Clip(f.Tool)),
-		slog.String("reason", f.Message), slog.GroupAttrs("identity", who...))
+		slog.String("reason", f.Message), largest, slog.GroupAttrs("identity", who...))
 }
 
 // Unplaced implements observe.Observer.

@@ -146,7 +146,7 @@ var provocations = map[string]func(*client){
 		c.call("{}").answer(padded(1001, result(`{"hits":[1,2,3,4,5,6,7,"@"]}`)))
 		c.call("{}").answer(padded(1001, result(`{"hits":["@"]}`)))
 	},
-	"result: 1000, fragments: {field: text}": func(c *client) {
+	"tools: example, result: 1000, fragments: {field: text}": func(c *client) {
 		tooLarge(c)
 		cursor := gjson.Get(c.call("{}").answer(padded(3000, result(`{"text":"@"}`))), "result.structuredContent.nextCursor").Str
 		c.call(`{"cursor":"` + strings.Replace(cursor, ".", ".?", 1) + `"}`)

@@ -8,6 +8,7 @@ import (
 	"mcplimit/engine/exchange"
 	"mcplimit/engine/observe"
 	"mcplimit/engine/simulate"
+	"mcplimit/internal/fit"
 	"mcplimit/internal/mcp"
 	"mcplimit/policy/rule"
 	"mcplimit/service/capture"
@@ -172,9 +173,9 @@ func (c *call) Answer(r *simulate.Run) simulate.Reply {
 	}
 	for _, b := range plan.Budgets {
 		// Without the result, only its size as a message is known.
-		if (b.PerCopy || b.Flexible()) && size > b.Bytes {
+		if (b.Measure != fit.Message || b.NeedsWhole()) && b.Concerns(size) {
 			c.unjudge(plan.Matched, noResult, func(l *rule.Limit) bool {
-				return slices.ContainsFunc(plan.Budgets, func(over rule.Budget) bool { return over.Limit == l && size > over.Bytes })
+				return slices.ContainsFunc(plan.Budgets, func(over rule.Budget) bool { return over.Limit == l && over.Concerns(size) })
 			})
 			size = 0
 		}

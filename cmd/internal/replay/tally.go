@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"mcplimit/internal/fit"
 	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy"
@@ -113,7 +114,7 @@ func (c *call) countResult(budgets []rule.Budget) {
 		if c.result != "" {
 			size = max(size, c.line.SentSize)
 		}
-		if b.PerCopy && c.result != "" && int64(size) > c.limits[b.Limit].peaks[c.caller.who] {
+		if b.Scale != (fit.Scale{}) && c.result != "" && int64(size) > c.limits[b.Limit].peaks[c.caller.who] {
 			size = b.Size(c.result, rawjson.Path{"result"})
 		}
 		c.reachMore(b.Limit, int64(size), c.line.Unfinished)
