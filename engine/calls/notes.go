@@ -118,6 +118,15 @@ func (r *Registry) NoteTask(now time.Time, s *Scope, task string, rules Rules) {
 	}
 }
 
+// Retain keeps the note of a call for longer, because its result was over a budget. The server may
+// replay that result, and a forgotten id could be used again for a tool that has no budget. It does not wait.
+func (r *Registry) Retain(now time.Time, s *Scope, id mcp.ID) {
+	key, ok := s.callKey(id)
+	if n, home := r.recallHere(s, key); ok && n.Known && !home {
+		r.save(now, s, key, n, keepTask)
+	}
+}
+
 // InUse reports whether a request with this id could be taken for a call that has limits.
 func (r *Registry) InUse(now time.Time, s *Scope, id mcp.ID) bool {
 	n := r.OfCall(now, s, id)

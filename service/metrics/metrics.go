@@ -19,6 +19,8 @@ type Metrics struct {
 	StoreErrors, CapturesLost, TraceErrors prometheus.Counter
 	LogLinesLost                           prometheus.Counter
 
+	// ServerMessages counts by method and outcome.
+	ServerMessages *prometheus.CounterVec
 	// Events counts by type.
 	Events   *prometheus.CounterVec
 	webhooks *prometheus.CounterVec
@@ -66,13 +68,14 @@ func New(maxTools int) *Metrics {
 		reloadOK:   gauge("reload_successful", "1 if every policy file was valid when last read."),
 		reloadTime: gauge("reload_success_timestamp_seconds", "When every policy file was last read without error."),
 
-		reloads:      counter("reloads_total", "Loads of the policy files.", "result"),
-		StoreErrors:  counter("store_errors_total", "Reads and writes that the store failed.").WithLabelValues(),
-		CapturesLost: counter("captures_lost_total", "Captures that could not be written or deleted.").WithLabelValues(),
-		LogLinesLost: counter("log_lines_lost_total", "Log lines that standard error did not take.").WithLabelValues(),
-		TraceErrors:  counter("trace_errors_total", "Failures to export spans.").WithLabelValues(),
-		Events:       counter("events_total", "Events that were raised, whether or not they are posted.", "type"),
-		webhooks:     counter("webhooks_total", "Events that were delivered or lost, and attempts that failed.", "result"),
+		reloads:        counter("reloads_total", "Loads of the policy files.", "result"),
+		StoreErrors:    counter("store_errors_total", "Reads and writes that the store failed.").WithLabelValues(),
+		CapturesLost:   counter("captures_lost_total", "Captures that could not be written or deleted.").WithLabelValues(),
+		LogLinesLost:   counter("log_lines_lost_total", "Log lines that standard error did not take.").WithLabelValues(),
+		ServerMessages: counter("server_messages_total", "Cancellations and polls of tasks for the server.", "method", "outcome"),
+		TraceErrors:    counter("trace_errors_total", "Failures to export spans.").WithLabelValues(),
+		Events:         counter("events_total", "Events that were raised, whether or not they are posted.", "type"),
+		webhooks:       counter("webhooks_total", "Events that were delivered or lost, and attempts that failed.", "result"),
 
 		overhead:  histogram("overhead_seconds", "Time spent deciding on a message from Envoy, for a sample of them.", prometheus.ExponentialBuckets(4e-6, 4, 10)),
 		storeCall: histogram("store_seconds", "Time that calls to the shared store took.", prometheus.ExponentialBuckets(125e-6, 2, 12)),
