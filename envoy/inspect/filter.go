@@ -143,5 +143,6 @@ func enforces(p *policy.Policy, sort func(*rule.Limit) bool) bool {
 }
 
 func needsResults(p *policy.Policy) bool {
-	return p.EditsList || p.Report.InResults() || p.Capture.Max > 0 || enforces(p, func(l *rule.Limit) bool { return l.Has(rule.NeedsResult) })
+	return p.EditsList || p.Report.InResults() || p.Capture.Max > 0 || p.Meter != nil ||
+		enforces(p, func(l *rule.Limit) bool { return l.Has(rule.NeedsResult) })
 }

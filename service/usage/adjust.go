@@ -156,12 +156,5 @@ func (s *selection) checkUnmistakable(limits []*rule.Limit) error {
 	if len(s.counters) == 0 {
 		return errors.New("keeps no counter for this caller")
 	}
-	c := &s.counters[0]
-	otherPeriod := func(l *rule.Limit) bool { return l.Window.Period != "" && l.Window.String() != c.Window.String() }
-	for _, ref := range c.Choosers {
-		if !q.Told(ref) && slices.ContainsFunc(limits, otherPeriod) {
-			return fmt.Errorf("has periods that depend on %s, which was not given", q.Table().Name(ref))
-		}
-	}
 	return nil
 }

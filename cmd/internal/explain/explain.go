@@ -38,7 +38,9 @@ type Call struct {
 	Reply     *Reply `json:"reply,omitempty"`
 	// Arguments are those that the server gets, if the policy changes them.
 	Arguments string `json:"arguments,omitempty"`
-	Rules     []Rule `json:"rules"`
+	// Metered names the row of the usage that counts the call, if one does.
+	Metered string `json:"metered,omitempty"`
+	Rules   []Rule `json:"rules"`
 }
 
 // Rule says whether a rule applies, and how.
@@ -153,6 +155,9 @@ func describe(r *simulate.Run, now time.Time) *Call {
 	}
 	if tool := q.Request.Tool(); tool != "" {
 		c.Request += " " + tool
+	}
+	if q.Meters(r.Exchange.Plan()) {
+		c.Metered = cmp.Or(q.Label(q.Policy.Meter.Per...), "everybody")
 	}
 	c.RefusedBy, c.Reply = refusalOf(r)
 	for _, t := range q.Trace() {

@@ -50,6 +50,9 @@ func (p page) call(c *Call) {
 	if c.Arguments != "" {
 		p.line("sent as   %s", c.Arguments)
 	}
+	if c.Metered != "" {
+		p.line("metered   %s", c.Metered)
+	}
 	if c.Reply != nil {
 		p.line("decision  refused by %s", c.RefusedBy)
 		p.reply("          ", c.Reply)

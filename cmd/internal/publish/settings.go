@@ -44,6 +44,9 @@ func (w *writer) addSettings() {
 	if catalog.AtMost > catalog.Every {
 		say(list, "If the server asks for that, it can take up to %s.", rule.DurationWords(catalog.AtMost))
 	}
+	if m := w.policy.Meter; m != nil {
+		say("Recording", "Hourly totals of your calls, and of what they were charged, are kept for %s.", rule.DurationWords(m.Keep))
+	}
 	w.addCapture()
 }
 
