@@ -202,7 +202,7 @@ rules:
 	send := func(tool, result string, headers ...string) *response {
 		return r.call(tool, `{"sse":true,"result":`+result+`}`, headers...)
 	}
-	table := text(ledger(1500))
+	table := text(ledger(1200))
 	send("plain", table).ok()
 	send("counted", table, "X-Tokens: 9000").refused(`allows (9000 tokens)`)
 	send("counted", text(strings.Repeat("plain words ", 9000))).ok()

@@ -47,7 +47,8 @@ rules:
 		has("result.structuredContent.notice", `"No summaries."`).has("result.structuredContent.total", "12345678901234567890.10").
 		has("result.structuredContent.hits.2", `{"id":12,"title":"xxxxxxxxxx"}`).has("result.content.1", image).has("result._meta", `{"n":1e3}`)
 	send("text", text(pad(5000))).ok().fills(2000, 1).has("result.content.1.text", `"Shortened the text to fit the size limit."`)
-	send("text", `{"content":[{"type":"text","text":"`+pad(5000)+`"}],"structuredContent":{"result":"`+pad(5000)+`"}}`).ok().agree().fills(2000, 2)
+	send("text", `{"content":[{"type":"text","text":"`+pad(5000)+`"}],"structuredContent":{"result":"`+pad(5000)+`"}}`).ok().fills(2000, 2).
+		has("result.content.1.text", `"Shortened the text to fit the size limit."`)
 	send("a", `{"content":[{"type":"image","data":"`+pad(5000)+`"}]}`).refused("The call ran")
 	r.awaitMetric(3, "results_shrunk_total", `rule="results"`)
 }
@@ -80,7 +81,7 @@ func (r *rig) readParts(tool string, budget int, headers ...string) (joined stri
 func TestFragmentsJoinToTheValue(t *testing.T) {
 	var value atomic.Value
 	value.Store(strings.Repeat("é\"\n😀<a>\\", 600))
-	r := start(t, setup{policy: `rules: [{name: results, result: 2000, fragments: {field: content}}]`, server: func(c *call) {
+	r := start(t, setup{policy: `rules: [{name: results, tools: read, result: 2000, fragments: {field: content}}]`, server: func(c *call) {
 		c.result(both(`{"title":"t","content":` + string(gjson.AppendJSONString(nil, fmt.Sprint(value.Load()))) + `}`))
 	}})
 	if joined, parts := r.readParts("read", 2000); joined != value.Load() || parts < 5 {

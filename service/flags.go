@@ -15,6 +15,7 @@ import (
 
 	"mcplimit/engine/exchange"
 	"mcplimit/service/webhook"
+	"mcplimit/store"
 	"mcplimit/store/embedded"
 	"mcplimit/store/valkey"
 )
@@ -45,6 +46,7 @@ type Flags struct {
 	MaxWaiters    Count `group:"Built-in limits" default:"${waiters}" help:"Calls waiting for one counter."`
 	MaxKeys       Count `group:"Built-in limits" default:"${keys}" help:"Counters of one rule; further callers share one. One caller may make a quarter of them, also in a shared store."`
 	MaxRecords    Size  `group:"Built-in limits" default:"${records}" help:"Idempotency records; further keys are refused. One caller may fill a quarter of this, also in a shared store."`
+	MaxKept       Size  `group:"Built-in limits" default:"${kept}" help:"What is kept of shortened results, for read_more. One caller may fill half of what the others leave."`
 	MaxInline     Count `group:"Built-in limits" default:"${inline}" help:"Policies from Envoy's config that are kept compiled."`
 }
 
@@ -57,6 +59,7 @@ func FlagDefaults() map[string]string {
 		"result":       mebibytes(int64(limits.MaxResult)),
 		"held":         mebibytes(limits.MaxHeld),
 		"records":      mebibytes(limits.MaxRecords),
+		"kept":         mebibytes(store.DefaultMaxKept),
 		"depth":        strconv.Itoa(limits.MaxDepth),
 		"waiters":      strconv.Itoa(limits.MaxWaiters),
 		"keys":         strconv.Itoa(limits.MaxKeys),
@@ -85,6 +88,7 @@ func (f *Flags) Config() (Config, error) {
 			MaxKeys:    int(f.MaxKeys),
 			MaxRecords: int64(f.MaxRecords),
 		},
+		MaxKept:       int64(f.MaxKept),
 		MaxInline:     int(f.MaxInline),
 		MaxToolLabels: int(f.MaxToolLabels),
 		LogFormat: func(output io.Writer) slog.Handler {

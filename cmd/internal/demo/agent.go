@@ -44,7 +44,13 @@ func (a *agent) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 // seen is what one call gave the client.
-type seen struct{ call, verdict, text string }
+type seen struct{ call, verdict, text, cursor string }
+
+// moreInput holds the arguments of mcplimit's own tool.
+type moreInput struct {
+	Cursor string `json:"cursor"`
+	Find   string `json:"find,omitempty"`
+}
 
 func (a *agent) try(ctx context.Context, tool string, arguments any, shown string) seen {
 	s := seen{call: tool + "(" + shown + ")", verdict: "ok"}
@@ -62,6 +68,9 @@ func (a *agent) try(ctx context.Context, tool string, arguments any, shown strin
 		if text, ok := block.(*mcp.TextContent); ok {
 			s.text += text.Text
 		}
+	}
+	if more, ok := result.Meta["mcplimit/more"].(map[string]any); ok {
+		s.cursor, _ = more["cursor"].(string)
 	}
 	return s
 }
@@ -154,7 +163,11 @@ func (a *agent) sizes(ctx context.Context) {
 	a.printf("\nresult: 2KiB, with shrink and page for search\n")
 	a.show(search(2), `"notice"`)
 	a.show(search(50), "or lower")
-	a.show(a.try(ctx, "export", input{}, ""), "isError The call ran")
+	a.printf("\nresult: 130 tokens, shrink: auto\n")
+	first := a.try(ctx, "export", input{}, "")
+	a.show(first, "of 3000 lines")
+	a.show(a.try(ctx, "read_more", moreInput{Cursor: first.cursor}, "cursor"), "These are lines")
+	a.show(a.try(ctx, "read_more", moreInput{first.cursor, "2027,"}, "cursor, find"), "2027: 2027,")
 	a.printf("\nbody: 64KiB\n")
 	a.show(a.try(ctx, "send", input{Text: strings.Repeat("x", 100_000)}, "100 KB of text"), "HTTP 413")
 }

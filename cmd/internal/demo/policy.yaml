@@ -14,6 +14,7 @@ rules:
     result: 2KiB
     overrides:
       - {tools: [search], shrink: [{drop: hits.#.summary}], page: {items: hits, argument: limit}}
+      - {tools: [export], result: 130 tokens, shrink: auto}
   - {name: once, tools: [send], per: [user], idempotency: {argument: key}}
   - {name: loops, tools: [status], per: [user], repeats: 2/minute}
   - {name: admins, tools: [purge], require: {user: admin}}

@@ -57,6 +57,15 @@ func startServer(ctx context.Context, addr string) (*http.Server, error) {
 	return server, nil
 }
 
+// orders returns a CSV file of about 100 KB.
+func orders() string {
+	var file strings.Builder
+	for n := 1; n <= 3000; n++ {
+		fmt.Fprintf(&file, "%d,customer%d@example.com,%d.%02d\n", n, n*7919%9973, n*31%997, n%100)
+	}
+	return file.String()
+}
+
 // sampleServer returns an MCP server that has no limits of its own.
 func sampleServer() http.Handler {
 	server := mcp.NewServer(&mcp.Implementation{Name: "mcplimit-demo", Version: "1"}, nil)
@@ -73,7 +82,7 @@ func sampleServer() http.Handler {
 	add("forecast", "Tomorrow's weather. One call a minute, then HTTP 429.", say("Rain."))
 	add("ask", "Answers anything. One prompt of two calls a day.", say("42."))
 	add("status", "Never changes, so calling it in a loop is stopped.", say("Pending."))
-	add("export", "Returns far more than the result budget.", say(strings.Repeat("row,", 25_000)))
+	add("export", "Returns far more than the result budget.", say(orders()))
 	add("purge", "Only for the user admin.", say("Purged."))
 	add("sleep", "Sleeps for some seconds. One call at a time, for one second at most.", func(ctx context.Context, in input) string {
 		select {
