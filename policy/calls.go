@@ -10,6 +10,9 @@ type Calls struct {
 	// WatchesCalls is set if any rule holds, settles or times something for as long as a call runs.
 	// FollowsCalls is set if one of those is enforced, and TimesCalls if one is a time limit.
 	WatchesCalls, FollowsCalls, TimesCalls bool
+	// ChargesResults is set if a rule that is enforced charges by what results hold, so that none may pass unread.
+	// CountsAttempts is set if a rule charges for calls that others refuse.
+	ChargesResults, CountsAttempts bool
 	// CancelOnDisconnect is set if a client's disconnect cancels its call.
 	CancelOnDisconnect bool
 }
@@ -26,4 +29,6 @@ func (c *Calls) add(l *rule.Limit) {
 	c.WatchesCalls = c.WatchesCalls || watches
 	c.FollowsCalls = c.FollowsCalls || watches && !l.Shadow
 	c.TimesCalls = c.TimesCalls || times
+	c.ChargesResults = c.ChargesResults || l.ChargesResults()
+	c.CountsAttempts = c.CountsAttempts || l.Has(rule.CountsAttempts)
 }

@@ -99,6 +99,7 @@ func compile(file string, doc *conf.Document, root conf.Node) (*Policy, conf.Pro
 	p.Meter = readMeter(f.Get("meter"), p.Identities)
 	p.readRules(f)
 	p.readMore(f.Get("more"))
+	p.addUsageTool(f.Get("report"))
 	if len(f) > 0 && !f.Has("endpoints") {
 		root.Warnf("without endpoints every path must speak MCP, so a form posted to any path is refused; add endpoints: [/mcp], or [/*] if the server answers MCP on every path")
 	}
@@ -118,6 +119,7 @@ func (p *Policy) readRules(f conf.Fields) {
 	reader := ruleReader{
 		env: rule.Env{
 			Policy: p.Name, Shadow: p.Shadow, Identities: p.Identities, Reported: p.Report.Data, Defaults: p.defaults,
+			Unnamed:  !f.Has("name"),
 			Refusals: refusal.ReadShapes(f.Get("refusals")), Prompts: rule.ReadPrompts(f.Get("prompts"), p.Identities),
 		},
 		endpoints: p.endpoints, shard: p.shard,

@@ -4,13 +4,17 @@ import (
 	"mcplimit/policy/identity"
 	"mcplimit/policy/rule"
 	"mcplimit/store"
+	"mcplimit/store/meter"
 )
 
 // StoredTab is a rule.Tab in the form in which it is kept as JSON, with the note of a call or
 // with a kept result. Members may be added, since every release ignores those that it does not know.
 type StoredTab struct {
-	ID      []byte           `json:"i,omitempty"`
-	Shard   []byte           `json:"s,omitempty"`
+	ID    []byte `json:"i,omitempty"`
+	Shard []byte `json:"s,omitempty"`
+	// Labels and Hour are those of the call's usage, if it is metered.
+	Labels  []byte           `json:"m,omitempty"`
+	Hour    meter.Hour       `json:"h,omitempty"`
 	Entries []storedTabEntry `json:"e"`
 }
 
@@ -34,6 +38,9 @@ func (p *Policy) StoreTab(tab *rule.Tab) *StoredTab {
 		return nil
 	}
 	stored := &StoredTab{ID: storeDigest(tab.ID), Shard: storeDigest(tab.Shard)}
+	if tab.Meter != nil {
+		stored.Labels, stored.Hour = []byte(tab.Meter.Labels), tab.Meter.Hour
+	}
 	for i := range tab.Entries {
 		e := &tab.Entries[i]
 		c := &e.Counter
@@ -52,6 +59,9 @@ func (p *Policy) RestoreTab(stored *StoredTab) *rule.Tab {
 		return nil
 	}
 	tab := &rule.Tab{ID: restoreDigest(stored.ID), Shard: restoreDigest(stored.Shard)}
+	if p.Meter != nil && stored.Hour != 0 {
+		tab.Meter = &meter.Call{Policy: p.Name, Keep: p.Meter.Keep, Labels: meter.Labels(stored.Labels), Hour: stored.Hour}
+	}
 	for _, e := range stored.Entries {
 		l := p.Limit(e.Rule, e.Override)
 		if l == nil {

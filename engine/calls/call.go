@@ -82,6 +82,10 @@ type Call struct {
 	review Judge
 	watch  stopwatch
 	trail  trail
+	// headCosts are the true costs that the head of the response has given.
+	headCosts []store.Cost
+	// warnings are for the caller, from the charges that the call has made.
+	warnings []string
 	// away is nil while an exchange carries the call.
 	away *away
 }
@@ -178,7 +182,7 @@ func (r *Registry) supersede(now time.Time, key store.Digest, latest *Call) {
 
 // matters reports whether another request could have any use for the note.
 func (n *Note) matters(p *policy.Policy) bool {
-	return p.Ceiling != nil || n.List || n.deadline.Limit != nil || n.deadline.idle > 0
+	return p.Ceiling != nil || n.List || n.deadline.Limit != nil || n.deadline.idle > 0 || n.Tab != nil
 }
 
 // note returns the call's note as things stand.
@@ -190,13 +194,14 @@ func (c *Call) note() Note {
 	return Note{Rules: c.spec.Rules.With(c.history.earlier), running: true, deadline: c.watch.deadline(clock)}
 }
 
-// Start takes over the call's admission, and starts its clocks. It returns the rules of earlier calls whose
+// Start takes over the call's admission and what that has added to its rules, and starts its clocks.
+// It returns the rules of earlier calls whose
 // result could come in answer to this one. If ok is false, the call has ended meanwhile, and Tick says why.
-func (c *Call) Start(now time.Time, allowance Allowance) (earlier Rules, ok bool) {
+func (c *Call) Start(now time.Time, admitted *Rules) (earlier Rules, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	r, h, s := c.registry, &c.history, &c.spec.Scope
-	c.spec.Rules.Allowance = allowance
+	c.spec.Rules.Allowance, c.spec.Rules.Tab, c.spec.Rules.Warnings = admitted.Allowance, admitted.Tab, admitted.Warnings
 	c.unsettled = c.spec.Settles && c.spec.Plan.Admission.Admitted
 	c.countSlots(1)
 	if c.state == Ended {
@@ -213,8 +218,8 @@ func (c *Call) Start(now time.Time, allowance Allowance) (earlier Rules, ok bool
 		r.supersede(now, c.key, c)
 	}
 	if n := c.note(); c.key != (store.Digest{}) && n.matters(s.Policy) {
-		// The fleet has the note from Enter, unless the id had one or the call has waited.
-		if r.Fleet != nil && (h.used || !now.Equal(c.entered)) {
+		// The fleet has the note from Enter, unless the id had one, the call has waited, or it has a tab now.
+		if r.Fleet != nil && (h.used || n.Tab != nil || !now.Equal(c.entered)) {
 			c.save(now, n)
 		} else {
 			r.keep(s, c.key, n)
@@ -300,14 +305,17 @@ func (c *Call) Event(now time.Time, id string) {
 
 // Finish ends the call with the answer on its own stream, unless that announces a task. It reports whether the
 // answer could be that of an earlier call with the same id, which some servers send to the latest request.
-func (c *Call) Finish(now time.Time, r *rule.Result, outcome store.Outcome) (ambiguous bool) {
+// warnings are what the caller is to be told with the answer.
+func (c *Call) Finish(now time.Time, r *rule.Result, outcome store.Outcome) (ambiguous bool, warnings []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	ambiguous = c.history.shared && r.Message != nil && c.earlierIsPending()
 	if c.state == Attached {
 		c.finish(now, resultNews(r, outcome), ambiguous)
+	} else if c.state == Ended {
+		c.chargeAside(now, c.spec.Rules.Tab.FinalCosts(r, outcome).ForEach(r))
 	}
-	return ambiguous
+	return ambiguous, c.warnings
 }
 
 // earlierIsPending reports whether another call with this id is still without its result.

@@ -47,9 +47,15 @@ func (c *Call) finish(now time.Time, n *news, doubtful bool) {
 		return
 	case doubtful:
 		c.spec.Plan = lingering(c.spec.Plan, func(*rule.Limit) time.Duration { return 0 })
+		if n.result != nil && !n.result.Elsewhere {
+			c.chargeAside(now, c.spec.Rules.Tab.FinalCosts(n.result, s.Outcome).Increases().ForEach(n.result))
+		}
 		s = store.Settlement{Outcome: store.Abandoned}
 	case n.result != nil:
 		c.spec.Plan.Settle(n.result, &s)
+		if !n.result.Elsewhere {
+			c.spec.Rules.Tab = c.spec.Rules.Tab.Paid()
+		}
 	}
 	c.end(now, s, answered)
 }
@@ -151,7 +157,9 @@ func (c *Call) settle(now time.Time, s store.Settlement) {
 	if c.spec.Records != nil {
 		c.spec.Records.Charge(now, a, &s)
 	}
+	c.prepareSettlement(&s)
 	c.registry.Settle(now, a, s)
+	c.raiseSettled(now, s.Readings)
 	c.forgetHandle(now)
 }
 
@@ -184,7 +192,7 @@ func (c *Call) expire(now time.Time, limit rule.Timeout) {
 	c.registry.Observer.Add(c.spec.Policy, limit.Rule, observe.TimedOut, 1)
 	c.sendCancellation("Its time limit has passed.", nil)
 	s := store.Settlement{Outcome: store.Abandoned}
-	c.spec.Plan.Settle(&rule.Result{TimedOut: true}, &s)
+	c.spec.Plan.Settle(&rule.Result{At: now, TimedOut: true}, &s)
 	n := c.note()
 	n.deadline, n.unanswered = deadline{Timeout: limit, due: now, expired: true}, true
 	c.endWith(now, s, n)

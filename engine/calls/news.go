@@ -62,6 +62,8 @@ type news struct {
 	Settlement store.Settlement
 	// result is for the call's own limits to see. It does not pass between replicas.
 	result *rule.Result
+	// tab is the call's, from its note. It does not pass either.
+	tab *rule.Tab
 }
 
 // deliver gives news to the calls here that it is about, and reports whether one of them has acted on it.
@@ -97,6 +99,7 @@ func (r *Registry) report(now time.Time, s *Scope, n *news, within time.Duration
 	}
 	if n.result != nil {
 		s.Policy.Settle(n.result, &n.Settlement)
+		n.tab.Refund(n.result, &n.Settlement) // Only the tab knows which override applies.
 	}
 	r.tell(now, n, within)
 }

@@ -60,18 +60,20 @@ func (n *Note) pending() bool { return n.running || n.unanswered }
 // storedNote is a Note as a store keeps it, which is part of the store's format.
 // Members may be added, since every release ignores those that it does not know.
 type storedNote struct {
-	Tool       string           `json:"t,omitempty"`
-	ToolResult bool             `json:"r,omitempty"`
-	List       bool             `json:"l,omitempty"`
-	Budgets    []storedBudget   `json:"b,omitempty"`
-	Allowance  *storedAllowance `json:"g,omitempty"`
-	Running    bool             `json:"w,omitempty"`
-	Unanswered bool             `json:"u,omitempty"`
-	Deadline   *storedDeadline  `json:"d,omitempty"`
-	Idle       time.Duration    `json:"q,omitempty"`
-	ID         mcp.ID           `json:"i,omitempty"`
-	Serial     uint64           `json:"s,omitempty"`
-	Handle     string           `json:"h,omitempty"`
+	Tool       string            `json:"t,omitempty"`
+	ToolResult bool              `json:"r,omitempty"`
+	List       bool              `json:"l,omitempty"`
+	Budgets    []storedBudget    `json:"b,omitempty"`
+	Allowance  *storedAllowance  `json:"g,omitempty"`
+	Tab        *policy.StoredTab `json:"c,omitempty"`
+	Warnings   []string          `json:"m,omitempty"`
+	Running    bool              `json:"w,omitempty"`
+	Unanswered bool              `json:"u,omitempty"`
+	Deadline   *storedDeadline   `json:"d,omitempty"`
+	Idle       time.Duration     `json:"q,omitempty"`
+	ID         mcp.ID            `json:"i,omitempty"`
+	Serial     uint64            `json:"s,omitempty"`
+	Handle     string            `json:"h,omitempty"`
 }
 
 type storedBudget struct {
@@ -102,7 +104,7 @@ func (n *Note) encode(p *policy.Policy) string {
 	s := storedNote{
 		Tool: rawjson.Clip(n.Tool), ToolResult: n.ToolResult, List: n.List,
 		Running: n.running, Unanswered: n.unanswered, Idle: n.deadline.idle,
-		ID: n.id, Serial: n.serial, Handle: n.handle,
+		ID: n.id, Serial: n.serial, Handle: n.handle, Tab: p.StoreTab(n.Tab), Warnings: n.Warnings,
 	}
 	for i := range n.Budgets {
 		b := &n.Budgets[i]
@@ -126,7 +128,8 @@ func decodeNote(p *policy.Policy, text string) Note {
 		return Note{}
 	}
 	n := Note{
-		Rules: Rules{Tool: s.Tool, ToolResult: s.ToolResult, List: s.List}, Known: true,
+		Rules:   Rules{Tool: s.Tool, ToolResult: s.ToolResult, List: s.List, Tab: p.RestoreTab(s.Tab), Warnings: s.Warnings},
+		Known:   true,
 		running: s.Running, unanswered: s.Unanswered, id: s.ID, serial: s.Serial, handle: s.Handle,
 	}
 	for _, stored := range s.Budgets {

@@ -49,7 +49,7 @@ func (r *Registry) Result(now time.Time, s *Scope, l *Listener, m *mcp.Reply, un
 	if !ok {
 		return Note{}
 	}
-	n := resultNews(&rule.Result{Message: m, Unread: unread}, OutcomeOf(m, !unread))
+	n := resultNews(&rule.Result{At: now, Message: m, Unread: unread, Elsewhere: true}, OutcomeOf(m, !unread))
 	n.Key = key
 	note := r.recall(now, s, key)
 	if n.Task.ID != "" && note.ToolResult {
@@ -58,6 +58,7 @@ func (r *Registry) Result(now time.Time, s *Scope, l *Listener, m *mcp.Reply, un
 	if l != nil {
 		note = l.sawResult(now, n, note)
 	}
+	r.chargeElsewhere(now, s, n, &note)
 	if note.TimedOut(now) != nil {
 		return note
 	}
@@ -86,7 +87,8 @@ func (r *Registry) TaskResult(now time.Time, s *Scope, task string, result *rule
 	}
 	return r.reportTask(now, s, &news{
 		Kind: statusPassed, Task: mcp.TaskState{ID: task, Status: mcp.TaskCompleted},
-		result: result, Settlement: store.Settlement{Outcome: OutcomeOf(result.Message, false)},
+		result:     &rule.Result{At: now, Message: result.Message, Unread: result.Unread, Elsewhere: true},
+		Settlement: store.Settlement{Outcome: OutcomeOf(result.Message, false)},
 	})
 }
 
@@ -98,6 +100,7 @@ func (r *Registry) TaskChanged(now time.Time, s *Scope, task string) Note {
 func (r *Registry) reportTask(now time.Time, s *Scope, n *news) Note {
 	n.Key = s.taskKey(n.Task.ID)
 	note := r.recall(now, s, n.Key)
+	r.chargeElsewhere(now, s, n, &note)
 	switch {
 	case note.TimedOut(now) != nil:
 	case note.running && n.Task.Final():

@@ -15,6 +15,10 @@ type Rules struct {
 	List      bool
 	Budgets   []rule.Budget
 	Allowance Allowance
+	// Tab is what the call is still to be charged for its result, or nil.
+	Tab *rule.Tab
+	// Warnings are to be added to the result.
+	Warnings []string
 }
 
 // Allowance is the counter that a report describes. Its Rule is "" if there is none.
@@ -39,6 +43,12 @@ func (r Rules) With(earlier Rules) Rules {
 	}
 	if r.Allowance.Rule == "" {
 		r.Allowance = earlier.Allowance
+	}
+	if r.Tab == nil {
+		r.Tab = earlier.Tab
+	}
+	if r.Tool == earlier.Tool && r.Warnings == nil {
+		r.Warnings = earlier.Warnings
 	}
 	for _, b := range earlier.Budgets {
 		// A budget that is no larger, of the same rule and kind, already says as much.

@@ -1,6 +1,7 @@
 package calls
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -93,7 +94,7 @@ func (c *Call) takeStatus(now time.Time, state mcp.TaskState, r *rule.Result, s 
 	case mcp.TaskCompleted:
 		s.Answer = t.handle // A retry gets the same task.
 	case mcp.TaskFailed:
-		s.Outcome = store.Failed
+		s.Outcome, r = store.Failed, cmp.Or(r, &rule.Result{Elsewhere: true})
 	case mcp.TaskCancelled:
 		s = store.Settlement{Outcome: store.Abandoned}
 	default:
@@ -172,6 +173,9 @@ func (c *Call) poll() bool {
 			return
 		}
 		r, s := resultOfTask(&m)
+		if r != nil {
+			c.chargeAside(now, c.spec.Rules.Tab.FinalCosts(r, s.Outcome))
+		}
 		c.takeStatus(now, state, r, s)
 	})
 	return t.polling
@@ -183,5 +187,5 @@ func resultOfTask(m *mcp.Reply) (*rule.Result, store.Settlement) {
 		return nil, store.Settlement{Outcome: store.Succeeded}
 	}
 	finished := m.Finished()
-	return &rule.Result{Message: &finished}, store.Settlement{Outcome: OutcomeOf(&finished, false)}
+	return &rule.Result{Message: &finished, Elsewhere: true}, store.Settlement{Outcome: OutcomeOf(&finished, false)}
 }

@@ -259,7 +259,7 @@ func (w *world) start(at int, user, session string, id mcp.ID) *testCall {
 		CancelOnDisconnect: w.policy.CancelOnDisconnect,
 	})
 	w.calls = append(w.calls, c)
-	c.Start(w.now, Allowance{})
+	c.Start(w.now, &Rules{})
 	c.Event(w.now, c.event())
 	return c
 }

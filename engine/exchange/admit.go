@@ -20,7 +20,7 @@ func (x *Exchange) admit(now time.Time) Step {
 		x.engine.queues.CountAhead(a.Counters, x.waiter.place())
 		if err := x.engine.Store.Admit(now, a); err != nil {
 			x.engine.Observer.StoreFailed(now, err)
-			if enforced := slices.ContainsFunc(a.Counters, func(c store.Counter) bool { return !c.Shadow }); len(a.Claims) > 0 || enforced && x.request.Policy.OnStoreError != policy.Allow {
+			if x.needsDecision(a) {
 				return x.reject(now, storeFailed(err))
 			}
 			break
@@ -29,6 +29,7 @@ func (x *Exchange) admit(now time.Time) Step {
 		if a.Admitted {
 			x.noteCounters(now)
 			x.shares.countKeys(now, &x.plan)
+			x.openTab(now)
 			break
 		}
 		if slices.ContainsFunc(a.Claims, func(c store.Claim) bool { return c.State != store.Fresh && c.State != store.Done }) {
@@ -41,7 +42,7 @@ func (x *Exchange) admit(now time.Time) Step {
 		}
 		if !patient {
 			x.noteCounters(now)
-			return x.refuse(now, x.plan.Explain(worst, now))
+			return x.refuseAttempt(now, x.plan.Explain(worst, now))
 		}
 		// A turn that came just before we joined the line woke nobody, so its new head looks once more.
 		if !heads {
@@ -63,6 +64,12 @@ func (x *Exchange) admit(now time.Time) Step {
 	return x.forward(now)
 }
 
+// needsDecision reports whether a request must be refused when the store gives no answer.
+func (x *Exchange) needsDecision(a *store.Admission) bool {
+	enforced := slices.ContainsFunc(a.Counters, func(c store.Counter) bool { return !c.Shadow })
+	return a.NeedsStore() || enforced && x.request.Policy.OnStoreError != policy.Allow
+}
+
 // refuseClaim answers a call whose idempotency key is taken. If it is taken by a task, the call gets that task.
 func (x *Exchange) refuseClaim(now time.Time) Step {
 	claims := x.plan.Admission.Claims
@@ -76,7 +83,7 @@ func (x *Exchange) refuseClaim(now time.Time) Step {
 			return x.replay(now, handle)
 		}
 	}
-	return x.refuse(now, x.claimRefusal())
+	return x.refuseAttempt(now, x.claimRefusal())
 }
 
 func (x *Exchange) claimRefusal() *refusal.Facts {
@@ -104,7 +111,7 @@ func (x *Exchange) worstCounter(now time.Time) (worst int, patient bool) {
 		}
 		wait, last := c.Wait, since.Add(l.Wait)
 		switch {
-		case c.Cost > c.Limit:
+		case c.Hopeless():
 			wait, patient = math.MaxInt64, false
 		case c.Kind == store.Slot:
 			wait = 0 // any running call may end at any moment

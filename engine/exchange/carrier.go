@@ -25,6 +25,8 @@ type carrier struct {
 	own *calls.Rules
 	// timesIdle is set if the call has an idle limit.
 	timesIdle bool
+	// sawHead is set once the call has been shown the head of its response.
+	sawHead bool
 	// The ids of the calls that the request cancels, and of the server's requests that it answers.
 	cancels, answers []mcp.ID
 }
@@ -113,7 +115,7 @@ func (c *carrier) start(now time.Time) bool {
 	var earlier calls.Rules
 	if c.call != nil {
 		var ok bool
-		earlier, ok = c.call.Start(now, x.rules.Allowance)
+		earlier, ok = c.call.Start(now, &x.rules)
 		if !ok {
 			return false
 		}
@@ -180,6 +182,10 @@ func (c *carrier) tick(now time.Time) *refusal.Facts {
 
 // heard notes that the server has sent something.
 func (c *carrier) heard(now time.Time) {
+	if c.call != nil && !c.sawHead && c.x.rules.Tab.Has(rule.ReadsHeader) {
+		c.sawHead = true
+		c.call.Head(c.x.response.result(nil))
+	}
 	if c.call != nil && c.timesIdle {
 		c.call.Heard(now)
 	}
@@ -221,16 +227,19 @@ func (c *carrier) asked(now time.Time, m *mcp.Reply) {
 func (c *carrier) finish(now time.Time, r *rule.Result, outcome store.Outcome) {
 	x := c.x
 	x.outcome.answered = true
+	r.At, r.FromMemory = now, x.response == nil
 	if c.call != nil {
-		ambiguous := c.call.Finish(now, r, outcome)
+		ambiguous, warnings := c.call.Finish(now, r, outcome)
 		if c.own != nil && !ambiguous {
 			x.rules = *c.own
 		}
+		x.rules.Warnings = slices.Concat(x.rules.Warnings, warnings)
 		c.call = nil
 	} else if outcome == store.NotRun && x.plan.Admission.Admitted {
 		x.engine.calls().Settle(now, &x.plan.Admission, store.Settlement{Outcome: outcome})
 	}
-	if outcome != store.Succeeded && slices.ContainsFunc(x.plan.Admission.Counters, func(c store.Counter) bool { return c.GivesBack(outcome) }) {
+	mayHaveChanged := func(c store.Counter) bool { return c.Provisional || c.GivesBack(outcome) }
+	if slices.ContainsFunc(x.plan.Admission.Counters, mayHaveChanged) {
 		x.peek(now)
 	}
 }

@@ -118,7 +118,7 @@ func (c checker) shape(now time.Time, m *mcp.Reply, t *calls.Rules) (string, *re
 			return message, nil
 		}
 	}
-	if len(t.Budgets) == 0 && !p.Report.InResults() {
+	if len(t.Budgets) == 0 && !p.Report.InResults() && t.Tab == nil && t.Warnings == nil {
 		return message, nil
 	}
 	c.x.outcome.countResult(t.Budgets, len(m.Raw))
@@ -129,7 +129,7 @@ func (c checker) shape(now time.Time, m *mcp.Reply, t *calls.Rules) (string, *re
 		}
 		message = allowance(t.Allowance).addToResult(now, &p.Report, &edited)
 	}
-	return c.enforce(now, m, message, rawjson.Path{"result"}, t)
+	return c.deliver(now, m, message, rawjson.Path{"result"}, t)
 }
 
 // isAmbiguous reports whether a message must be refused because clients could read it

@@ -9,6 +9,7 @@ import (
 	"mcplimit/internal/fit"
 	"mcplimit/internal/mcp"
 	"mcplimit/policy/refusal"
+	"mcplimit/policy/rule"
 )
 
 // This file bounds the memory that an incomplete frame of a response takes.
@@ -81,6 +82,9 @@ func (r *response) dropUnasked(now time.Time, m *mcp.Reply) {
 func (r *response) mayRefuseEarly() bool {
 	x, size := r.x, r.framer.Len()
 	if x.request.Request.ID == "" || len(x.plan.Claims) > 0 || x.request.Request.Method == mcp.TasksGet {
+		return false
+	}
+	if x.rules.Tab.Has(rule.CostsByResult) { // Its cost may be at its end.
 		return false
 	}
 	over := false

@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -80,6 +81,9 @@ func (k keeper) keep(ticket kept.Ticket, h kept.Header) bool {
 	default:
 		h.Method = "resources/read"
 	}
+	if tab := k.rules.Tab.Paid(); tab.Has(rule.CountsDelivered) {
+		h.Tab, _ = json.Marshal(x.request.Policy.StoreTab(tab)) // It has only strings and numbers.
+	}
 	holder, named := x.request.Holder()
 	h.Holder = []byte(holder)
 	// Callers whom no rule tells apart get a share each all the same.
@@ -142,7 +146,7 @@ func (x *Exchange) readMore(now time.Time) (string, *refusal.Facts) {
 	return rawjson.First(message, rawjson.Path{"result"}).Raw, nil
 }
 
-// admitPart holds a part to the rules on access of the call that had the result.
+// admitPart holds a part to the rules on access of the call that had the result, and to its allowances.
 func (x *Exchange) admitPart(now time.Time, h *kept.Header) *refusal.Facts {
 	call := x.request.Request
 	call.Method, call.Name, call.Arguments = h.Method, h.Name, rawjson.Parse(h.Arguments)
@@ -152,7 +156,11 @@ func (x *Exchange) admitPart(now time.Time, h *kept.Header) *refusal.Facts {
 		}
 		x.outcome.note(now, f)
 	}
-	return nil
+	var stored policy.StoredTab
+	if json.Unmarshal(h.Tab, &stored) != nil { // The call had none.
+		return nil
+	}
+	return x.takeOverTab(now, x.request.Policy.RestoreTab(&stored))
 }
 
 // unread returns the refusal for an error in reading a kept result. A cursor
@@ -207,6 +215,10 @@ func (x *Exchange) answerFragment(now time.Time, b *rule.Budget) Step {
 // fitsSlowly reports whether a result of this size may have to be tokenized or kept.
 func (x *Exchange) fitsSlowly(size int) bool {
 	if x.request.Policy.FitsSlowly && carriesOthers(x.request.Request.Method) {
+		return true
+	}
+	const quickToTokenize = 4 << 10
+	if size > quickToTokenize && x.rules.Tab.CountsTokens() {
 		return true
 	}
 	return slices.ContainsFunc(x.plan.Budgets, func(b rule.Budget) bool { return b.Concerns(size) && b.FitsSlowly() })

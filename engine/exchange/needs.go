@@ -2,6 +2,7 @@ package exchange
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
 	"mcplimit/engine/calls"
@@ -73,7 +74,8 @@ func (x *Exchange) assess(now time.Time) {
 	n.captures = captured(&x.request)
 
 	n.raise(check, x.rules.Enforced() || x.rules.List)
-	n.raise(check, p.Ceiling != nil && carriesOthers(message.Method) || p.EditsList && isGet)
+	n.raise(check, (p.Ceiling != nil || p.ChargesResults) && carriesOthers(message.Method) || p.EditsList && isGet)
+	n.raise(check, awaits && slices.ContainsFunc(x.plan.Counters, (*rule.Limit).ChargesResults))
 
 	enforced, reported, givesBack := x.assessCounters()
 	enforced = enforced || x.hasTimeLimit()
@@ -90,7 +92,7 @@ func (x *Exchange) assess(now time.Time) {
 	observes = observes || awaits && p.Catalog.Every > 0
 	n.raise(read, awaits && observes || p.WatchesCalls && showsOthers(message.Method))
 
-	insists := enforced || reported && p.Report.Headers != "" || p.WatchesCalls && x.carrier.deletesSession()
+	insists := enforced || reported && p.Report.InHeaders() || p.WatchesCalls && x.carrier.deletesSession()
 	n.raise(watch, insists || observes || givesBack)
 	n.enforced = n.enforced || insists
 }
@@ -103,7 +105,7 @@ func (x *Exchange) assessCounters() (enforced, reported, givesBack bool) {
 	enforced = n.settles
 	for i, l := range x.plan.Counters {
 		c := &x.plan.Admission.Counters[i]
-		settles := l.Has(rule.NeedsResult)
+		settles := l.Has(rule.NeedsResult) || c.NeedsSettling()
 		n.settles = n.settles || settles
 		n.slots = n.slots || l.Has(rule.HoldsSlot) && !c.Shadow
 		enforced = enforced || settles && !c.Shadow

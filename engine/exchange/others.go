@@ -86,6 +86,7 @@ func (c checker) reportTaskAnswer(now time.Time, r *rule.Result) *refusal.Facts 
 		x.carrier.listener.Done()
 	}
 	note := x.engine.calls().TaskResult(now, x.carrier.scope(), request.Name, r)
+	x.rules.Warnings = note.Warnings
 	return note.TimedOut(now)
 }
 
@@ -120,7 +121,7 @@ func (c checker) taskState(now time.Time, m *mcp.Reply, ofTool bool) (_ string, 
 	}
 	rules, finished := x.taskRules(&note), m.Finished()
 	message := allowance(rules.Allowance).addToTask(now, &x.request.Policy.Report, m.Raw, at)
-	out, f := c.enforce(now, &finished, message, at, &rules)
+	out, f := c.deliver(now, &finished, message, at, &rules)
 	if f != nil {
 		f.Tool = rules.Tool
 		x.outcome.note(now, f)

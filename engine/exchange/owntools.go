@@ -13,7 +13,10 @@ import (
 type answerer func(x *Exchange, now time.Time) (result string, _ *refusal.Facts)
 
 // answerers has one for each purpose that a policy's own tools can have.
-var answerers = map[policy.Purpose]answerer{policy.ReadMore: (*Exchange).readMore}
+var answerers = map[policy.Purpose]answerer{
+	policy.ReadMore:  (*Exchange).readMore,
+	policy.ShowUsage: (*Exchange).answerUsage,
+}
 
 // answerOwnTool answers a call that the server never sees.
 func (x *Exchange) answerOwnTool(now time.Time) (result string, f *refusal.Facts) {

@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -16,7 +17,7 @@ import (
 type allowance calls.Allowance
 
 // reports reports whether a policy tells callers what they have left.
-func reports(r *policy.Report) bool { return r.Headers != "" || r.InResults() }
+func reports(r *policy.Report) bool { return r.InHeaders() || r.InResults() }
 
 // leastAllowance picks, from what the store has just said, the counter with the least left.
 func leastAllowance(now time.Time, report *policy.Report, plan *rule.Plan) (least calls.Allowance) {
@@ -29,7 +30,7 @@ func leastAllowance(now time.Time, report *policy.Report, plan *rule.Plan) (leas
 		}
 		c := &plan.Admission.Counters[i]
 		a := calls.Allowance{
-			Rule: l.Rule, Limit: c.Limit, Remaining: max(c.Limit-c.Used, 0),
+			Rule: l.Rule, Limit: c.Capacity(), Remaining: max(c.Left(), 0),
 			Reset: now.Add(c.Reset), Window: c.Window.Length(now),
 		}
 		lastsLonger := a.Remaining == least.Remaining && a.Reset.After(least.Reset)
@@ -56,17 +57,20 @@ func (x *Exchange) peek(now time.Time) {
 	x.rules.Allowance = leastAllowance(now, report, &x.plan)
 }
 
-// headers returns the RateLimit headers that the policy asks for. server is what the
+// headers returns the headers that the policy asks for. server is what the
 // server's own headers say, or nil. If that is stricter, it is what the client is told.
 func (a allowance) headers(now time.Time, report *policy.Report, server *refusal.ServerLimit) mcp.Headers {
-	if a.Rule == "" || report.Headers == "" {
+	if a.Rule == "" {
 		return nil
+	}
+	if report.Headers == "" {
+		return slices.Clone(report.Extra)
 	}
 	ours := refusal.RateLimit{
 		Rule: a.Rule, Limit: a.Limit, Remaining: a.Remaining,
 		Reset: refusal.Seconds(a.Reset.Sub(now)), Window: refusal.Seconds(a.Window),
 	}
-	return ours.Over(server, report.Headers == policy.Draft10)
+	return slices.Concat(ours.Over(server, report.Headers == policy.Draft10), report.Extra)
 }
 
 // addToResult writes the allowance into one of the server's tool results, in every copy of its data.

@@ -90,7 +90,9 @@ func (x *Exchange) takeChunk(now time.Time, chunk string, end bool) Step {
 		return x.withoutBody(now, f)
 	}
 	x.request.Body = x.body.Take()
-	if size <= x.maxBody {
+	// A body that is over a rule's limit is refused either way, but only a plan can charge it as an attempt.
+	countsAttempt := x.request.Policy.CountsAttempts && end && size <= x.engine.Limits.MaxBody
+	if size <= x.maxBody || countsAttempt {
 		return x.judge(now)
 	}
 	if x.request.Endpoint != "" {
@@ -272,7 +274,7 @@ func (x *Exchange) refuseAtOnce(now time.Time) (Step, bool) {
 		return Step{}, false
 	}
 	x.peek(now)
-	return x.refuse(now, first), true
+	return x.refuseAttempt(now, first), true
 }
 
 // Uncompressed is the change to a request whose response will be read. It is shared: do not modify it.

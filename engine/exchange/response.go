@@ -106,7 +106,11 @@ func (r *response) begin(now time.Time, status int, headers mcp.Headers, end boo
 	case !end && x.link.Delivery != Unseen && mayBeUnreached(status, headers):
 		r.unreached = true
 	case r.failed:
-		x.carrier.finish(now, r.result(nil), outcomeOf(status))
+		result := r.result(nil)
+		x.carrier.finish(now, result, outcomeOf(status))
+		if f := x.plan.Replacement(result); f != nil {
+			return x.refuse(now, f)
+		}
 	case status < http.StatusMultipleChoices && x.request.Policy.WatchesCalls && x.carrier.deletesSession():
 		x.engine.calls().DeleteSession(now, x.carrier.scope())
 	}

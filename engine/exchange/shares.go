@@ -99,7 +99,7 @@ func (s *shares) capKeys(now time.Time, plan *rule.Plan) {
 		}
 		// A counter that exists already stays in use. A failure shows in the admission that follows.
 		dry := store.Admission{Shard: a.Shard, Dry: true, Standby: a.Standby, Counters: []store.Counter{a.Counters[i]}}
-		if e.Store.Admit(now, &dry) != nil || dry.Counters[0].Used > 0 {
+		if e.Store.Admit(now, &dry) != nil || dry.Counters[0].Used+dry.Counters[0].Granted > 0 {
 			continue
 		}
 		a.Counters[i].Key = maker

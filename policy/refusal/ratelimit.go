@@ -26,7 +26,10 @@ type RateLimit struct {
 
 // Headers returns the headers of the draft's version 10, or else of its version 6.
 func (l RateLimit) Headers(draft10 bool) mcp.Headers {
-	quota := integer(l.Limit) + ";w=" + integer(l.Window)
+	quota := integer(l.Limit)
+	if l.Window > 0 { // A balance has none.
+		quota += ";w=" + integer(l.Window)
+	}
 	if draft10 {
 		return append(mcp.Headers{{Name: policyHeader, Value: rawjson.Quote(l.Rule) + ";q=" + quota}}, l.left(true)...)
 	}

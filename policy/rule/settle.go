@@ -21,6 +21,8 @@ type Result struct {
 	Unread bool
 	// TimedOut is set if a time limit ended the call.
 	TimedOut bool
+	// FromMemory is set if the server was not called: the result is a stored answer or a kept one.
+	FromMemory bool
 	// Elsewhere is set if the result has not come on the call's own stream. Its cost is then charged through the Tab.
 	Elsewhere bool
 }
@@ -35,7 +37,7 @@ func (l *Limit) Settle(r *Result, s *store.Settlement) {
 // Settle shows a call's result to every limit that counts the call. The
 // settlement already has its outcome, and goes to the store afterwards.
 func (p *Plan) Settle(r *Result, s *store.Settlement) {
-	replayed := p.Admission.Replay() != nil
+	replayed := r.FromMemory
 	for _, l := range p.Counters {
 		switch {
 		case !replayed || !l.Has(HoldsCredit|CostsByResult|JudgesServer):

@@ -112,22 +112,21 @@ func (l *Limit) spending() *spend {
 	return nil
 }
 
+// ChargesResults reports whether the limit is enforced, and charges by the size or the content of results.
+func (l *Limit) ChargesResults() bool {
+	return !l.Shadow && (l.Has(CountsDelivered) || l.Has(CostsByResult) && l.Has(ReadsResult))
+}
+
 // Noun returns what an allowance counts, in the singular.
 func (l *Limit) Noun() string { return l.spending().noun }
 
-// finalCost returns what a call with this result costs. ok is false if what it reserved stands.
-func (b *spend) finalCost(r *Result, outcome store.Outcome) (_ int64, ok bool) {
-	if b.refund.covers(r, outcome) {
-		return 0, true
-	}
-	return b.cost.inResult(r)
-}
-
 func (b *spend) settle(l *Limit, r *Result, s *store.Settlement) {
-	if !l.Has(CostsByResult) || r.Elsewhere {
+	if !l.Has(CostsByResult) {
 		return
 	}
-	if final, ok := b.finalCost(r, s.Outcome); ok {
+	if b.refund.covers(r, s.Outcome) {
+		s.SetCost(l.scope, 0)
+	} else if final, ok := b.cost.inResult(r); ok && !r.Elsewhere {
 		s.SetCost(l.scope, final)
 	}
 }

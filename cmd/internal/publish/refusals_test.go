@@ -107,29 +107,33 @@ func tooLarge(c *client) { c.call("{}").answer(padded(1001, result(`{"a":"@"}`))
 
 // provocations bring about each refusal of a rule, in the order of its page.
 var provocations = map[string]func(*client){
-	"rate: 2/minute":                            calls(3, "{}"),
-	"rate: 5/hour, cost: 2":                     calls(3, "{}"),
-	"rate: unlimited/m, from: rpm":              calls(101, "{}"),
-	"quota: 2/month":                            calls(3, "{}"),
-	"quota: 1/day, count: prompts":              calls(3, "{}"),
-	"repeats: 2/2m, per: user":                  calls(3, "{}"),
-	"arguments: 20":                             calls(1, padded(21, `{"a":"@"}`)),
-	"bounds: {n: {min: 1, max: 5}}":             calls(1, `{"n":6}`),
-	"bounds: {a.#.b: {max_length: 1}}":          calls(1, `{"a":[{"b":"xx"}]}`),
-	"bounds: {n: {required: true}}":             calls(1, "{}"),
-	"rate: 0":                                   calls(1, "{}"),
-	"quota: 0/day":                              calls(1, "{}"),
-	"concurrency: 0":                            calls(1, "{}"),
-	"timeout: 0":                                calls(1, "{}"),
-	"result: 0":                                 calls(1, "{}"),
-	"arguments: 0":                              calls(1, "{}"),
-	"result: 1000":                              tooLarge,
-	"body: 200":                                 func(c *client) { c.send("POST", "/mcp", padded(201, toolCall(`{"a":"@"}`))) },
-	"concurrency: 1":                            func(c *client) { c.call("{}"); c.call("{}") },
-	"timeout: 5s":                               func(c *client) { c.take(c.call("{}").Wake(now.Add(5 * time.Second))) },
-	"rate: 2/m, cost: {argument: n}, per: user": func(c *client) { calls(3, "{}")(c); c.claims = nil; c.call(`{"n":3}`) },
-	"rate: 1/m, paths: /v1/*":                   func(c *client) { c.send("GET", "/v1/a", ""); c.send("GET", "/v1/a", "") },
-	"rate: 1/m, methods: GET":                   func(c *client) { c.send("GET", "/mcp", ""); c.send("GET", "/mcp", "") },
+	"rate: 2/minute":               calls(3, "{}"),
+	"rate: 5/hour, cost: 2":        calls(3, "{}"),
+	"rate: unlimited/m, from: rpm": calls(101, "{}"),
+	"quota: 2/month":               calls(3, "{}"),
+	"rate: 1/minute, burst: 3":     calls(4, "{}"),
+	"quota: 2/3 months, zone: Asia/Tokyo, starts: 2026-01-31": calls(3, "{}"),
+	"balance: 0, per: user":                                   func(c *client) { c.call("{}"); c.claims = nil; c.call("{}") },
+	"balance: 5, cost: 2":                                     calls(3, "{}"),
+	"quota: 1/day, count: prompts":                            calls(3, "{}"),
+	"repeats: 2/2m, per: user":                                calls(3, "{}"),
+	"arguments: 20":                                           calls(1, padded(21, `{"a":"@"}`)),
+	"bounds: {n: {min: 1, max: 5}}":                           calls(1, `{"n":6}`),
+	"bounds: {a.#.b: {max_length: 1}}":                        calls(1, `{"a":[{"b":"xx"}]}`),
+	"bounds: {n: {required: true}}":                           calls(1, "{}"),
+	"rate: 0":                                                 calls(1, "{}"),
+	"quota: 0/day":                                            calls(1, "{}"),
+	"concurrency: 0":                                          calls(1, "{}"),
+	"timeout: 0":                                              calls(1, "{}"),
+	"result: 0":                                               calls(1, "{}"),
+	"arguments: 0":                                            calls(1, "{}"),
+	"result: 1000":                                            tooLarge,
+	"body: 200":                                               func(c *client) { c.send("POST", "/mcp", padded(201, toolCall(`{"a":"@"}`))) },
+	"concurrency: 1":                                          func(c *client) { c.call("{}"); c.call("{}") },
+	"timeout: 5s":                                             func(c *client) { c.take(c.call("{}").Wake(now.Add(5 * time.Second))) },
+	"rate: 2/m, cost: {argument: n}, per: user":               func(c *client) { calls(3, "{}")(c); c.claims = nil; c.call(`{"n":3}`) },
+	"rate: 1/m, paths: /v1/*":                                 func(c *client) { c.send("GET", "/v1/a", ""); c.send("GET", "/v1/a", "") },
+	"rate: 1/m, methods: GET":                                 func(c *client) { c.send("GET", "/mcp", ""); c.send("GET", "/mcp", "") },
 	"rate: 1/m, methods: resources/read": func(c *client) {
 		for range 2 {
 			c.send("POST", "/mcp", `{"jsonrpc":"2.0","id":1,"method":"resources/read"}`)
@@ -167,6 +171,7 @@ var provocations = map[string]func(*client){
 }
 
 const surroundings = `
+name: p
 endpoints: /mcp
 identity: {user: {claim: sub}, plan: {claim: plan}, rpm: {claim: rpm}}
 prompts: {calls: 2, gap: 1m}
