@@ -99,7 +99,7 @@ linters:
             - {pkg: mcplimit/store/embedded, desc: use the store's contract}
             - {pkg: mcplimit/store/valkey, desc: use the store's contract}
         parts-of-a-policy:
-          files: ["${base-path}/policy/*/**", "!$test"]
+          files: ["${base-path}/policy/*/**", "!${base-path}/policy/provision/**", "!$test"]
           deny:
             - {pkg: mcplimit/policy$, desc: the parts of a policy do not import the whole}
   exclusions:

@@ -22,23 +22,38 @@ func (r *rig) wantEnvoyWithinItsMemory() {
 	}
 }
 
-func TestUnfinishedBodiesDoNotFillEnvoy(t *testing.T) {
-	r := start(t, setup{policy: anyCalls})
-	body := toolCall("1", "a", `{"a":"`+pad(16_000_000)+`"}`)
-	unfinished := postHead("1.1", "Host: a\r\n", len(body)) + body[:len(body)-1]
-	var senders sync.WaitGroup
-	for range 30 {
-		conn := r.dial()
-		senders.Go(func() { _, _ = io.WriteString(conn, unfinished) }) // most are refused on the way
-	}
-	senders.Wait()
-	r.call("a", `{}`).ok()
+// wantOthersServed checks that a call which has been running all along survives, and that a new one gets in.
+func (r *rig) wantOthersServed(running *call, await func() *response) {
+	r.Helper()
+	r.eventually("another call to be served", func() bool { return r.call("a", `{}`).text() == "ok" })
+	running.release()
+	await().ok()
 	r.wantEnvoyWithinItsMemory()
+}
+
+func TestUnfinishedBodiesDoNotFillEnvoy(t *testing.T) {
+	// Envoy streams the large bodies to the filter, and buffers the small ones.
+	for size, requests := range map[int]int{16_000_000: 30, 60_000: 2000} {
+		t.Run(fmt.Sprint(size), func(t *testing.T) {
+			r := start(t, setup{policy: anyCalls})
+			running, await := r.holding("a")
+			body := toolCall("1", "a", `{"a":"`+pad(size)+`"}`)
+			unfinished := postHead("1.1", "Host: a\r\n", len(body)) + body[:len(body)-1]
+			var senders sync.WaitGroup
+			for range requests {
+				conn := r.dial()
+				senders.Go(func() { _, _ = io.WriteString(conn, unfinished) }) // most are refused on the way
+			}
+			senders.Wait()
+			r.eventually("the caller's share to be used up", func() bool { return r.metric("refusals_total", "max-held") > 0 })
+			r.wantOthersServed(running, await)
+		})
+	}
 }
 
 func TestResultsThatNobodyReadsDoNotFillEnvoy(t *testing.T) {
 	result := text(pad(15_000_000))
-	for name, rule := range map[string]string{"passed": "concurrency: 100", "checked": "result: 16MiB"} {
+	for name, rule := range map[string]string{"unchecked": "concurrency: 100", "checked": "result: 16MiB"} {
 		t.Run(name, func(t *testing.T) {
 			r := start(t, setup{policy: "endpoints: /mcp\nrules: [{name: a, " + rule + "}]", server: func(c *call) {
 				if c.tool == "large" {
@@ -47,6 +62,7 @@ func TestResultsThatNobodyReadsDoNotFillEnvoy(t *testing.T) {
 				}
 				obey(c)
 			}})
+			running, await := r.holding("a")
 			body := toolCall("1", "large", `{}`)
 			for range 30 {
 				conn := r.dial()
@@ -55,8 +71,7 @@ func TestResultsThatNobodyReadsDoNotFillEnvoy(t *testing.T) {
 				must(t, err)
 				_, _ = conn.Read(make([]byte, 1)) // waits until the reply has begun, or Envoy has hung up
 			}
-			r.eventually("another call to be served", func() bool { return r.call("a", `{}`).text() == "ok" })
-			r.wantEnvoyWithinItsMemory()
+			r.wantOthersServed(running, await)
 		})
 	}
 }

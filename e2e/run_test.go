@@ -26,6 +26,9 @@ var listening = regexp.MustCompile(`"msg":"(?:serving|taking calls)","listen":"(
 // runCommand returns `mcplimit run` in the rig's directory, with the tests' Envoy on its PATH.
 func (r *rig) runCommand(flags ...string) *exec.Cmd {
 	args := append([]string{"run", "policy.yaml", "--admin", "127.0.0.1:0", "--store", "state"}, flags...)
+	if inModule {
+		args = append(args, "--module", r.library())
+	}
 	cmd := exec.Command(binary, args...) //nolint:noctx // the test ends it
 	cmd.Dir = r.dir
 	cmd.Env = append(os.Environ(), "PATH="+filepath.Dir(envoyBinary), quickExit)
@@ -48,7 +51,7 @@ func underRun(t *testing.T, policy string, flags ...string) *rig {
 			c.event(progress)
 		}
 	})
-	r.flags = append(flags, "--listen", "127.0.0.1:0", "--upstream", "http://"+r.seen.addr)
+	r.flags = append([]string{"--listen", "127.0.0.1:0", "--upstream", "http://" + r.seen.addr}, flags...)
 	r.startRun()
 	return r
 }

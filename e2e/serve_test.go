@@ -38,14 +38,23 @@ func TestAReloadKeepsCountsAndABadFileKeepsThePolicy(t *testing.T) {
 }
 
 func TestCountsSurviveARestartAndAKill(t *testing.T) {
-	r := start(t, setup{store: "embedded", policy: `rules: [{name: calls, tools: a, rate: 2/hour}, {name: daily, tools: b, quota: 2/day}, {name: slots, concurrency: 1}]`})
+	r := start(t, setup{store: "embedded", policy: `rules:
+  - {name: calls, tools: a, rate: 2/hour}
+  - {name: daily, tools: b, quota: 2/day}
+  - {name: slots, concurrency: 1}
+  - {name: first-mark, tools: first-mark, rate: 1/hour}
+  - {name: second-mark, tools: second-mark, rate: 1/hour}`})
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		r.call("a", `{}`).ok()
 		r.call("b", `{}`).ok()
-		r.holding("c")
 		if signal == syscall.SIGKILL {
-			time.Sleep(5 * time.Second) // counts are written within a second, unless the disk is busy
+			// Rates are written within a second. Once a write has begun, the one before it is complete.
+			for _, mark := range []string{"first-mark", "second-mark"} {
+				r.call(mark, `{}`).ok()
+				r.eventually(mark+" to be on the disk", func() bool { return strings.Contains(r.read("mcplimit/counters.db"), mark) })
+			}
 		}
+		r.holding("c")
 		r.restart(signal)
 	}
 	r.call("a", `{}`).refused("Rate limit")

@@ -10,7 +10,7 @@ import (
 // askForTime extends Envoy's message_timeout for a call that has begun to wait in a queue, if that may take long.
 // An Envoy without a max_message_timeout ignores the request.
 func (s *host) askForTime() {
-	if s.extended || s.request.passing || s.driver.Exchange().Deadline().IsZero() {
+	if s.extended || !s.driver.Exchange().IsQueued() {
 		return
 	}
 	s.extended = true

@@ -112,6 +112,7 @@ type Exchange struct {
 	body      body.Buffer
 	stray     *strayCheck // while a body off the endpoints may still turn out to be MCP
 	needsBody bool        // to enforce a rule
+	late      bool        // the body has taken too long, and counts towards the caller's share
 	ceiling   *rule.Limit // the body limit that the headers settle, if any
 	maxBody   int64
 	plan      rule.Plan
@@ -138,6 +139,8 @@ func (e *Engine) Begin(now time.Time, p *policy.Policy, headers mcp.Headers, pro
 // Deadline returns when Wake is next due, or the zero time.
 func (x *Exchange) Deadline() time.Time {
 	switch x.phase {
+	case reading:
+		return x.bodyDeadline()
 	case waiting:
 		return x.until
 	case running:
@@ -150,7 +153,10 @@ func (x *Exchange) Deadline() time.Time {
 // Wake acts on a deadline that has passed, a turn that has come, or a
 // cancellation. It is harmless at any other time.
 func (x *Exchange) Wake(now time.Time) Step {
-	if x.phase != waiting && x.phase != running {
+	if x.phase == reading {
+		return x.checkLateBody(now)
+	}
+	if x.phase == done {
 		return Step{}
 	}
 	if f := x.carrier.tick(now); f != nil {

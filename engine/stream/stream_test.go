@@ -141,7 +141,7 @@ func TestADeadlineComesAsATurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := call(t, &gatedStore{})
 		time.Sleep(5*time.Second - 1)
-		w.want(t, "[read forward]")
+		w.want(t, "[read forward wait]") // The timer for a late body has fired, to no effect.
 		time.Sleep(1)
 		w.want(t, "[time]")
 		w.ResponseHeaders(jsonHead, false)

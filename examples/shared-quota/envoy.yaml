@@ -3,7 +3,7 @@
 layered_runtime: # room for the expressions that match paths
   layers: [{name: static, static_layer: {re2: {max_program_size: {error_level: 1000000}}}}]
 overload_manager:
-  refresh_interval: 0.05s
+  refresh_interval: 0.02s
   resource_monitors:
   - name: envoy.resource_monitors.fixed_heap
     typed_config:
@@ -25,7 +25,7 @@ overload_manager:
       "@type": type.googleapis.com/envoy.config.overload.v3.ScaleTimersOverloadActionConfig
       timer_scale_factors:
       - {timer: HTTP_DOWNSTREAM_CONNECTION_IDLE, min_timeout: 1s}
-      - {timer: HTTP_DOWNSTREAM_STREAM_IDLE, min_timeout: 2s}
+      - {timer: HTTP_DOWNSTREAM_STREAM_IDLE, min_timeout: 60s} # this also ends calls that are quiet for so long
   - name: envoy.overload_actions.stop_accepting_requests
     triggers: [{name: envoy.resource_monitors.fixed_heap, threshold: {value: 0.95}}]
   - name: envoy.overload_actions.stop_accepting_connections
@@ -35,6 +35,7 @@ static_resources:
   - name: mcp
     address: {socket_address: {address: "127.0.0.1", port_value: 8080}}
     per_connection_buffer_limit_bytes: 262144
+    max_connections_to_accept_per_socket_event: 4 # so that a burst of them cannot outrun the overload manager
     filter_chains:
     - filters:
       - name: envoy.filters.network.http_connection_manager
@@ -101,7 +102,7 @@ static_resources:
               - match: # a body that is large, or of unknown size, streams
                   prefix: /
                   headers:
-                  - {name: content-length, range_match: {start: 0, end: 131073}, invert_match: true, treat_missing_header_as_empty: true}
+                  - {name: content-length, range_match: {start: 0, end: 65537}, invert_match: true, treat_missing_header_as_empty: true}
                 name: mcp
                 route: {cluster: upstream, host_rewrite_literal: "127.0.0.1:3000", append_x_forwarded_host: true, timeout: 0s}
                 typed_per_filter_config:
@@ -137,7 +138,7 @@ static_resources:
               - match: # a body that is large, or of unknown size, streams
                   prefix: /
                   headers:
-                  - {name: content-length, range_match: {start: 0, end: 131073}, invert_match: true, treat_missing_header_as_empty: true}
+                  - {name: content-length, range_match: {start: 0, end: 65537}, invert_match: true, treat_missing_header_as_empty: true}
                 name: mcp
                 route: {cluster: upstream, timeout: 0s}
                 typed_per_filter_config:
