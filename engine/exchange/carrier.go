@@ -244,10 +244,14 @@ func (c *carrier) finish(now time.Time, r *rule.Result, outcome store.Outcome) {
 	}
 }
 
-// leave lets go of the calls, because the stream is over. disconnected is set if the client has closed it.
+// leave lets go of the calls, because the stream is over. disconnected is set when the exchange is closed,
+// which the client has caused if a call is still carried by then.
 func (c *carrier) leave(now time.Time, disconnected bool) {
 	if c.listener != nil {
 		c.listener.Leave(now, disconnected)
+	}
+	if o := &c.x.outcome; disconnected && o.answered && (o.shrunk || o.Decision == observe.Refused) && c.hasKey() {
+		c.x.engine.calls().Retain(now, c.scope(), c.x.request.Request.ID)
 	}
 	call, r := c.call, c.x.response
 	c.call = nil
