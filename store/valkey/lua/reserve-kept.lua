@@ -25,7 +25,7 @@ local function add(field, bytes)
 end
 
 -- A few hundred at a time, so that counters never wait long for this script.
-for _, entry in ipairs(redis.call("ZRANGEBYSCORE", ledger, "-inf", now, "LIMIT", "0", "256")) do
+for _, entry in ipairs(redis.call("ZRANGE", ledger, "-inf", now, "BYSCORE", "LIMIT", "0", "256")) do
 	local bytes = tonumber(string.sub(entry, 33)) or 0
 	add(string.sub(entry, 1, 16), -bytes)
 	add("all", -bytes)
