@@ -32,7 +32,9 @@ identity:
   user: {claim: sub}
   plan: {claim: plan, default: free}
   api_key: {claim: key}
+meter: {per: [user, tool]}
 rules:
+  - {name: credits, tools: paid, per: user, balance: 1}
   - {name: calls, tools: "search*", per: user, rate: 1/hour, overrides: [{when: {plan: pro}, rate: 2/hour}]}
   - {name: keys, tools: keyed, per: api_key, quota: 1/month}
   - {name: trial, tools: "search*", rate: 1/hour, shadow: true}
@@ -65,6 +67,26 @@ func TestTheConsoleInABrowser(t *testing.T) {
 	cmd.Env = append(os.Environ(), "SETTING="+string(setting))
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, out)
+	}
+}
+
+func TestACallersPageIsTrueForTheFleet(t *testing.T) {
+	a, b := pair(t, setup{policy: byUser + `rules:
+  - {name: calls, per: user, rate: 5/hour}
+  - {name: at-once, per: user, concurrency: 3}
+  - {name: time, timeout: 10m}`})
+	a.call("search", `{}`, ann).ok()
+	a.holding("export", ann)
+	b.holding("report", ann)
+	b.holding("private", bob)
+	const page = "/caller?is.user=ann"
+	for r, tool := range map[*rig]string{a: "export", b: "report"} {
+		r.awaitConsole(page, "2 left of 5/hour")
+		r.awaitConsole(page, "1 left of 3 at once")
+		shown := regexp.MustCompile(`Time limit (\w+) connected \d+ \w+ ago ends in \d+ min Recent`).FindStringSubmatch(visibleText(r.admin(page).body))
+		if shown == nil || shown[1] != tool {
+			t.Errorf("want only %s running, got %s", tool, visibleText(r.admin(page).body))
+		}
 	}
 }
 

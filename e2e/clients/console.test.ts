@@ -98,6 +98,7 @@ before(async () => {
   });
   for (const who of ["ann", "bob", "cat", "names"]) await call(who, "search", {}, 2);
   await call("markup", "search</td><script>alert(2)</script>", {}, 2);
+  await call("cat", "paid", {}, 2);
   await call("keyed", "keyed", {}, 2);
   await call("bot", "search", {}, 205);
   await call("ann", "read", { size: 40_000 }, 3);
@@ -119,6 +120,8 @@ for (const [device, viewport, colorScheme] of [
       for (const [name, path] of [
         ["overview", ""],
         ["caller", "caller?is.user=ann&is.address=127.0.0.1"],
+        ["usage", "callers?by=charged_credits"],
+        ["grant", "confirm?action=grant&rule=credits&is.user=ann"],
         ["block", "confirm?action=block&is.user=ann&is.address=127.0.0.1"],
       ]) {
         await page.goto(local + path);
@@ -166,6 +169,30 @@ test("a caller is found, reset, blocked and unblocked by keyboard alone, with th
     await reach(page.getByRole("button", { name: "Unblock" }));
     await says(page.locator("#refusals"), "No longer blocked.");
     assert.match(await call("bob", "read"), /"ok"/);
+  }));
+
+test("the heaviest user is found, and gets a grant by keyboard alone", () =>
+  withPage({}, async (page) => {
+    await page.goto(local);
+    await reach(page.getByRole("link", { name: "Usage" }));
+    await says(page.locator("tbody tr").first(), "ann");
+    for (const [by, first] of [
+      ["refusals", "bot"],
+      ["charged by credits", "cat"],
+    ]) {
+      await page.getByLabel("Most").selectOption({ label: by });
+      await reach(page.getByRole("button", { name: "Show" }));
+      await says(page.locator("tbody tr").first(), first);
+    }
+    await reach(page.getByRole("link", { name: "cat" }));
+    await reach(page.getByRole("link", { name: "Grant under credits" }));
+    await reach(page.getByLabel("Amount"), "1");
+    await page.keyboard.type(",5\n");
+    await says(page.getByRole("alert"), "a comma could mark decimals or thousands");
+    await reach(page.getByLabel("Amount"), "5");
+    await page.keyboard.type("00\n");
+    await says(page.locator("#allowances tr", { hasText: "credits" }), "500 left");
+    assert.match(await call("cat", "paid"), /"ok"/);
   }));
 
 test("a caller is found by a secret, which stays a digest", () =>

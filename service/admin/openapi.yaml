@@ -239,6 +239,18 @@ components:
         counters: {type: array, items: {$ref: "#/components/schemas/Counter"}}
         skipped: {type: array, items: {$ref: "#/components/schemas/Skipped"}}
         blocks: {type: array, items: {$ref: "#/components/schemas/Block"}}
+        running:
+          type: array
+          items: {$ref: "#/components/schemas/RunningCall"}
+          description: Up to 100 of the calls that this replica is following. It is left out if the query names rules.
+    RunningCall:
+      type: object
+      required: [tool, state, began]
+      properties:
+        tool: {type: string}
+        state: {type: string, enum: [connected, disconnected, task, cancelling]}
+        began: {type: string, format: date-time}
+        deadline: {type: string, format: date-time}
     Counter:
       type: object
       required: [rule, kind, of, used, allowance]
@@ -253,6 +265,7 @@ components:
         resets_at: {type: string, format: date-time, description: When the oldest of what is used comes back.}
         assumes: {type: array, items: {type: string}, description: "Identities that were not given, and could change the limit."}
         shadow: {type: boolean}
+        adjustable: {type: boolean, description: It takes grants and charges.}
         shared: {type: boolean, description: Anybody would have this counter for the same call.}
         overflow: {type: boolean, description: "The rule is past --max-keys, and has no counter of this caller's own."}
     Skipped:

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"mcplimit/policy/identity"
+	"mcplimit/policy/rule"
 	"mcplimit/service/usage"
 )
 
@@ -19,6 +20,7 @@ type action struct {
 
 var actions = map[string]action{
 	"reset":   {"Reset", "The allowance was reset.", (*Console).prepareReset, (*Console).reset},
+	"grant":   {"Grant", "The grant was made.", (*Console).prepareGrant, (*Console).grant},
 	"block":   {"Block", "The caller is blocked, on every replica.", (*Console).prepareBlock, (*Console).block},
 	"unblock": {"Unblock", "The block is lifted, on every replica.", (*Console).prepareUnblock, (*Console).unblock},
 }
@@ -29,8 +31,8 @@ type confirmation struct {
 	Action, Label, Rule string
 	Back                string
 	// Error says why the action has failed. The form then keeps what was typed.
-	Error  string
-	Reason string
+	Error                   string
+	Reason, Amount, GrantID string
 
 	Counters []usage.Counter
 	Choices  []choice
@@ -89,13 +91,18 @@ func (c *Console) actionOf(r *http.Request) (action, caller, error) {
 	return chosen, who, err
 }
 
+// canReset reports whether a reset would give anything back. It never changes a balance.
+func canReset(c *usage.Counter) bool {
+	return c.Used > 0 && !rule.TraitsOf(c.Kind).Has(rule.HoldsCredit)
+}
+
 func (c *Console) prepareReset(r *http.Request, who caller, v *confirmation) error {
 	report, err := post[usage.Report](c, r, usage.UsagePath, who.query(r.URL.Query()["rule"]...))
 	if err != nil {
 		return err
 	}
 	v.Counters = slices.DeleteFunc(report.Counters, func(counter usage.Counter) bool {
-		return counter.Used == 0 || counter.Shared && v.Rule == ""
+		return !canReset(&counter) || counter.Shared && v.Rule == ""
 	})
 	return nil
 }

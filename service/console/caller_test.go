@@ -2,6 +2,7 @@ package console
 
 import (
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -68,4 +69,17 @@ func TestASecretIsInNoPageAndNoLink(t *testing.T) {
 			t.Errorf("the secret is in %s: %s", p.url, p.html)
 		}
 	}
+}
+
+func TestAGrantThatIsSentTwiceCountsOnce(t *testing.T) {
+	r := newReplica(t, "name: shop\n"+`rules: [{name: credits, per: user, balance: 1}, {name: calls, per: user, rate: 9/hour}]`)
+	r.call(2, "user=ann", "search", small)
+	r.open("").shows("Now 0 left")
+	confirmation := r.find("user", "ann").follow("Grant").shows("Grant credits to user=ann ?")
+	id := regexp.MustCompile(`name="id" value="([^"]+)"`).FindStringSubmatch(confirmation.html)[1]
+	confirmation.submit("amount=0&id=" + id).shows("That did not work: the amount must be")
+	for range 2 {
+		confirmation.submit("amount=500&id="+id).shows("The grant was made.", "500 left")
+	}
+	r.find("user", "ann").follow("Reset all").shows("calls : 1 used", "!credits")
 }

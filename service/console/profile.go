@@ -38,6 +38,7 @@ type profile struct {
 	More        int
 	Skipped     []usage.Skipped
 	MoreSkipped int
+	Running     []usage.RunningCall
 	Refusals    refusalList
 }
 
@@ -121,6 +122,7 @@ func (c *Console) addAllowances(r *http.Request, v *profile, who caller) {
 		v.Unread = err.Error()
 		return
 	}
+	v.Running = report.Running
 	counters := report.Counters
 	slices.SortStableFunc(counters, func(a, b usage.Counter) int { return cmp.Compare(usedShare(b), usedShare(a)) })
 	v.More = max(len(counters)-shownAllowances, 0)
@@ -129,8 +131,13 @@ func (c *Console) addAllowances(r *http.Request, v *profile, who caller) {
 		row.ID = elementID("allowance", counter.Rule, counter.Of, counter.Allowance)
 		row.Spent = counter.Remaining != nil && *counter.Remaining <= 0
 		row.Bar = bar(1, segment{"passed", 1 - usedShare(counter)})
-		if counter.Used > 0 {
+		if counter.Adjustable {
+			row.Grant = c.link("confirm", who, "action", "grant", "rule", counter.Rule)
+		}
+		if canReset(&counter) {
 			row.Reset = c.link("confirm", who, "action", "reset", "rule", counter.Rule)
+		}
+		if canReset(&counter) && !counter.Shared {
 			v.ResetAll = c.link("confirm", who, "action", "reset")
 		}
 		v.Allowances = append(v.Allowances, row)

@@ -50,7 +50,9 @@ type rankView struct {
 // menuOf returns a menu, and the value that the request has chosen from it or else the default.
 func menuOf(r *http.Request, name, label, otherwise string, options []option) (menu, string) {
 	options = slices.Clone(options)
-	has := func(value string) int { return slices.IndexFunc(options, func(o option) bool { return o.Value == value }) }
+	has := func(value string) int {
+		return slices.IndexFunc(options, func(o option) bool { return o.Value == value })
+	}
 	at := has(r.FormValue(name))
 	if at < 0 {
 		at = max(has(otherwise), 0)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"mcplimit/engine/blocks"
+	"mcplimit/engine/calls"
 	"mcplimit/engine/observe"
 	"mcplimit/policy"
 	"mcplimit/service/admin"
@@ -29,6 +30,8 @@ type Server struct {
 	Policies *policy.Set
 	Store    store.Store
 	Blocks   *blocks.List
+	// Calls may be nil.
+	Calls    *calls.Registry
 	Observer observe.Observer
 	Log      *slog.Logger
 }

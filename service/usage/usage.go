@@ -35,6 +35,8 @@ type Report struct {
 	Skipped  []Skipped `json:"skipped,omitempty"`
 	// Blocks are those that name any of the caller's values.
 	Blocks []blocks.Block `json:"blocks,omitempty"`
+	// Running holds only this replica's calls, and is left out if the query names rules.
+	Running []RunningCall `json:"running,omitempty"`
 }
 
 // Counter is one counter, as it was before any reset.
@@ -52,6 +54,8 @@ type Counter struct {
 	// Assumes names the identities that were not given, and that could change the limit.
 	Assumes []string `json:"assumes,omitempty"`
 	Shadow  bool     `json:"shadow,omitempty"`
+	// Adjustable is set if the counter takes grants and charges.
+	Adjustable bool `json:"adjustable,omitempty"`
 	// Shared is set if anybody would have this counter for the same call.
 	Shared bool `json:"shared,omitempty"`
 	// Overflow is set if the rule has no room for this caller, and the counter is that of all its newcomers.
@@ -70,7 +74,11 @@ func (s *Server) Usage(q *Query) (*Report, error) {
 	if err != nil {
 		return nil, admin.Reject(err)
 	}
-	return s.read(selections, false)
+	report, err := s.read(selections, false)
+	if err == nil && len(q.Rules) == 0 {
+		report.Running = s.running(selections)
+	}
+	return report, err
 }
 
 func (s *Server) read(selections []selection, reset bool) (*Report, error) {
@@ -207,6 +215,7 @@ func (s *selection) describe(now time.Time, c *policy.Counter) Counter {
 	if n != rule.Unlimited {
 		out.Limit, out.Remaining = new(c.Capacity()), new(max(c.Left(), 0))
 	}
+	out.Adjustable = c.Window.Period != ""
 	if c.Burst > 0 {
 		out.Allowance += fmt.Sprintf(", burst %d", c.Burst)
 	}

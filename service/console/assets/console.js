@@ -32,12 +32,17 @@ async function update() {
   const response = await fetch(url, { signal: AbortSignal.timeout(INTERVAL_MS) });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const clock = element("clock", page).textContent; // It throws unless this is one of the console's pages.
+  const focused = document.activeElement;
   Idiomorph.morph(element("main"), element("main", page), {
     callbacks: {
       beforeNodeMorphed: (node) => !isInUse(node),
       beforeAttributeUpdated: (name) => name !== "open",
     },
   });
+  // A row may have given way to a later one of the same caller.
+  if (focused instanceof HTMLAnchorElement && focused !== document.activeElement) {
+    [...document.links].find((link) => link.href === focused.href)?.focus({ preventScroll: true });
+  }
   element("clock").textContent = clock;
   document.title = page.title;
 }
