@@ -1,53 +1,43 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 )
 
-// bar is a set-up's added cost in B, in parts that are drawn end to end.
-type bar struct {
-	label string
-	parts []part
-}
+const moduleColour, extProcColour, peerColour = "#1f6feb", "#8fb8f5", "#6e7781"
 
-type part struct {
-	size   float64
-	colour string
-}
-
-const envoyColour, filterColour, storeColour, peerColour = "#b6c2cf", "#1f6feb", "#e3742f", "#6e7781"
-
-// chart draws the first job's main rows, and peers, which were measured in B on another machine.
+// chart draws the main rows of the first job, from the cheapest to the dearest.
 func chart(rows []row) string {
-	var bars []bar
-	for _, r := range rows[2:min(6, len(rows))] {
-		added := cost{r.proxy - rows[0].proxy, r.filter, r.store}
-		scale := median(r.inB) / added.total()
-		bars = append(bars, bar{"mcplimit, " + r.name, []part{{added.proxy * scale, envoyColour}, {added.filter * scale, filterColour}, {added.store * scale, storeColour}}})
+	rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.job != rows[0].job || !r.setup.main })
+	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(median(a.inB), median(b.inB)) })
+	const left, width, pitch, top = 270, 400, 26, 62
+	most := 1.0
+	for _, r := range rows {
+		most = max(most, median(r.inB))
 	}
-	peer := func(name string, inB float64) bar { return bar{name, []part{{inB, peerColour}}} }
-	bars = slices.Concat(bars, []bar{
-		peer("Envoy local_ratelimit", 0.14), peer("Limitador, in memory", 0.67), peer("envoyproxy/ratelimit, Redis", 1.15),
-		peer("Limitador, Redis", 1.3), peer("ToolHive, Redis", 1.55), peer("Kuadrant MCP router, Limitador", 1.95),
-	})
-	const left, perB, pitch, top = 230, 220, 26, 62
 	var svg strings.Builder
-	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 720 %d" font-family="sans-serif" font-size="13">`+"\n", top+pitch*len(bars)+10)
-	svg.WriteString(`<rect width="100%" height="100%" fill="#fff"/><text x="10" y="20" font-weight="bold">CPU added to one small call, in B (less is better)</text>` + "\n")
-	for i, key := range []part{{0, envoyColour}, {90, filterColour}, {190, storeColour}, {280, peerColour}} {
-		fmt.Fprintf(&svg, `<rect x="%.0f" y="32" width="12" height="12" fill="%s"/><text x="%.0f" y="43">%s</text>`+"\n",
-			10+key.size, key.colour, 27+key.size, []string{"Envoy", "mcplimit", "Valkey", "Peers with three rates, measured on another machine"}[i])
+	line := func(format string, args ...any) { fmt.Fprintf(&svg, format+"\n", args...) }
+	line(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 720 %d" font-family="sans-serif" font-size="13">`, top+pitch*len(rows)+10)
+	line(`<rect width="100%%" height="100%%" fill="#fff"/>`)
+	line(`<text x="10" y="20" font-weight="bold">CPU added to one small call, in B, in one run (less is better)</text>`)
+	for i, key := range [][2]string{
+		{moduleColour, "mcplimit as a module"}, {extProcColour, "mcplimit as an ext_proc"}, {peerColour, "Others, with three rates"},
+	} {
+		line(`<rect x="%d" y="32" width="12" height="12" fill="%s"/><text x="%d" y="43">%s</text>`, 10+180*i, key[0], 27+180*i, key[1])
 	}
-	for i, b := range bars {
-		y, total := top+i*pitch, 0.0
-		fmt.Fprintf(&svg, `<text x="%d" y="%d" text-anchor="end">%s</text>`, left-8, y+14, b.label)
-		for _, p := range b.parts {
-			fmt.Fprintf(&svg, `<rect x="%.1f" y="%d" width="%.1f" height="18" fill="%s"/>`, left+total*perB, y, p.size*perB, p.colour)
-			total += p.size
+	for i, r := range rows {
+		label, colour := "ext_proc, "+r.setup.name, extProcColour
+		if r.setup.module {
+			label, colour = r.setup.name, moduleColour
+		} else if r.setup.peer != nil {
+			label, colour = r.setup.name, peerColour
 		}
-		fmt.Fprintf(&svg, `<text x="%.1f" y="%d">%.2f</text>`+"\n", left+total*perB+6, y+14, total)
+		y, length := top+i*pitch, max(median(r.inB), 0)/most*width
+		line(`<text x="%d" y="%d" text-anchor="end">%s</text><rect x="%d" y="%d" width="%.1f" height="18" fill="%s"/><text x="%.1f" y="%d">%.2f</text>`,
+			left-8, y+14, label, left, y, length, colour, left+length+6, y+14, median(r.inB))
 	}
 	return svg.String() + "</svg>\n"
 }

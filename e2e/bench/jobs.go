@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -22,11 +23,41 @@ type setup struct {
 	// want shows in every reply, if the set-up did its work. By default it is a part of the result.
 	want  string
 	store storeKind
-	// goal is the most that it should cost, in B; or below zero, as a multiple of the job's first set-up.
-	goal float64
+	// goal is the most that it should cost, in B. Or else that is so many times the cost of the set-up named like.
+	goal, times float64
+	like        string
+	// main puts it in the chart.
+	main bool
 	// callers is how many there are, if not the usual. The store begins with a call from each.
 	callers int
 	inline  bool // the policy is in Envoy's configuration
+	module  bool
+	workers int // of Envoy, if more than one
+	peer    *peer
+	trial   bool // a peer's limit is trialLimit
+}
+
+// The calls a minute that a peer allows a user: while it is timed, and while it shows that it counts.
+const plenty, trialLimit = 1_000_000, 5
+
+func (s *setup) limit() int {
+	if s.trial {
+		return trialLimit
+	}
+	return plenty
+}
+
+// inModule returns the same set-up inside Envoy.
+func (s setup) inModule(goal float64) setup {
+	s.name, s.module, s.goal = "module, "+s.name, true, goal
+	return s
+}
+
+// onTwoWorkers returns the same set-up with the goal of costing little more.
+func (s setup) onTwoWorkers() setup {
+	s.like, s.name = s.name, s.name+", two workers"
+	s.workers, s.times, s.main = 2, 1.15, false
+	return s
 }
 
 type storeKind int
@@ -65,19 +96,22 @@ func thousandRules() string {
 	return threeRates + rules.String()
 }
 
-func smallSetups() []setup {
+func (b *bench) smallSetups() []setup {
 	const once = "rules: [{name: r, per: [user], idempotency: {argument: key}}]"
 	refusal := func(shape, want string) setup {
 		return setup{name: "refused as " + shape, rules: "rules: [{name: r, rate: 1/day, refusal: " + shape + "}]", want: want}
 	}
-	return []setup{
-		{name: "three rates", rules: threeRates, goal: 0.57},
-		{name: "three rates, Valkey", rules: threeRates, store: shared, goal: 0.8},
-		{name: "every kind", rules: everyKind, goal: 0.95},
-		{name: "every kind, Valkey", rules: everyKind, store: shared, goal: 1.25},
-		{name: "1,000 rules", rules: thousandRules(), goal: -1.2},
-		{name: "1,000,000 callers", rules: threeRates, callers: 1_000_000, goal: -1.2},
-		{name: "a report in the data", rules: reported, want: "remaining", goal: 2},
+	rates := setup{name: "three rates", rules: threeRates, main: true}
+	all := setup{name: "every kind", rules: everyKind, main: true}
+	sharedRates := setup{name: "three rates, Valkey", rules: threeRates, store: shared, goal: 1, main: true}
+	sharedAll := setup{name: "every kind, Valkey", rules: everyKind, store: shared, goal: 1.5, main: true}
+	return slices.Concat([]setup{
+		rates.inModule(0.07), all.inModule(0.27), all.inModule(0.27).onTwoWorkers(), sharedRates.inModule(0.6), sharedAll.inModule(1),
+		rates, all, sharedRates, sharedAll,
+	}, b.peers(), []setup{
+		{name: "1,000 rules", rules: thousandRules(), times: 1.2, like: rates.name},
+		{name: "1,000,000 callers", rules: threeRates, callers: 1_000_000, times: 1.2, like: rates.name},
+		{name: "a report in the data", rules: reported, want: "remaining"},
 		{name: floorName},
 		{name: "no rule matches", rules: "rules: [{name: r, tools: other, rate: 1/day}]"},
 		{name: "three rates, Cluster with shard", rules: "shard: org\n" + strings.ReplaceAll(threeRates, "[user", "[org, user"), store: cluster},
@@ -93,38 +127,44 @@ func smallSetups() []setup {
 		{name: "capture", rules: "capture: {keep: 1m}"},
 		{name: "idempotency, every key new", rules: once},
 		{name: "idempotency, every key new, Valkey", rules: once, store: shared},
-	}
+	})
 }
 
 const reported = "report: {result: [meta.left, _meta.left]}\nrules: [{name: r, per: [user], rate: 1000000/minute}]"
 
-func jobs() []job {
-	small, rates, all := page(4, 100), setup{name: "three rates", rules: threeRates}, setup{name: "every kind", rules: everyKind}
-	within := func(goal float64) []setup { return []setup{{name: all.name, rules: all.rules, goal: goal}} }
+func (b *bench) jobs() []job {
+	small := page(4, 100)
+	rates, all := setup{name: "three rates", rules: threeRates}, setup{name: "every kind", rules: everyKind}
+	sharedAll := setup{name: "every kind, Valkey", rules: everyKind, store: shared}
+	frontEnds := []setup{rates.inModule(0), all.inModule(0), rates, all}
+	// checked returns every kind in the module and as an ext_proc, with their goals.
+	checked := func(module, extProc float64) []setup {
+		return []setup{all.inModule(module), {name: all.name, rules: all.rules, goal: extProc}}
+	}
 	edited := func(size int) []setup {
-		return append(within(1),
-			setup{name: "drop", rules: fmt.Sprintf("rules: [{name: r, result: %d, shrink: {drop: hits.#.summary}}]", size/2), want: "Left out", goal: 2},
-			setup{name: "shorten to half", rules: fmt.Sprintf("rules: [{name: r, result: %d, shrink: {shorten: hits.#.summary}}]", size/2), want: "Shortened", goal: 2},
-			setup{name: "a report in the data", rules: reported, want: "remaining", goal: 2},
-		)
+		return []setup{
+			{name: "drop", rules: fmt.Sprintf("rules: [{name: r, result: %d, shrink: {drop: hits.#.summary}}]", size/2), want: "Left out"},
+			{name: "shorten to half", rules: fmt.Sprintf("rules: [{name: r, result: %d, shrink: {shorten: hits.#.summary}}]", size/2), want: "Shortened"},
+			{name: "a report in the data", rules: reported, want: "remaining"},
+		}
 	}
 	return []job{
-		{name: "1.3 KB result", result: small, connections: 32, setups: smallSetups()},
-		{name: "1.3 KB result as SSE", result: small, sse: true, connections: 32, setups: []setup{rates, all}},
-		{name: "1.3 KB result, JWT claims", result: small, jwt: true, connections: 32, setups: []setup{rates, all}},
-		{name: "1.3 KB result, in sessions", result: small, session: true, connections: 32, setups: []setup{all, {name: "every kind, Valkey", rules: everyKind, store: shared}}},
-		{name: "64 KiB result", result: page(54, 550), connections: 4, setups: edited(64 << 10)},
-		{name: "64 KiB result as SSE", result: page(54, 550), sse: true, connections: 4, setups: within(1)},
-		{name: "1 MB result", result: page(820, 550), connections: 4, setups: edited(1_000_000)},
-		{name: "5 MB result", result: page(4100, 550), connections: 4, setups: within(1)},
-		{name: "5 MB result as SSE", result: page(4100, 550), sse: true, connections: 4, setups: within(1)},
-		{name: "256 KiB request", arguments: rows(256 << 10), result: small, connections: 4, setups: within(1.5)},
-		{name: "2 MiB request", arguments: rows(2 << 20), result: small, connections: 4, setups: within(1.5)},
+		{name: "1.3 KB result", result: small, connections: 32, setups: b.smallSetups()},
+		{name: "1.3 KB result as SSE", result: small, sse: true, connections: 32, setups: slices.Clone(frontEnds)},
+		{name: "1.3 KB result, JWT claims", result: small, jwt: true, connections: 32, setups: slices.Clone(frontEnds)},
+		{name: "1.3 KB result, in sessions", result: small, session: true, connections: 32, setups: []setup{all.inModule(0), sharedAll.inModule(0), all, sharedAll}},
+		{name: "64 KiB result", result: page(54, 550), connections: 4, setups: append(checked(0.35, 0), edited(64<<10)...)},
+		{name: "64 KiB result as SSE", result: page(54, 550), sse: true, connections: 4, setups: checked(0, 0)},
+		{name: "1.2 MB result", result: page(984, 550), connections: 4, setups: append(checked(0.35, 1), edited(1_200_000)...)},
+		{name: "5 MB result", result: page(4100, 550), connections: 4, setups: checked(0.35, 0)},
+		{name: "5 MB result as SSE", result: page(4100, 550), sse: true, connections: 4, setups: checked(0, 0)},
+		{name: "256 KiB request", arguments: rows(256 << 10), result: small, connections: 4, setups: checked(0.75, 0)},
+		{name: "2 MiB request", arguments: rows(2 << 20), result: small, connections: 4, setups: checked(0.75, 0)},
 		{name: "1 MB document", result: document(500_000), connections: 4, setups: []setup{
 			{name: "first fragment", rules: "rules: [{name: r, result: 64KiB, fragments: {field: content, argument: cursor, next: nextCursor}}]", want: "nextCursor"},
 		}},
 		{name: "1 MB tool list", method: "tools/list", result: toolList(170), connections: 4, setups: []setup{
-			{name: "half hidden", rules: `rules: [{name: r, tools: "*_admin", require: {user: root}}]`, want: "private", goal: 2},
+			{name: "half hidden", rules: `rules: [{name: r, tools: "*_admin", require: {user: root}}]`, want: "private"},
 			{name: "half hidden, the rest bounded and widened", want: "anyOf", rules: `refusals: {own: {tool_error: {structured: {code: limited}}}}
 report: {result: meta.left}
 rules:

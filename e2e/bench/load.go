@@ -55,7 +55,7 @@ func (j *job) identity(caller int) string {
 	return headers
 }
 
-// load is calls on a job's connections, until a time or a count is reached.
+// load is calls on a job's connections, until a time or a count is reached, whichever is given.
 type load struct {
 	*job
 	addr, want string
@@ -77,6 +77,7 @@ func (l *load) run(ctx context.Context) ([]time.Duration, error) {
 	latencies, errs := make([][]time.Duration, l.connections), make([]error, l.connections)
 	var callers sync.WaitGroup
 	l.began = time.Now()
+	l.made.Store(0)
 	for i := range l.connections {
 		callers.Go(func() { latencies[i], errs[i] = l.connection(ctx) })
 	}
@@ -93,7 +94,7 @@ func (l *load) next() (due time.Time, ok bool) {
 		due = l.began.Add(time.Duration(float64(n) / l.rate * float64(time.Second)))
 		time.Sleep(time.Until(due))
 	}
-	return due, n <= int64(cmp.Or(l.calls, maxCalls)) && due.Sub(l.began) < l.duration
+	return due, n <= int64(cmp.Or(l.calls, maxCalls)) && (l.duration == 0 || due.Sub(l.began) < l.duration)
 }
 
 // connection speaks HTTP by hand, to leave most of the machine to what is measured.

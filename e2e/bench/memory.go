@@ -42,7 +42,7 @@ func (b *bench) with(ctx context.Context, server http.Handler, s setup, do func(
 	upstream := httptest.NewServer(server)
 	defer upstream.Close()
 	defer upstream.CloseClientConnections()
-	st, err := b.start(ctx, &job{}, s, upstream.Listener.Addr().String())
+	st, err := b.start(ctx, &job{}, &s, upstream.Listener.Addr().String())
 	if err != nil {
 		return err
 	}

@@ -6,14 +6,42 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"time"
+
+	"mcplimit/e2e/launch"
 )
 
-// cpuOf adds up the threads' run times, which unlike /proc/PID/stat are not sampled.
-func cpuOf(pid int) (total time.Duration) {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
-	for _, file := range threads {
-		total += time.Duration(procNumber(file, ""))
+// thread is one of a process's, with its run time. Unlike the times in /proc/PID/stat, that is not sampled.
+type thread struct {
+	id           int
+	name         string
+	microseconds float64
+}
+
+func (t thread) isWorker() bool { return strings.HasPrefix(t.name, "wrk:") }
+
+// threadsOf returns a process's threads, from the oldest on.
+func threadsOf(pid int) (threads []thread) {
+	tasks, err := os.Open(fmt.Sprintf("/proc/%d/task", pid))
+	if err != nil {
+		return nil
+	}
+	defer tasks.Close()
+	ids, _ := tasks.Readdirnames(0) // in the kernel's order, since ids wrap round
+	for _, name := range ids {
+		dir := filepath.Join(tasks.Name(), name)
+		id, _ := strconv.Atoi(name)
+		comm, _ := os.ReadFile(filepath.Join(dir, "comm"))
+		threads = append(threads, thread{id, string(comm), float64(procNumber(filepath.Join(dir, "schedstat"), "")) / 1000})
+	}
+	return threads
+}
+
+// cpuOf returns the microseconds that a process has used, or 0 if it is nil.
+func cpuOf(p *launch.Process) (total float64) {
+	if p != nil {
+		for _, thread := range threadsOf(p.Process.Pid) {
+			total += thread.microseconds
+		}
 	}
 	return total
 }

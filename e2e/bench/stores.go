@@ -20,7 +20,7 @@ import (
 )
 
 // prepareStore returns what the filter's --store is to be.
-func (b *bench) prepareStore(ctx context.Context, st *stack, s setup) (string, error) {
+func (b *bench) prepareStore(ctx context.Context, st *stack, s *setup) (string, error) {
 	if s.store != onDisk {
 		err := b.startServer(ctx, st, s.store == cluster)
 		return "redis://" + st.storeAddr, err
@@ -39,7 +39,7 @@ func (b *bench) prepareStore(ctx context.Context, st *stack, s setup) (string, e
 }
 
 // fill writes a store that has a call from every caller. They are dated ahead, so that they outlast the benchmark.
-func fill(dir string, s setup) error {
+func fill(dir string, s *setup) error {
 	p, problems := policy.Parse("bench.yaml", []byte(byHeader+s.rules))
 	store, err := embedded.Open(embedded.Options{Dir: dir})
 	if err = errors.Join(err, problems.Err()); err != nil {

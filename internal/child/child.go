@@ -30,14 +30,15 @@ func Start(ctx context.Context, cmd *exec.Cmd, ready func(context.Context) (bool
 		_ = cmd.Wait() // ProcessState has the status
 		close(p.exited)
 	}()
-	if err := p.await(ctx, ready); err != nil {
+	if err := p.Await(ctx, ready); err != nil {
 		p.Stop(os.Kill)
 		return nil, err
 	}
 	return p, nil
 }
 
-func (p *Program) await(ctx context.Context, ready func(context.Context) (bool, error)) error {
+// Await asks ready until that says yes or fails, the program ends, or a minute has passed.
+func (p *Program) Await(ctx context.Context, ready func(context.Context) (bool, error)) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, startLimit, errors.New("it was not ready after a minute"))
 	defer cancel()
 	for tick := time.Tick(pollEvery); ; {
