@@ -54,13 +54,21 @@ lint-lua: $(BIN)/lua-language-server
 unit: tools ## Run the tests that need no Envoy, with the race detector
 	go test -race $$(go list ./... | grep -v /e2e)
 
-e2e_with = ENVOY="$(call envoy_dir,$(1))/envoy" STORE=$(2) go test -race -count=1 -parallel 6 -timeout 30m ./e2e $(ARGS)
+# Takes the Envoy version, the front end, the store, the clients' protocol, and flags of go test.
+e2e_with = ENVOY="$(call envoy_dir,$(1))/envoy" FRONT=$(2) STORE=$(3) CLIENT=$(4) \
+	go test $(5) -count=1 -parallel 6 -timeout 30m ./e2e $(ARGS)
+NEW_ENVOY := $(firstword $(ENVOY_VERSIONS))
+OLD_ENVOY := $(lastword $(ENVOY_VERSIONS))
 
-e2e: tools ## Run the built binary, with the race detector, behind each Envoy version and on each store
-	$(call e2e_with,$(firstword $(ENVOY_VERSIONS)),embedded)
-	$(call e2e_with,$(lastword $(ENVOY_VERSIONS)),shared)
+# Each front end meets each Envoy version and each store. The race detector slows a run, so it is spent
+# where goroutines do most: on the shared store.
+e2e: tools ## Run the built binary and the module behind each Envoy version and on each store
+	$(call e2e_with,$(NEW_ENVOY),extproc,embedded,http1)
+	$(call e2e_with,$(OLD_ENVOY),extproc,shared,http1,-race)
+	$(call e2e_with,$(OLD_ENVOY),module,embedded,http1)
+	$(call e2e_with,$(NEW_ENVOY),module,shared,http2,-race)
 
-bench: build $(ENVOY_DIR)/envoy $(BIN)/valkey-server ## Measure CPU per call, throughput, latency and memory (Linux)
+bench: build module $(ENVOY_DIR)/envoy $(BIN)/valkey-server ## Measure CPU per call and latency; ARGS="-only ." measures much more (Linux)
 	go run ./e2e/bench -envoy $(ENVOY_DIR)/envoy -valkey $(BIN)/valkey-server -filter bin/mcplimit $(ARGS)
 
 generate: examples ## Write every generated file again

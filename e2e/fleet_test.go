@@ -34,6 +34,9 @@ func (r *rig) sibling(edit ...func(*setup)) *rig {
 
 // front starts one more replica, whose Envoy spreads its calls over that and the others.
 func front(others ...*rig) *rig {
+	if inModule { // which has an Envoy for each replica
+		return others[0].sibling().spreadOver(others...)
+	}
 	args, first := []string{"envoy", "policy.yaml", "--listen", "127.0.0.1:8080", "--upstream", "127.0.0.1:3000", "--filter", "127.0.0.1:9002"}, others[0]
 	return first.sibling(func(s *setup) {
 		for i, other := range others {

@@ -39,6 +39,7 @@ type platform struct {
 	// chain and neighbour name the filter chains of the server and of something else. Without them, the host tells.
 	chain, neighbour string
 	sse              int // the status that /sse gets
+	module           bool
 }
 
 func platforms() map[string]platform {
@@ -65,6 +66,11 @@ func platforms() map[string]platform {
 		"envoy-gateway": {
 			flags:   "--for envoy-gateway --gateway ingress/public --route mcp --host mcp.example.com",
 			objects: []string{"envoy-gateway", "routes"}, namespace: "tools", sse: 404,
+		},
+		"envoy-gateway-module": {
+			flags: "--for envoy-gateway --gateway ingress/public --route mcp --host mcp.example.com" +
+				" --store memory --admin 127.0.0.1:0 --listener ingress/public/http",
+			objects: []string{"envoy-gateway", "routes"}, namespace: "tools", sse: 404, module: true,
 		},
 	}
 }
@@ -118,7 +124,11 @@ func (r *rig) program(path, input string, args ...string) (string, error) {
 
 // translate has the control plane's own code turn the manifests into xds.json, which it returns.
 func (p *platform) translate(b *rig) gjson.Result {
-	objects := b.command(append([]string{"envoy", "policy.yaml", "--filter", "mcplimit.mcp:9002", "--namespace", p.namespace}, strings.Fields(p.flags)...)...)
+	front := []string{"--filter", "mcplimit.mcp:9002"}
+	if p.module {
+		front = []string{"--module", b.library()}
+	}
+	objects := b.command(slices.Concat([]string{"envoy", "policy.yaml", "--namespace", p.namespace}, front, strings.Fields(p.flags))...)
 	for _, name := range append(p.objects, "services") {
 		objects += "\n---\n" + strings.NewReplacer("NAMESPACE", p.namespace, "TARGET", p.target, "KEYS", keySet()).Replace(readFile(b, "testdata/mesh/"+name+".yaml"))
 	}

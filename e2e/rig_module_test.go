@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"go.yaml.in/yaml/v4"
@@ -69,8 +70,8 @@ func (r *rig) startModule() {
 		r.moduleConfig, r.configFlags = r.configWithModule(), r.flags
 	}
 	logs := r.splitLogs()
-	command := envoy.Command{Binary: envoyBinary, Dir: r.dir, Workers: 2, Env: []string{"XDG_STATE_HOME=" + r.dir, quickExit}}
-	command.Env, command.Output = append(command.Env, r.secrets()...), logs
+	command := envoy.Command{Binary: envoyBinary, Dir: r.dir, Workers: 2, Args: r.envoyArgs, Output: logs}
+	command.Env = append(r.secrets(), "XDG_STATE_HOME="+r.dir, quickExit)
 	process, err := command.Start(r.Context(), r.moduleConfig)
 	if err != nil {
 		r.Fatal(err, r.read("envoy.log"))
@@ -244,6 +245,34 @@ func (r *rig) filtersFor(filter *extProcFilter, flags []string) string {
     filter_name: mcplimit
     filter_config: {"@type": type.googleapis.com/google.protobuf.StringValue, value: %[4]q}`,
 		extensions, strings.Join(entries, ", "), r.library(), text)
+}
+
+// inTurn is a load balancer before replicas. It takes the requests for the first address.
+type inTurn struct {
+	replicas []*rig
+	clients  []*http.Client
+	sent     atomic.Int64
+}
+
+// spreadOver has the rig's calls go to it and to the others in turn.
+func (r *rig) spreadOver(others ...*rig) *rig {
+	balancer := &inTurn{replicas: append([]*rig{r}, others...)}
+	for _, replica := range balancer.replicas {
+		balancer.clients = append(balancer.clients, replica.client)
+	}
+	r.client = &http.Client{Transport: balancer}
+	return r
+}
+
+// RoundTrip implements http.RoundTripper.
+func (b *inTurn) RoundTrip(request *http.Request) (*http.Response, error) {
+	turn := 0
+	if request.URL.Host == b.replicas[0].envoy.Addr {
+		turn = int(b.sent.Add(1)) % len(b.replicas)
+		request = request.Clone(request.Context())
+		request.URL.Host = b.replicas[turn].envoy.Addr
+	}
+	return b.clients[turn].Transport.RoundTrip(request)
 }
 
 // toEnvoyOverHTTP2 is the transport of CLIENT=http2. Other hosts, such as the admin port, get HTTP/1.1.

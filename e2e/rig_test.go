@@ -83,6 +83,8 @@ type setup struct {
 	// config replaces what `mcplimit envoy` writes; edits are pairs of old and new text in either.
 	config string
 	edits  []string
+	// envoyArgs are further arguments of the module's Envoy.
+	envoyArgs []string
 	// module and extProc pick a front end, whatever $FRONT says.
 	module, extProc bool
 	// noPolicyFile leaves the policies to Envoy's routes.

@@ -80,16 +80,34 @@ func TestSoak(t *testing.T) {
 
 // run keeps the first replica alive through the last six tenths, to see what it gathers in the second half.
 func (s *soak) run() {
+	if inModule {
+		s.addListenerUpdates()
+	}
 	s.load(*soakFor*4/10, s.replicas)
 	s.load(*soakFor/10, s.replicas[1:])
 	before := s.rest()
 	s.load(*soakFor/2, s.replicas[1:])
 	after := s.rest()
 	s.Logf("at rest, halfway: %+v; at the end: %+v", before, after)
-	if after.goroutines > before.goroutines+10 || after.files > before.files+10 || after.heapMiB > before.heapMiB+8 {
+	if after.goroutines > before.goroutines+10 || after.files > before.files+10 || after.heapMiB > before.heapMiB+8 ||
+		after.residentMiB > before.residentMiB+32 {
 		s.Error("something is left behind")
 	}
 	s.visits.check(s.T)
+}
+
+// addListenerUpdates makes it a fault that Envoy replaces its listener, and soon cuts off the old one's calls.
+func (s *soak) addListenerUpdates() {
+	var updates []func(...string)
+	for _, r := range s.replicas {
+		r.envoyArgs = []string{"--drain-time-s", "1"}
+		updates = append(updates, r.discoverListeners())
+	}
+	s.faults["listener update"] = func() {
+		for _, update := range updates {
+			update()
+		}
+	}
 }
 
 // load runs traffic for a time, with a fault every few seconds.
@@ -140,7 +158,7 @@ func (s *soak) any() *rig { return s.replicas[draw(len(s.replicas))] }
 func (s *soak) reload() {
 	r := s.any()
 	r.write("policy.yaml", []string{soakPolicy(soakRate), soakPolicy(soakRate - 2), "rules: ["}[draw(3)])
-	must(s, r.filter.Process.Signal(syscall.SIGHUP))
+	r.hangUp()
 	time.Sleep(time.Second)
 	r.write("policy.yaml", soakPolicy(soakRate))
 }
@@ -179,7 +197,7 @@ func (s *soak) request(user string) {
 }
 
 // remains is what a process holds.
-type remains struct{ goroutines, files, heapMiB int }
+type remains struct{ goroutines, files, heapMiB, residentMiB int }
 
 // rest wants every slot, waiter and held byte given back, and returns what the first replica still holds.
 func (s *soak) rest() remains {
@@ -209,5 +227,8 @@ func (s *soak) rest() remains {
 		return int(value)
 	}
 	// The next collection is due at twice the live heap.
-	return remains{read("go_goroutines"), read("process_open_fds"), read("go_memstats_next_gc_bytes") / 2 >> 20}
+	return remains{
+		goroutines: read("go_goroutines"), files: read("process_open_fds"),
+		heapMiB: read("go_memstats_next_gc_bytes") / 2 >> 20, residentMiB: read("process_resident_memory_bytes") >> 20,
+	}
 }

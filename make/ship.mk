@@ -23,6 +23,8 @@ check: check-compose-config
 check-compose-config:
 	$(COMPOSE_ENVOY) | diff compose/envoy.yaml - || { echo "compose/envoy.yaml is stale; run make generate" >&2; exit 1; }
 
+# The module needs a C compiler for linux_amd64, which CC names on any other machine. It links no Go module that the
+# binary does not, so one file of licenses serves both.
 # git archive takes times, owners and order from the commit, so a second run gives the same bytes.
 dist: clean-dist ## Build the release archives and their checksums in dist/
 	@set -e; for platform in $(PLATFORMS); do \
@@ -30,6 +32,12 @@ dist: clean-dist ## Build the release archives and their checksums in dist/
 		echo "dist/$$name.tar.gz"; \
 		export CGO_ENABLED=0 GOOS=$${platform%_*} GOARCH=$${platform#*_}; \
 		go build -trimpath -buildvcs=true -ldflags='-s -w' -o dist/work/mcplimit ./cmd/mcplimit; \
+		library=; \
+		if [ $$platform = linux_amd64 ]; then \
+			CGO_ENABLED=1 go build -trimpath -buildvcs=true -ldflags='-s -w' -buildmode=c-shared \
+				-o dist/work/libmcplimit.so ./cmd/libmcplimit; \
+			library="--add-file dist/work/libmcplimit.so"; \
+		fi; \
 		go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/mcplimit | LC_ALL=C sort -u | \
 			{ cat; echo "Go $$(go env GOROOT)"; } | while read -r module dir; do \
 				printf '\n==== %s\n\n' "$$module"; \
@@ -37,7 +45,7 @@ dist: clean-dist ## Build the release archives and their checksums in dist/
 					while read -r file; do cat "$$file"; done; \
 			done > dist/work/THIRD-PARTY-LICENSES; \
 		git -c tar.umask=022 archive --output dist/$$name.tar.gz --prefix $$name/ \
-			--add-file dist/work/mcplimit --add-file dist/work/THIRD-PARTY-LICENSES \
+			--add-file dist/work/mcplimit $$library --add-file dist/work/THIRD-PARTY-LICENSES \
 			HEAD $(SHIPPED); \
 	done
 	@rm -r dist/work

@@ -10,9 +10,9 @@ import (
 	_ "mcplimit/envoy/module" // exports the hooks that Envoy calls
 )
 
-// Envoy ignores this signal, but Go would end the process when it writes a log line that nobody reads any more.
-// All other signals are left to Envoy.
-func init() { signal.Ignore(syscall.SIGPIPE) }
+// Our own writes raise these signals, when nobody reads the log any more or a file has reached its limit. They would
+// end Envoy, and the write's error is enough. All other signals are left to Envoy.
+func init() { signal.Ignore(syscall.SIGPIPE, syscall.SIGXFSZ) }
 
 // main never runs in a library.
 func main() {}
