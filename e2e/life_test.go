@@ -137,6 +137,22 @@ func TestACallKeepsItsOwnBudgetThroughARestart(t *testing.T) {
 	})
 }
 
+func TestAShutdownDoesNotWaitForCallsThatHaveNoRequest(t *testing.T) {
+	r := start(t, setup{policy: byUser + oneAtATime, flags: []string{"--drain", "1h"}, server: func(c *call) {
+		c.stream()
+		c.flush("id: 1\ndata: \n\n")
+		if c.Method == "GET" {
+			<-c.gone
+		}
+	}})
+	r.post(toolCall("1", "work", `{}`), session, ann).is(200, "id: 1")
+	listener := r.open(t.Context(), "GET", "/mcp", "", session, ann, "Last-Event-ID: 1")
+	defer listener.close()
+	listener.event()
+	r.call("work", `{}`, ann).refused("Concurrency")
+	r.stopFilter(syscall.SIGTERM)
+}
+
 func TestAModernTaskIsPolledCancelledAndRefusedInItsOwnEra(t *testing.T) {
 	const modern = "Mcp-Protocol-Version: 2026-07-28"
 	const meta = `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","progressToken":1}`

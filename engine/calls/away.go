@@ -55,6 +55,7 @@ func (c *Call) moveAway() bool {
 	if c.away != nil {
 		return true
 	}
+	c.identify()
 	c.away = &away{contact: c.contact()}
 	s := &c.spec
 	plan := *s.Plan

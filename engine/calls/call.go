@@ -31,6 +31,7 @@ const (
 
 // Spec describes a call to the Registry.
 type Spec struct {
+	// The Scope of a call without a session may lack its Caller, which the call then works out if it needs it.
 	Scope
 	ID mcp.ID
 	// Request and Plan are the exchange's own, until the call outlives it and takes copies.
@@ -95,8 +96,9 @@ type history struct {
 	// used is set if any earlier request is known to have had the id, and
 	// shared if the result of one might still come under it.
 	used, shared bool
-	// detached is set if that one was running at another replica, with no lease to show when it ends.
-	detached bool
+	// unanswered is set if one of them has ended without a result. detached is set if one
+	// was running at another replica, with no lease to show when it ends.
+	unanswered, detached bool
 	// earlier holds the rules of those requests.
 	earlier Rules
 	// leave ends the call's hold on the id in the fleet. It is nil if there is none.
@@ -170,7 +172,7 @@ func (r *Registry) learnHistory(now time.Time, s *Scope, key store.Digest, first
 		n, h.leave = merge(s, n, home, shared), leave
 		h.detached = n.running && !home && !shared.Taken
 	}
-	h.used, h.shared, h.earlier = n.Known || n.running, n.pending(), n.Rules
+	h.used, h.shared, h.unanswered, h.earlier = n.Known || n.running, n.pending(), n.unanswered, n.Rules
 	return h
 }
 
@@ -191,12 +193,15 @@ func (c *Call) note() Note {
 	if c.state == Task {
 		clock = rule.TaskClock
 	}
-	return Note{Rules: c.spec.Rules.With(c.history.earlier), running: true, deadline: c.watch.deadline(clock)}
+	return Note{
+		Rules:   c.spec.Rules.With(c.history.earlier),
+		running: true, unanswered: c.history.unanswered, deadline: c.watch.deadline(clock),
+	}
 }
 
 // Start takes over the call's admission and what that has added to its rules, and starts its clocks.
-// It returns the rules of earlier calls whose
-// result could come in answer to this one. If ok is false, the call has ended meanwhile, and Tick says why.
+// It returns the rules of earlier calls whose result could come in answer to this one.
+// If ok is false, the call has ended meanwhile, and Tick says why.
 func (c *Call) Start(now time.Time, admitted *Rules) (earlier Rules, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -322,14 +327,14 @@ func (c *Call) Finish(now time.Time, r *rule.Result, outcome store.Outcome) (amb
 func (c *Call) earlierIsPending() bool {
 	r := c.registry
 	kept, _ := r.notes.Get(c.key)
-	if r.hasOlder(c) || kept.unanswered {
+	if c.history.unanswered || c.history.detached || kept.unanswered || r.hasOlder(c) {
 		return true
 	}
 	if r.Fleet == nil {
 		return false
 	}
 	shared, err := r.Fleet.Recall(c.key)
-	return err != nil || shared.Taken || shared.Unanswered || c.history.detached
+	return err != nil || shared.Taken || shared.Unanswered
 }
 
 // Leave says that the call's stream has closed without a result. disconnected is set if the client closed it.
@@ -346,6 +351,13 @@ func (c *Call) Leave(now time.Time, mayRunOn, disconnected bool) {
 		c.cancelForDisconnect(now)
 	default:
 		c.detach(now)
+	}
+}
+
+// identify completes the call's scope. It needs Call.mu, and the exchange's turn if the scope is not complete.
+func (c *Call) identify() {
+	if c.spec.Caller == (store.Digest{}) {
+		c.spec.Caller, c.spec.Named = c.spec.Request.CallerKey()
 	}
 }
 

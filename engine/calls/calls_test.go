@@ -63,6 +63,19 @@ func TestAResultThatCouldBeEitherCallsIsStoredForNeither(t *testing.T) {
 	}
 }
 
+func TestACallThatHasTimedOutMayStillAnswerALaterOneWithItsID(t *testing.T) {
+	for at := range 2 {
+		w := newWorld(t.Fatalf, oneSecond)
+		w.start(0, "ann", "s", "1")
+		w.pass(time.Second)
+		for range 2 {
+			later := w.start(at, "ann", "s", "1")
+			w.answer(later, later.reply(`{"whose":"?"}`))
+			w.wantSettled(later, store.Abandoned)
+		}
+	}
+}
+
 func TestNoCancellationIsSentForAnIDThatIsInUseAgain(t *testing.T) {
 	for at := range 2 {
 		w := newWorld(t.Fatalf, oneSecond)

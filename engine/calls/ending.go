@@ -75,7 +75,7 @@ func (c *Call) end(now time.Time, s store.Settlement, f farewell) {
 	if f != overdue {
 		n.deadline = deadline{}
 	}
-	n.unanswered = f != answered && c.state != Waiting
+	n.unanswered = n.unanswered || f != answered && c.state != Waiting
 	c.endWith(now, s, n)
 }
 
@@ -107,6 +107,7 @@ func (c *Call) leaveKey(now time.Time, last Note) (wait func()) {
 	case c.key == (store.Digest{}) || c.state == Waiting:
 	case h.saved || last.deadline.expired:
 		c.save(now, last)
+		terms = last.encode(s.Policy)
 	case last.matters(s.Policy) || last.unanswered || c.hasLimits() || len(c.trail.events) > 0:
 		last = c.registry.keep(s, c.key, last)
 		if h.leave != nil {

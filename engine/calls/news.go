@@ -216,6 +216,7 @@ func (c *Call) ask(now time.Time, q question) {
 		return
 	}
 	if c.spec.Session == "" && q != taskInput { // The answer will look for the call under no session.
+		c.identify()
 		c.registry.register(c, c.spec.sessionKey())
 	}
 	c.watch.ask(now, q)

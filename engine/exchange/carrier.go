@@ -94,9 +94,13 @@ func (c *carrier) enter(now time.Time, records *fairshare.Records) {
 		return
 	}
 	spec := calls.Spec{
-		Scope: *c.scope(), ID: x.request.Request.ID, Request: &x.request, Plan: &x.plan, Rules: x.rules,
+		Scope: calls.Scope{Policy: x.request.Policy, Session: x.request.Headers.Session(), Endpoint: x.request.Endpoint},
+		ID:    x.request.Request.ID, Request: &x.request, Plan: &x.plan, Rules: x.rules,
 		Settles: x.needs.settles, Records: records, CancelOnDisconnect: cancels, Wake: x.link.Wake,
 		Interrupts: x.needs.slots || mayWait,
+	}
+	if hasKey {
+		spec.Scope = *c.scope()
 	}
 	// A slot in shadow is freed only where that cannot affect a rule that is enforced.
 	if hasKey && (spec.Interrupts || x.needs.settles && !x.needs.to(hold)) {
