@@ -142,6 +142,8 @@ func (s style) jobs(size int) []job {
 		{"drop", budget(75, "shrink: {drop: hits.#.summary}"), aCall, mcp.JSON, reply, "Left out", chunked},
 		{"shorten strings", budget(max(50, 270/s.count), "shrink: {shorten: hits.#.summary}"), aCall, mcp.JSON, reply, "Shortened", chunked},
 		{"shorten list", budget(50, "shrink: {shorten: hits}"), aCall, mcp.JSON, reply, "Shortened", chunked},
+		{"auto", budget(50, "shrink: auto"), aCall, mcp.JSON, reply, "Shortened", chunked},
+		{"auto in tokens", `rules: [{name: r, result: 2000 tokens, shrink: auto}]`, aCall, mcp.JSON, reply, "Shortened", chunked},
 		{"report", `{report: {result: [_meta.left, left]}, rules: [{name: r, rate: 1e9/m}]}`, aCall, mcp.JSON, reply, "remaining", chunked},
 		{"hide tools", `rules: [` + hiding + `]`, aList, mcp.JSON, s.list(size), "private", chunked},
 		{"edit tools", `rules: [` + hiding + `, {name: b, bounds: {limit: {max: 5}}}, {name: r, result: 1MB, shrink: {drop: a}}]`, aList, mcp.JSON, s.list(size), "private", chunked},

@@ -18,8 +18,8 @@ var forAuto = Edits{AnyShortened: true, Notice: path("notice"), Members: []Membe
 
 // drawTight draws a value, and a schema that admits little else.
 func drawTight(t *rapid.T, depth int) (value, schema string) {
-	n := rapid.IntRange(1, 40).Draw(t, "size")
-	switch rapid.IntRange(0, min(2+4*depth, 6)).Draw(t, "kind") {
+	n := rapid.SampledFrom([]int{40, 3, 50, 20}).Draw(t, "size")
+	switch rapid.IntRange(0, min(2+4*depth, 6)).Draw(t, "kind") + 3*(depth/2) {
 	case 0:
 		return "7", `{"type":"integer","enum":[7]}`
 	case 1:

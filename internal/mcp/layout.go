@@ -69,10 +69,14 @@ type Layout struct {
 // ReadLayout finds the parts of the result at a path of keys. The message need not be valid JSON,
 // or complete. A result that clients could read in different ways has no parts.
 func ReadLayout(message string, at rawjson.Path) *Layout {
-	l, s := &Layout{message: message}, rawjson.Scan(message)
+	return readLayout(rawjson.Document{Text: message}, at)
+}
+
+func readLayout(message rawjson.Document, at rawjson.Path) *Layout {
+	l, s := &Layout{message: message.Text}, message.Scan()
 	l.read(&s, at)
 	if s.Err != nil {
-		return &Layout{message: message}
+		return &Layout{message: message.Text}
 	}
 	return l
 }

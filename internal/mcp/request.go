@@ -64,13 +64,21 @@ func (id ID) Same(other ID) bool { return id == other || id.Value() == other.Val
 // fails on anything that a server could read differently; the ID is set even
 // then, where there is one.
 func ParseRequest(message gjson.Result) (Request, error) {
-	if !message.IsObject() {
+	return readRequest(rawjson.Document{Text: message.Raw}, message.Index)
+}
+
+// ReadRequest is ParseRequest for a whole body, which it does not have to pass over again.
+func ReadRequest(body rawjson.Document) (Request, error) { return readRequest(body, 0) }
+
+func readRequest(message rawjson.Document, index int) (Request, error) {
+	start := message.Scan()
+	if !start.Opens('{') {
 		return Request{}, errors.New("a JSON-RPC message must be an object")
 	}
 	var m [5]gjson.Result
 	var usual [2]gjson.Result
 	call := rawjson.Inner{Of: 2, Names: []string{"name", "arguments"}, Values: usual[:]}
-	err := rawjson.MembersWith(message, []string{"id", "method", "params", "result", "error"}, m[:], &call)
+	err := message.Members(index, []string{"id", "method", "params", "result", "error"}, m[:], &call)
 	id, method := m[0], m[1]
 	if !method.Exists() {
 		return Request{}, err

@@ -52,10 +52,11 @@ type Result struct {
 
 // ReadResult finds the result at a path of message. One that is not valid JSON has no parts.
 func ReadResult(message string, at rawjson.Path) *Result {
-	if rawjson.Check(message, ReplyDepth) != nil {
+	checked, err := rawjson.Validate(message, ReplyDepth)
+	if err != nil {
 		return &Result{Layout: &Layout{message: message}}
 	}
-	return &Result{Layout: ReadLayout(message, at)}
+	return &Result{Layout: readLayout(checked, at)}
 }
 
 // Source says which texts the main data may come from, in a result without structuredContent.

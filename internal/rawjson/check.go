@@ -3,7 +3,8 @@ package rawjson
 import (
 	"errors"
 	"fmt"
-	"unicode/utf8"
+
+	"github.com/segmentio/asm/utf8"
 )
 
 // ErrSyntax is returned for text that is not exactly one JSON value.
@@ -11,16 +12,37 @@ var ErrSyntax = errors.New("it is not exactly one valid JSON value")
 
 // Check accepts exactly one JSON value, in UTF-8, nested at most maxDepth deep.
 func Check(doc string, maxDepth int) error {
-	valid, tooDeep := validate(doc, maxDepth)
+	_, err := Validate(doc, maxDepth)
+	return err
+}
+
+// Document is JSON, with what validating it has shown of where its largest values end.
+// One that has only its Text works too.
+type Document struct {
+	Text  string
+	large []extent
+}
+
+// Validate is Check for a document that is to be read next. Its largest values are then passed at no cost.
+func Validate(doc string, maxDepth int) (Document, error) {
+	d := Document{Text: doc}
+	valid, tooDeep := d.validate(maxDepth)
 	switch {
 	case tooDeep:
-		return fmt.Errorf("it is nested more than %d levels deep", maxDepth)
+		return d, fmt.Errorf("it is nested more than %d levels deep", maxDepth)
 	case !valid:
-		return ErrSyntax
-	case !utf8.ValidString(doc):
-		return errors.New("it is not valid UTF-8")
+		return d, ErrSyntax
+	case !utf8.Valid(Bytes(doc)):
+		return d, errors.New("it is not valid UTF-8")
 	}
-	return nil
+	return d, nil
+}
+
+// Scan returns a scanner that stands at the document's value.
+func (d Document) Scan() Scanner {
+	s := Scan(d.Text)
+	s.large = d.large
+	return s
 }
 
 // Nesting follows the brackets of JSON that arrives in chunks. The zero value is ready.

@@ -16,7 +16,7 @@ const maxKeys = 256
 // wanted name only in letter case: parsers disagree about both. It is for the
 // protocol's own objects, and also fails if one has more than 256 members.
 func Members(object gjson.Result, names []string, values []gjson.Result) error {
-	return MembersWith(object, names, values, nil)
+	return Document{Text: object.Raw}.Members(object.Index, names, values, nil)
 }
 
 // Inner asks for members of a member, in the same pass. Err is as from Members.
@@ -27,14 +27,14 @@ type Inner struct {
 	Err    error
 }
 
-// MembersWith is Members, and also fills in inner.
-func MembersWith(object gjson.Result, names []string, values []gjson.Result, inner *Inner) error {
-	s := Scan(object.Raw)
-	s.members(object, names, values, inner)
+// Members is the function Members for a document that is at an index of another. It also fills in inner.
+func (d Document) Members(index int, names []string, values []gjson.Result, inner *Inner) error {
+	s := d.Scan()
+	s.members(index, names, values, inner)
 	return s.Err
 }
 
-func (s *Scanner) members(root gjson.Result, names []string, values []gjson.Result, inner *Inner) {
+func (s *Scanner) members(index int, names []string, values []gjson.Result, inner *Inner) {
 	var seen keySet
 	for name := range s.Members {
 		if seen.full() && s.Err == nil {
@@ -48,14 +48,14 @@ func (s *Scanner) members(root gjson.Result, names []string, values []gjson.Resu
 		case i < 0:
 			continue
 		case inner != nil && i == inner.Of:
-			own := Scanner{doc: s.doc, at: start}
-			own.members(root, inner.Names, inner.Values, nil)
+			own := Scanner{doc: s.doc, at: start, large: s.large}
+			own.members(index, inner.Names, inner.Values, nil)
 			s.at, inner.Err = own.at, own.Err
 		default:
 			s.Skip()
 		}
 		values[i] = s.Since(start).Value()
-		values[i].Index += root.Index
+		values[i].Index += index
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"pgregory.net/rapid"
 
@@ -131,6 +132,36 @@ func TestAStringEndsAtItsOwnQuotationMarkAtEveryAlignment(t *testing.T) {
 			want := `"\"` + strings.Repeat("x", pad) + strings.Repeat(`\`, slashes) + strings.Repeat(`"`, 1+slashes%2)
 			if s := Scan(want + strings.Repeat(`,"a"`, 30)); s.Skip().Raw != want {
 				t.Errorf("%s ends at %d", want, s.At())
+			}
+		}
+	}
+}
+
+func TestValidatingShowsWhereLargeValuesEnd(t *testing.T) {
+	seeded.Check(t, func(t *rapid.T) {
+		large := `[` + strings.Repeat(seeded.JSON(2).Draw(t, "element")+" ,", 5000) + `0 ]`
+		doc := ` {"a" : ` + large + ` , "b":{"c":` + Quote(large) + `},"d":[],"e":1} `
+		checked, err := Validate(doc, 9)
+		if err != nil || len(checked.large) == 0 {
+			t.Fatalf("%d large values were found (%v)", len(checked.large), err)
+		}
+		for _, known := range checked.large {
+			if known.end != valueEnd(doc, known.start) {
+				t.Fatalf("the value at %d does not end at %d", known.start, known.end)
+			}
+		}
+	})
+}
+
+// Each byte is tried at each place of a word, since strings are read eight bytes at a time.
+func TestEveryByteInAStringIsJudgedAsTheStandardLibraryDoes(t *testing.T) {
+	for c := range 256 {
+		for place := range 18 {
+			for _, filler := range []string{"a", "!", "#", "]"} {
+				doc := `"` + strings.Repeat(filler, place) + string([]byte{byte(c)}) + strings.Repeat(filler, 9) + `"`
+				if (Check(doc, 1) == nil) != (json.Valid([]byte(doc)) && utf8.ValidString(doc)) {
+					t.Fatalf("%q is judged differently", doc)
+				}
 			}
 		}
 	}

@@ -43,6 +43,8 @@ type Scanner struct {
 
 	doc string
 	at  int
+	// large are values whose ends are known.
+	large []extent
 }
 
 // Scan returns a scanner that stands at a document's value.
@@ -60,8 +62,18 @@ func (s *Scanner) Opens(mark byte) bool { return s.at < len(s.doc) && s.doc[s.at
 // Skip passes the value at the scanner and returns it.
 func (s *Scanner) Skip() Span {
 	start := s.at
-	s.at = valueEnd(s.doc, start)
+	s.at = s.valueEnd()
 	return s.Since(start)
+}
+
+// valueEnd returns the index after the value at the scanner.
+func (s *Scanner) valueEnd() int {
+	for _, known := range s.large {
+		if known.start == s.at {
+			return known.end
+		}
+	}
+	return valueEnd(s.doc, s.at)
 }
 
 // pass takes a bracket, comma or colon if that comes next, and the space around it.
@@ -119,7 +131,7 @@ func (s *Scanner) Elements(yield func(int) bool) {
 // next moves on from the value that began at start, and reports whether another follows.
 func (s *Scanner) next(start int) bool {
 	if s.at == start {
-		s.at = valueEnd(s.doc, start)
+		s.at = s.valueEnd()
 	}
 	return s.pass(',')
 }

@@ -13,19 +13,37 @@ import (
 // invalid is the index that the functions here return for what is no JSON.
 const invalid = -1
 
-// validate reports whether doc is exactly one JSON value. It stops where that is nested more than maxDepth deep.
-func validate(doc string, maxDepth int) (valid, tooDeep bool) {
-	var room [64]byte
-	closers := room[:0] // of the objects and arrays that are open
+// extent is where a value begins and ends.
+type extent struct{ start, end int }
+
+// opening is an object or an array that has not ended yet.
+type opening struct {
+	start  int
+	closer byte
+}
+
+// validate reports whether the text is exactly one JSON value. It stops where that is nested more than maxDepth deep.
+func (d *Document) validate(maxDepth int) (valid, tooDeep bool) {
+	var room [16]opening
+	doc, open := d.Text, room[:0]
+	// There are at most eight such values on each level, and only the levels of a message's own members count.
+	const levels = 6
+	large := max(len(doc)/8, 4<<10)
+	ended := func(start, end int) {
+		if end-start > large && len(open) < levels {
+			d.large = append(d.large, extent{start, end})
+		}
+	}
 	for i := passSpace(doc, 0); ; {
+		start := i
 		if c := byteAt(doc, i); isOpening(c) {
-			if len(closers) == maxDepth {
+			if len(open) == maxDepth {
 				return false, true
 			}
 			closer := c + '}' - '{' // The same step leads from [ to ].
 			i = passSpace(doc, i+1)
 			if byteAt(doc, i) != closer {
-				closers = append(closers, closer)
+				open = append(open, opening{start, closer})
 				i = itemValue(doc, i, closer)
 				continue
 			}
@@ -37,14 +55,17 @@ func validate(doc string, maxDepth int) (valid, tooDeep bool) {
 			return false, false
 		}
 		// A value has ended. So do the objects and arrays in which it is the last.
+		ended(start, i)
 		i = passSpace(doc, i)
-		for len(closers) > 0 && byteAt(doc, i) == closers[len(closers)-1] {
-			closers, i = closers[:len(closers)-1], passSpace(doc, i+1)
+		for len(open) > 0 && byteAt(doc, i) == open[len(open)-1].closer {
+			start, open = open[len(open)-1].start, open[:len(open)-1]
+			ended(start, i+1)
+			i = passSpace(doc, i+1)
 		}
-		if len(closers) == 0 || byteAt(doc, i) != ',' {
-			return len(closers) == 0 && i == len(doc), false
+		if len(open) == 0 || byteAt(doc, i) != ',' {
+			return len(open) == 0 && i == len(doc), false
 		}
-		i = itemValue(doc, passSpace(doc, i+1), closers[len(closers)-1])
+		i = itemValue(doc, passSpace(doc, i+1), open[len(open)-1].closer)
 	}
 }
 
