@@ -35,7 +35,7 @@ func shopTools() []*mcp.Tool {
 	reads := &mcp.ToolAnnotations{ReadOnlyHint: true}
 	return []*mcp.Tool{
 		{Name: "search", Annotations: reads, InputSchema: object(`"limit":{"type":"integer","maximum":50}`), OutputSchema: object(`"hits":{"type":"array"}`)},
-		{Name: "get_order", Annotations: reads},
+		{Name: "get_order", Annotations: reads, InputSchema: object(`"limit":{"type":"integer","default":-1}`)},
 		{Name: "list_users", InputSchema: object(`"page_size":{"anyOf":[{"type":"integer"},{"type":"null"}],"default":250}`)},
 		{Name: "set_credit", Annotations: &mcp.ToolAnnotations{}, InputSchema: object(`"limit":{"type":"integer"}`)},
 		{Name: "pay", InputSchema: object(`"idempotencyKey":{"type":"string"}`)},
@@ -73,6 +73,14 @@ func TestInit(t *testing.T) {
 	routes.Handle("/endless", listing(false, nil, onList(&mcp.ListToolsResult{NextCursor: "again"}, nil)))
 	routes.Handle("/failing", listing(false, nil, onList(nil, fmt.Errorf("out of order%c[2J", 0x1b))))
 	routes.Handle("/tree/", shop)
+	empty := listing(true, nil)
+	routes.HandleFunc("/older", func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Mcp-Protocol-Version") >= "2026" {
+			empty.ServeHTTP(w, r)
+			return
+		}
+		shop.ServeHTTP(w, r)
+	})
 	routes.HandleFunc("/echo", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(http.StatusBadRequest)

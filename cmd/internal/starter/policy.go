@@ -38,13 +38,13 @@ func groupBy[K comparable](tools []Tool, key func(Tool) K) (groups []group[K]) {
 
 // draft is what the template is filled from.
 type draft struct {
-	Server, Claim           string
-	Count                   int
-	CatchAll                bool
-	Endpoints, Warnings     []string
-	Reads, Writes, Destroys []string
-	Sizes, Pages            []group[Page]
-	Keys                    []group[string]
+	Server, Claim                string
+	Count                        int
+	CatchAll                     bool
+	Endpoints, Warnings, Catalog []string
+	Reads, Writes, Destroys      []string
+	Sizes                        []group[Page]
+	Keys                         []group[string]
 }
 
 // Policy returns a commented policy in shadow for the server's tools. It counts
@@ -52,11 +52,10 @@ type draft struct {
 func (s *Server) Policy(claim string) (string, error) {
 	d := draft{
 		Server: fmt.Sprintf("%+.80q", s.Name), Claim: claim, Count: len(s.Tools), Warnings: s.Warnings(),
-		Keys:  groupBy(s.Tools, func(t Tool) string { return t.Key }),
-		Sizes: groupBy(s.Tools, func(t Tool) Page { return Page{Argument: t.Page.Argument, Max: t.Page.Max} }),
-		Pages: groupBy(s.Tools, func(t Tool) Page { return Page{Argument: t.Page.Argument, Items: t.Page.Items} }),
+		Catalog: s.catalogSettings(),
+		Keys:    groupBy(s.Tools, func(t Tool) string { return t.Key }),
+		Sizes:   groupBy(s.Tools, func(t Tool) Page { return t.Page }),
 	}
-	d.Pages = slices.DeleteFunc(d.Pages, func(g group[Page]) bool { return g.Shared.Items == "" })
 	byEffect := map[Effect][]string{}
 	for _, g := range groupBy(s.Tools, func(t Tool) Effect { return t.Effect }) {
 		byEffect[g.Shared] = g.Tools

@@ -48,7 +48,7 @@ func TestWhatAServerSentStaysText(t *testing.T) {
 	for _, effect := range []Effect{Reads, Destroys} {
 		s := &Server{Name: "a\nb", Paths: []string{path}}
 		for _, name := range slices.Concat(exact, unnameable) {
-			s.Tools = append(s.Tools, Tool{Name: name, Effect: effect, Key: "key", Page: Page{"limit", 5, "null"}, DescriptionLength: 5000})
+			s.Tools = append(s.Tools, Tool{Name: name, Effect: effect, Key: "key", Page: Page{Argument: "limit", Max: 5}, DescriptionLength: 5000, Bytes: 5000, Deprecated: true})
 		}
 		text, err := s.Policy("")
 		if err != nil || regexp.MustCompile(`[^\n -~]`).MatchString(text+strings.Join(s.Warnings(), "")) {
@@ -67,15 +67,21 @@ func TestWhatAServerSentStaysText(t *testing.T) {
 	}
 }
 
-func TestTheIdempotencyRuleWorksOnceUncommented(t *testing.T) {
+func TestTheSuggestedCatalogWorksOnceUncommented(t *testing.T) {
 	s := &Server{Paths: []string{""}}
-	for _, letter := range "abcdefgh" { // enough for several lines
-		s.Tools = append(s.Tools, Tool{Name: strings.Repeat(string(letter), 30), Effect: Writes, Key: "key"})
+	for _, letter := range "abcdefgh" { // These are enough for several lines.
+		name := strings.Repeat(string(letter), 30)
+		s.Tools = append(s.Tools, Tool{
+			Name: name, Effect: Writes, Bytes: 9000, OutputSchemaBytes: 6000, DescriptionLength: 900, Deprecated: letter > 'a',
+		})
 	}
 	text, err := s.Policy("")
-	before, after, _ := strings.Cut(text, "  # - name: once")
-	on := before + "  - name: once" + strings.ReplaceAll(after, "\n  # ", "\n  ")
-	if last := s.Tools[7].Name; err != nil || slices.Contains(rulesFor(t, text, "/", last), "once") || !slices.Contains(rulesFor(t, on, "/", last), "once") {
-		t.Errorf("%v\n%s", err, on)
+	if err != nil || !strings.Contains(text, "drop: [outputSchema]  # saves about 12000 tokens") {
+		t.Fatalf("%v\n%s", err, text)
+	}
+	before, after, _ := strings.Cut(strings.Replace(text, "shadow: true", "", 1), "# catalog:")
+	p, problems := policy.Parse("p.yaml", []byte(before+"catalog:"+strings.ReplaceAll(after, "\n#   ", "\n  ")))
+	if p == nil || len(p.Catalog.Hide) != 7 || p.Catalog.MaxDescription != 500 || len(p.Catalog.Drop) != 1 {
+		t.Errorf("%v\n%s", problems, text)
 	}
 }

@@ -36,34 +36,68 @@ type Server struct {
 	Tools []Tool `json:"tools"`
 }
 
+// lastLegacyVersion is the latest revision of MCP that begins with initialize.
+const lastLegacyVersion = "2025-11-25"
+
 // Ask lists the tools of the server at address. The headers go to that origin only.
+// It asks in both protocol eras, since a proxy may speak both but list some tools in only one.
 func Ask(ctx context.Context, address *url.URL, headers http.Header) (*Server, error) {
-	v, session, err := connect(ctx, address, headers)
+	s, version, err := askIn(ctx, address, headers, "")
+	if version > lastLegacyVersion {
+		legacy, _, legacyErr := askIn(ctx, address, headers, lastLegacyVersion)
+		switch {
+		case legacyErr != nil: // The server may speak only the later era.
+		case err != nil:
+			s, err = legacy, nil
+		default:
+			s.Tools = eachOnce(append(s.Tools, legacy.Tools...))
+		}
+	}
 	if err != nil {
-		return nil, v.explain(err)
-	}
-	defer session.Close()
-	s := &Server{}
-	if info := session.InitializeResult().ServerInfo; info != nil {
-		s.Name = info.Name
-	}
-	if s.Tools, err = listTools(ctx, session); err != nil {
-		return nil, v.explain(err)
+		return nil, err
 	}
 	s.Under = findCatchAll(ctx, *address, headers)
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	s.Paths = slices.Clone(v.paths)
 	return s, nil
 }
 
-func connect(ctx context.Context, address *url.URL, headers http.Header) (*visit, *mcp.ClientSession, error) {
+// askIn lists the tools in one version of the protocol, or in the server's latest if that is "".
+// It returns the version that was agreed on even if the list then failed.
+func askIn(ctx context.Context, address *url.URL, headers http.Header, version string) (*Server, string, error) {
+	v, session, err := connect(ctx, address, headers, version)
+	if err != nil {
+		return nil, "", v.explain(err)
+	}
+	defer session.Close()
+	s, agreed := &Server{}, session.InitializeResult()
+	if agreed.ServerInfo != nil {
+		s.Name = agreed.ServerInfo.Name
+	}
+	s.Tools, err = listTools(ctx, session)
+	if err != nil {
+		return nil, agreed.ProtocolVersion, v.explain(err)
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	s.Paths = slices.Clone(v.paths)
+	return s, agreed.ProtocolVersion, nil
+}
+
+// eachOnce sorts tools by name, and keeps the first of each name.
+func eachOnce(tools []Tool) []Tool {
+	slices.SortStableFunc(tools, func(a, b Tool) int { return strings.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(tools, func(a, b Tool) bool { return a.Name == b.Name })
+}
+
+func connect(
+	ctx context.Context, address *url.URL, headers http.Header, version string,
+) (*visit, *mcp.ClientSession, error) {
 	v := &visit{headers: headers, paths: []string{address.EscapedPath()}}
 	transport := &mcp.StreamableClientTransport{
 		Endpoint: address.String(), HTTPClient: &http.Client{Transport: v, CheckRedirect: v.follow},
 		DisableStandaloneSSE: true, MaxEventSize: maxReplyBytes,
 	}
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "mcplimit-init", Version: "1"}, nil).Connect(ctx, transport, nil)
+	client := mcp.NewClient(&mcp.Implementation{Name: "mcplimit-init", Version: "1"}, nil)
+	session, err := client.Connect(ctx, transport, &mcp.ClientSessionOptions{ProtocolVersion: version})
 	return v, session, err
 }
 
@@ -72,7 +106,8 @@ func connect(ctx context.Context, address *url.URL, headers http.Header) (*visit
 func findCatchAll(ctx context.Context, address url.URL, headers http.Header) string {
 	for _, under := range slices.Compact([]string{"/", strings.TrimSuffix(address.Path, "/") + "/"}) {
 		address.Path, address.RawPath = under+"mcplimit-init", ""
-		if _, session, err := connect(ctx, &address, headers); err == nil {
+		_, session, err := connect(ctx, &address, headers, "")
+		if err == nil {
 			_ = session.Close() // it was only to see
 			return (&url.URL{Path: under}).EscapedPath()
 		}
@@ -98,9 +133,9 @@ func listTools(ctx context.Context, session *mcp.ClientSession) ([]Tool, error) 
 			}
 			tools = append(tools, tool)
 		}
-		if seen[cursor], cursor = true, page.NextCursor; cursor == "" {
-			slices.SortStableFunc(tools, func(a, b Tool) int { return strings.Compare(a.Name, b.Name) })
-			return slices.CompactFunc(tools, func(a, b Tool) bool { return a.Name == b.Name }), nil
+		seen[cursor], cursor = true, page.NextCursor
+		if cursor == "" {
+			return eachOnce(tools), nil
 		}
 	}
 	return nil, errors.New("the server's tool list never ends: it gave the same cursor twice")

@@ -32,15 +32,19 @@ type Tool struct {
 	// Bytes is the size of the definition, as compact JSON.
 	Bytes             int `json:"bytes"`
 	DescriptionLength int `json:"description_length"`
+	OutputSchemaBytes int `json:"output_schema_bytes,omitempty"`
+	// Deprecated is set if the description says so.
+	Deprecated bool `json:"deprecated,omitempty"`
 }
 
 // Page says how a tool pages its results.
 type Page struct {
-	// Argument sets the length of a page, which should be at most Max.
+	// Argument sets the length of a page, which should be from Min to Max.
 	Argument string `json:"argument"`
 	Max      int64  `json:"max"`
-	// Items is the result's one list, if its schema shows that.
-	Items string `json:"items,omitempty"`
+	Min      int64  `json:"min"`
+	// Unbounded is set if the server's default is below 1, which stands for all that there is.
+	Unbounded bool `json:"unbounded,omitempty"`
 }
 
 var (
@@ -48,7 +52,7 @@ var (
 	pageStart   = regexp.MustCompile(`(?i)^((next|start|page)?[_-]?cursor|(next|page|next[_-]?page)[_-]?token|offset|page|after|skip)$`)
 	listing     = regexp.MustCompile(`(?i)list|search|find|query`)
 	keyArgument = regexp.MustCompile(`(?i)^(idempotency[_-]?(key|token|id)|dedup(e|lication)?[_-]?(key|id)|client[_-]?request[_-]?(token|id))$`)
-	plainMember = regexp.MustCompile(`^[A-Za-z_][\w-]{0,63}$`)
+	deprecation = regexp.MustCompile(`(?i)^\W*deprecated\b|(?-i:\bDEPRECATED:)|\b(tool|endpoint|operation) is deprecated`)
 )
 
 func study(listed *mcp.Tool) (Tool, error) {
@@ -57,6 +61,8 @@ func study(listed *mcp.Tool) (Tool, error) {
 		return Tool{}, err
 	}
 	t := Tool{Name: listed.Name, Effect: Writes, Bytes: len(definition), DescriptionLength: utf8.RuneCountInString(listed.Description)}
+	t.OutputSchemaBytes = len(gjson.GetBytes(definition, "outputSchema").Raw)
+	t.Deprecated = deprecation.MatchString(listed.Description)
 	switch a := listed.Annotations; {
 	case a == nil:
 	case a.ReadOnlyHint:
@@ -71,10 +77,7 @@ func study(listed *mcp.Tool) (Tool, error) {
 	// Elsewhere a limit or a count may be what the tool changes, such as a credit limit.
 	pages := t.Effect == Reads || len(members(arguments, pageStart, "")) > 0 || listed.Annotations == nil && listing.MatchString(t.Name)
 	if sizes := members(arguments, pageSize, "integer number"); len(sizes) > 0 && pages {
-		t.Page = Page{Argument: sizes[0], Max: largestPage(arguments.Get(sizes[0]))}
-		if lists := members(gjson.GetBytes(definition, "outputSchema.properties"), plainMember, "array"); len(lists) == 1 {
-			t.Page.Items = lists[0]
-		}
+		t.Page = readPage(sizes[0], arguments.Get(sizes[0]))
 	}
 	return t, nil
 }
@@ -94,6 +97,19 @@ func members(properties gjson.Result, name *regexp.Regexp, types string) (found 
 // keyword returns a keyword's values in a schema and in its anyOf, where optional arguments often have them.
 func keyword(schema gjson.Result, name string) []gjson.Result {
 	return slices.Concat(schema.Get(name).Array(), schema.Get("anyOf.#."+name).Array())
+}
+
+// readPage returns the bounds for a page-size argument. Many servers take -1 or 0
+// for no limit, so the least is 1 unless the schema says that it is 0.
+func readPage(name string, argument gjson.Result) Page {
+	page := Page{Argument: name, Min: 1, Max: largestPage(argument)}
+	belowOne := func(v gjson.Result) bool { return v.Type == gjson.Number && v.Num < 1 }
+	page.Unbounded = slices.ContainsFunc(keyword(argument, "default"), belowOne)
+	isZero := func(v gjson.Result) bool { return v.Type == gjson.Number && v.Num == 0 }
+	if !page.Unbounded && slices.ContainsFunc(keyword(argument, "minimum"), isZero) {
+		page.Min = 0
+	}
+	return page
 }
 
 // largestPage keeps to the server's maximum, unless that is no real one.

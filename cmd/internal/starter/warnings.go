@@ -20,7 +20,7 @@ const (
 func (s *Server) Warnings() []string {
 	warnings := []string{}
 	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
-	const fewer = "require rules give each caller a shorter list"
+	const fewer = "see the catalog settings in the policy"
 	switch n := len(s.Tools); {
 	case n == 0:
 		warn("the server lists no tools; if it shows them only to callers who sign in, give --token or --header")
@@ -29,12 +29,9 @@ func (s *Server) Warnings() []string {
 	case n > cursorTools:
 		warn("%d tools: Cursor is reported to take about %d; %s", n, cursorTools, fewer)
 	}
-	bytes := 0
-	for _, t := range s.Tools {
-		bytes += t.Bytes
-	}
-	if tokens := bytes / bytesPerToken; tokens > chatGPTTokens {
-		warn("the definitions are %d bytes, roughly %d tokens of a model's context; ChatGPT is reported to take %d", bytes, tokens, chatGPTTokens)
+	if tokens := s.listTokens(); tokens > chatGPTTokens {
+		warn("the definitions take roughly %d tokens of a model's context, and ChatGPT is reported to take %d; %s",
+			tokens, chatGPTTokens, fewer)
 	}
 	if names := s.some(func(t Tool) bool { return t.DescriptionLength > claudeCodeDescription }); names != "" {
 		warn("Claude Code cuts descriptions at %d characters, and so those of %s", claudeCodeDescription, names)
