@@ -10,7 +10,7 @@ import (
 	"mcplimit/e2e/launch"
 )
 
-func TestInitsPolicyForAPythonServerRefusesNothingUntilItIsEnforced(t *testing.T) {
+func TestInitsPolicyForAPythonServerChangesNothingUntilItIsEnforced(t *testing.T) {
 	t.Parallel()
 	server, err := launch.Start(python(context.WithoutCancel(t.Context()), "2", "clients/server.py"), t.TempDir(), regexp.MustCompile(`running on http://(\S+)`))
 	must(t, err)

@@ -1,7 +1,10 @@
 """Serves other people's servers over Streamable HTTP, with FastMCP.
 
-Usage: published.py stdio PYTHONPATH COMMAND [ARGUMENT...]    proxies a server that speaks stdio
-       published.py openapi URL                               generates one from URL/openapi.json
+Usage: published.py ERA PYTHONPATH COMMAND [ARGUMENT...]
+       published.py openapi URL
+
+The first form proxies a server that speaks stdio, in the era "legacy" or in each
+client's own, "mirrored". The second generates a server from URL/openapi.json.
 """
 
 import sys
@@ -13,8 +16,9 @@ from fastmcp.client.transports import StdioTransport
 from fastmcp.server import create_proxy
 
 
-def proxy(python_path: str, command: str, *arguments: str) -> FastMCP:
-    return create_proxy(StdioTransport(command, list(arguments), env={"PYTHONPATH": python_path}))
+def proxy(era: str, python_path: str, command: str, *arguments: str) -> FastMCP:
+    transport = StdioTransport(command, list(arguments), env={"PYTHONPATH": python_path})
+    return create_proxy(transport, mode=None if era == "mirrored" else era)
 
 
 def generate(url: str) -> FastMCP:
@@ -22,5 +26,5 @@ def generate(url: str) -> FastMCP:
     return FastMCP.from_openapi(description, client=httpx2.AsyncClient(base_url=url, trust_env=False))
 
 
-server = proxy(*sys.argv[2:]) if sys.argv[1] == "stdio" else generate(sys.argv[2])
+server = generate(sys.argv[2]) if sys.argv[1] == "openapi" else proxy(*sys.argv[1:])
 uvicorn.run(server.http_app(), host="127.0.0.1", port=0, access_log=False)
