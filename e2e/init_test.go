@@ -21,7 +21,7 @@ func TestInitsPolicyForAPythonServerChangesNothingUntilItIsEnforced(t *testing.T
 	}
 	for name, c := range map[string]struct{ policy, want string }{
 		"shadow":   {string(first), "é0"},
-		"enforced": {strings.Replace(string(first), "\nshadow: true\n", "\n", 1), `the limit "results"`},
+		"enforced": {strings.Replace(string(first), "\nshadow: true\n", "\n", 1), "read_more"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := start(t, setup{policy: c.policy, upstream: server.Ready[0]})

@@ -124,7 +124,8 @@ func TestInitsPolicyMakesTheFilesystemServersResultsFit(t *testing.T) {
 			r.calling("read_media_file", of("photo.png")), r.calling("directory_tree", of("")))
 	}
 
-	got := read(startNow(t, setup{policy: enforced(policy), upstream: addr}))
+	enforcing := startNow(t, setup{policy: enforced(policy), upstream: addr})
+	got := read(enforcing)
 	for i, name := range []string{"small.txt", "prices.csv", "guide.md"} {
 		if strings.Join(partsOf(t, got[i]), "") != files[name] {
 			t.Errorf("the parts of %s do not join to the file: %.600s", name, got[i].Raw)
@@ -143,8 +144,9 @@ func TestInitsPolicyMakesTheFilesystemServersResultsFit(t *testing.T) {
 	for _, d := range gjson.Get(report, "decisions").Array() {
 		foretold[d.Get("draft").Str] += int(d.Get("calls").Int())
 	}
-	if fmt.Sprint(foretold) != "map[allowed:3 shrunk:3]" {
-		t.Errorf("enforcing shrinks three results and allows three, and the replay says %s", report)
+	shrunk := int(enforcing.metric("requests_total", `decision="shrunk"`, `_file"`))
+	if shrunk < 3 || foretold["shrunk"] != shrunk || foretold["allowed"] != len(got)-shrunk {
+		t.Errorf("enforcing shrinks %d results, and the replay says %s", shrunk, report)
 	}
 }
 

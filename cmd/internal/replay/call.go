@@ -8,7 +8,6 @@ import (
 	"mcplimit/engine/exchange"
 	"mcplimit/engine/observe"
 	"mcplimit/engine/simulate"
-	"mcplimit/internal/fit"
 	"mcplimit/internal/mcp"
 	"mcplimit/policy/rule"
 	"mcplimit/service/capture"
@@ -159,7 +158,7 @@ func (c *call) Answer(r *simulate.Run) simulate.Reply {
 	const reportRoom = 1024 // for what a report may add
 	size := min(c.line.ResultSize, exchange.DefaultLimits().MaxResult+1)
 	near := slices.ContainsFunc(plan.Budgets, func(b rule.Budget) bool {
-		return size > b.Bytes || c.draft.Report.InResults() && size+reportRoom > b.Bytes
+		return b.Concerns(size) || c.draft.Report.InResults() && size+reportRoom > b.Bytes
 	})
 	if c.store.keeps = near; !near && c.variant.sees&(rule.ReadsResult|rule.CountsDelivered) == 0 {
 		size = 0
@@ -171,20 +170,12 @@ func (c *call) Answer(r *simulate.Run) simulate.Reply {
 			return slices.ContainsFunc(plan.Budgets, func(b rule.Budget) bool { return b.Limit == l && c.line.ResultSize <= b.Bytes })
 		})
 	}
-	for _, b := range plan.Budgets {
-		// Without the result, only its size as a message is known.
-		if (b.Measure != fit.Message || b.NeedsWhole()) && b.Concerns(size) {
-			c.unjudge(plan.Matched, noResult, func(l *rule.Limit) bool {
-				return slices.ContainsFunc(plan.Budgets, func(over rule.Budget) bool { return over.Limit == l && over.Concerns(size) })
-			})
-			size = 0
-		}
-	}
+	size = c.standInSize(plan, size)
 	switch {
 	case mindsFailure(&plan.Admission) && c.failed():
-		return simulate.Sized(size, simulate.Failed)
+		return standIn(size, simulate.Failed)
 	case size > 0:
-		return simulate.Sized(size, "")
+		return standIn(size, "")
 	case !mindsAnswer(&plan.Admission):
 		return simulate.Reply{Status: http.StatusOK}
 	}
@@ -214,9 +205,11 @@ func (c *call) Ended(r *simulate.Run) {
 	c.count()
 	change := Change{Recorded: recorded(c.line), Draft: r.Decision()}
 	switch {
+	case change.Draft == observe.Refused && c.Exchange.Request().OwnTool != nil && c.draft.HasRule(r.Refusal.Rule) != nil:
+		change.Draft = Undecided // Its cursor is from the real run, whose kept results a replay does not have.
 	case change.Draft == observe.Refused:
 		change.Rule = r.Refusal.Rule
-		c.countRefusal(change.Rule)
+		c.countRefusal(change.Rule, r.Refusal.Largest != nil)
 	case c.open:
 		change.Draft = Undecided
 	case (c.ending == neverRan || c.ending == timedOut) && !r.Forwarded.IsZero():

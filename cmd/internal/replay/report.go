@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"mcplimit/internal/printable"
 	"mcplimit/policy"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/rule"
@@ -160,6 +161,9 @@ func (t *tally) row(l *rule.Limit) Rule {
 	slices.SortFunc(row.Refused, func(a, b Refused) int { return cmp.Or(b.Calls-a.Calls, strings.Compare(a.Caller, b.Caller)) })
 	for _, why := range slices.Sorted(maps.Keys(t.unjudged)) {
 		row.Unjudged = append(row.Unjudged, Unjudged{t.unjudged[why], why})
+	}
+	if len(t.largest) > 0 {
+		row.Notes = append(row.Notes, printable.Line("most of the largest refused result was in "+t.largest.String()))
 	}
 	if l == nil {
 		return row

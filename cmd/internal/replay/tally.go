@@ -23,6 +23,9 @@ type tally struct {
 	top      peak
 	refused  map[identity.Digest]*Refused
 	unjudged map[string]int // by cause
+	// largest has the largest paths of the largest result that was refused, which had largestSize bytes.
+	largest     fit.Shares
+	largestSize int
 }
 
 type peak struct {
@@ -107,20 +110,6 @@ func (c *call) count() {
 	}
 }
 
-// countResult takes the size of the message for that of a copy which the capture does not have.
-func (c *call) countResult(budgets []rule.Budget) {
-	for i := range budgets {
-		b, size := &budgets[i], c.line.ResultSize
-		if c.result != "" {
-			size = max(size, c.line.SentSize)
-		}
-		if b.Scale != (fit.Scale{}) && c.result != "" && int64(size) > c.limits[b.Limit].peaks[c.caller.who] {
-			size = b.Size(c.result, rawjson.Path{"result"})
-		}
-		c.reachMore(b.Limit, int64(size), c.line.Unfinished)
-	}
-}
-
 // countDemand charges the call to counters without a limit, for as long as it ran.
 func (c *call) countDemand(plan *rule.Plan) {
 	const unlimited, dearest = 1 << 62, 1 << 40
@@ -188,8 +177,11 @@ func (c *call) settleDemand() {
 }
 
 // countRefusal notes whom the rule of this name has refused.
-func (c *call) countRefusal(name string) {
+func (c *call) countRefusal(name string, ofResult bool) {
 	l, t := c.limitNamed(name)
+	if ofResult {
+		c.noteLargest(t)
+	}
 	q, key := c.Exchange.Request(), c.caller.who
 	// A counter that all share would say nothing of who was hurt.
 	if l != nil && len(l.Per) > 0 {
