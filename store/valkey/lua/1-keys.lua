@@ -65,8 +65,8 @@ local function put(key, value, expiry)
 	values[key], expiries[key] = value, expiry
 end
 
----The keys in which this script call has set marks.
----@type table<string, boolean>
+---The keys in which this script call sets marks, each with the arguments of ZADD for those that are not written yet.
+---@type table<string, string[]>
 local marked = {}
 
 ---How many marks it has set or undone, and so how many marked ops have taken effect.
@@ -78,10 +78,20 @@ local effects = 0
 ---@return boolean
 local function set_mark(key, mark)
 	local text = format("%d", mark)
-	marked[key] = true
+	marked[key] = marked[key] or {}
 	local added = call("ZADD", key, text, text)
 	effects = effects + added
 	return added == 1
+end
+
+---set_mark for an admission, which never comes twice. So its mark can wait for the end, and share a command.
+---@param key string
+---@param mark number
+local function set_new_mark(key, mark)
+	local list, text = marked[key] or {}, format("%d", mark)
+	local n = #list
+	marked[key], list[n + 1], list[n + 2] = list, text, text
+	effects = effects + 1
 end
 
 ---The results of milliseconds_until. Most keys of a batch have one of a few expiries.
@@ -91,7 +101,10 @@ local spelt = {}
 ---@param expiry number
 ---@return string
 local function milliseconds_until(expiry)
-	local text = spelt[expiry] or format("%d", (expiry - now) / 1000 + grace)
-	spelt[expiry] = text
+	local text = spelt[expiry]
+	if not text then
+		text = format("%d", (expiry - now) / 1000 + grace)
+		spelt[expiry] = text
+	end
 	return text
 end

@@ -2,7 +2,7 @@
 -- the total, the length of the entries, and the entries: pairs of an expiry and an amount, by
 -- expiry. What follows them, its extra, is a repeat's two digests, or else segments.
 
-local ENTRY = 16
+local HEADER, ENTRY = 12, 16
 
 -- A segment is an owner, the end of its lease, and its content. Each replica that has waiters for
 -- the counter has one, with their arrivals, costs and limits.
@@ -20,7 +20,7 @@ local MAX_AMOUNT, MAX_USED = 1e15, 4e15
 local CLOCK_SLACK = 60e6
 
 -- The kinds of counter, as in counters.go. A balance is a PERIOD that never ends.
-local SLOT, REPEAT, PERIOD, BUCKET, BREAKER = 1, 2, 3, 4, 5 -- and 0 for a rate
+local RATE, SLOT, REPEAT, PERIOD, BUCKET, BREAKER = 0, 1, 2, 3, 4, 5
 
 -- A reading is a state, what is used, the time until some of it comes back, a note, and what is granted. The note
 -- is the wait of a refused call or the receipt of another. After a change it is the amount that was added.

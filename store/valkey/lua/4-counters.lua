@@ -48,12 +48,17 @@ local function wait_for(value, wanted, limit, window)
 	return spans
 end
 
+---The present and the end of a new lease, as the commands on leases take them. They are spelt when first needed.
+---@type string, string
+local after_now, lease_end
+
 ---Takes or renews a slot's lease. Every lease is as long, so the key lasts as long
 ---as the last. A member that never counts keeps it from being deleted sooner.
 ---@param leases string
 ---@param ticket string
 local function lease_slot(leases, ticket)
-	call("ZADD", leases, format("%d", now + LEASE), ticket, "-1", "")
+	lease_end = lease_end or format("%d", now + LEASE)
+	call("ZADD", leases, lease_end, ticket, "-1", "")
 	call("PEXPIRE", leases, milliseconds_until(now + LEASE))
 end
 
@@ -66,13 +71,62 @@ end
 ---@return boolean
 local function continues_prompt(key, at, count_in, may_begin)
 	local gap, most = unpack_from("<dd", ops, at)
-	local calls = clamp(key, now + gap + CLOCK_SLACK)
+	local calls, _, _, _, last = open(values[key])
+	if last > now + gap + CLOCK_SLACK then
+		clamp(key, now + gap + CLOCK_SLACK)
+	end
 	calls = calls < most and calls or 0
 	if count_in and (calls > 0 or may_begin) then
 		local ends = now + gap + 1 -- A call exactly the gap later still belongs.
 		put(key, pack("<dI4dd", calls + 1, ENTRY, ends, calls + 1), ends)
 	end
 	return calls > 0
+end
+
+---Charges a rate in the usual case, at half of what count would cost: it has room, nobody waits, and
+---the clock has not gone back. In any other case it does nothing, and returns nothing.
+---@param key string
+---@param window number
+---@param room number the most that the rate may hold before the call
+---@param cost number
+---@return string? reading
+local function charge_rate(key, window, room, cost)
+	local value, expiry = values[key], now + window
+	local length, receipt = #value, expiry - expiry % ((window - window % 100) / 100)
+	local total, first, amount, after = 0, expiry, 0, nil
+	if length > 0 then
+		local size
+		if length >= HEADER + ENTRY then
+			total, size, first, amount, after = unpack_from("<dI4dd", value)
+		end
+		if size ~= length - HEADER then
+			return
+		end
+		while first <= now and after <= length do
+			total = total - amount
+			first, amount, after = unpack_from("<dd", value, after)
+		end
+		if first <= now then
+			total, first, after = 0, expiry, nil
+		end
+	end
+	local last = first
+	if after and after <= length then
+		last, amount = unpack_from("<dd", value, length - ENTRY + 1)
+	end
+	if total > room or last > expiry then
+		return
+	end
+	total = total + cost
+	if not after or first >= receipt then -- All is in one entry.
+		value, first = pack("<dI4dd", total, ENTRY, expiry, total), expiry
+	else
+		local joins = last >= receipt
+		local earlier = sub(value, after - ENTRY, joins and length - ENTRY or length)
+		value = pack("<dI4", total, #earlier + ENTRY) .. earlier .. pack("<dd", expiry, joins and amount + cost or cost)
+	end
+	put(key, value, expiry)
+	return pack(READING, CHARGED, total, first - now, receipt, 0)
 end
 
 ---Reads a counter, as store.Counter describes it, and charges it if take is set
@@ -99,7 +153,8 @@ local function count(key, second, take, arrival, kind, window, limit, cost, ahea
 		if kind == REPEAT and sub(extra, 1, after - at) ~= sub(ops, at, after - 1) then
 			used, first, extra = 0, now, ""
 		elseif kind == SLOT then
-			used = used + call("ZCOUNT", second, format("(%d", now), "+inf")
+			after_now = after_now or format("(%d", now)
+			used = used + call("ZCOUNT", second, after_now, "+inf")
 		elseif last > expiry then
 			used, from, stop, first, last, extra = clamp(key, expiry + CLOCK_SLACK)
 		end

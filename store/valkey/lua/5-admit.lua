@@ -21,21 +21,28 @@ local function count_all(counters, key, at, ticket, take, replay, arrival)
 	local taken = 0
 	for i = 1, counters do
 		local kind, width, shadow, window, limit, cost, ahead, size, own = unpack_from(COUNTER, ops, at)
-		local name, second, refused, reading = keys[key], width == 2 and keys[key + 1], false, nil
-		key, at = key + width, own + size
-		if replay and (kind == SLOT or kind == BREAKER) then
+		local reading = nil
+		at = own + size
+		if kind == RATE and take and width == 1 and cost > 0 and window > 100 then
+			reading = charge_rate(keys[key], window, limit - ahead - cost, cost)
+		elseif replay and (kind == SLOT or kind == BREAKER) then
 			reading = pack(READING, PASSED, 0, 0, 0, 0)
-		elseif kind == BREAKER then
-			refused, reading = judge_breaker(name, keys[key - 1], take, limit, own)
-		else
-			refused, reading = count(name, second, take, arrival, kind, window, limit, cost, ahead, own, at)
 		end
-		if refused and take and shadow == 0 then
-			return false
-		elseif kind == SLOT and take and not refused and not replay then
-			taken = taken + 1
-			slots[taken] = keys[key - 1]
+		if not reading then
+			local name, second, refused = keys[key], width == 2 and keys[key + 1], false
+			if kind == BREAKER then
+				refused, reading = judge_breaker(name, keys[key + 1], take, limit, own)
+			else
+				refused, reading = count(name, second, take, arrival, kind, window, limit, cost, ahead, own, at)
+			end
+			if refused and take and shadow == 0 then
+				return false
+			elseif kind == SLOT and take and not refused then
+				taken = taken + 1
+				slots[taken] = keys[key + 1]
+			end
 		end
+		key = key + width
 		readings[i + 1] = reading
 	end
 	for i = 1, taken do
@@ -68,7 +75,7 @@ verbs[2] = function(key, from, mark, marks)
 	readings[1] = take and "\1" or "\0"
 	readings[counters + 2] = states and tell_records(states, key, take) or ""
 	if take and mark ~= 0 then
-		set_mark(keys[marks], mark)
+		set_new_mark(keys[marks], mark)
 	end
 	if states and take and not replay then
 		save_records(claims, key, at, ticket, now + LEASE)

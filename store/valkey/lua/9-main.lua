@@ -20,13 +20,18 @@ if deadline == 0 or now <= deadline then
 		if expiry and expiry >= NEVER then
 			call("SET", name, values[name])
 		elseif expiry and expiry > now then
-			call("SET", name, values[name], "PX", milliseconds_until(expiry))
+			call("SET", name, values[name], "PX", spelt[expiry] or milliseconds_until(expiry))
 		elseif expiry then
 			call("DEL", name)
 		end
 	end
-	for name in pairs(marked) do
-		call("ZREMRANGEBYSCORE", name, "0", format("(%d", oldest_mark))
+	for name, new_marks in pairs(marked) do
+		if #new_marks > 0 then
+			call("ZADD", name, unpack(new_marks))
+		end
+		if now % 8 < 1 then -- One script call in eight is enough to keep the set small.
+			call("ZREMRANGEBYSCORE", name, "0", format("(%d", oldest_mark))
+		end
 		call("PEXPIRE", name, KEEP_MARKS)
 	end
 end
