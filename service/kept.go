@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -20,5 +21,5 @@ func (s *Service) keepResults(ctx context.Context) {
 		s.background.Go(func() { store.Every(ctx, sweepKeptEvery, func() { own.Sweep(time.Now()) }) })
 		keeper = own
 	}
-	s.Engine.Kept = kept.Shelf{Store: keeper, Room: s.config.MaxKept}
+	s.Engine.Kept = kept.Shelf{Store: keeper, Room: cmp.Or(s.config.MaxKept, store.DefaultMaxKept)}
 }
