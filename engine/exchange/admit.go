@@ -10,6 +10,7 @@ import (
 	"mcplimit/internal/mcp"
 	"mcplimit/policy"
 	"mcplimit/policy/refusal"
+	"mcplimit/policy/rule"
 	"mcplimit/store"
 )
 
@@ -18,7 +19,7 @@ func (x *Exchange) admit(now time.Time) Step {
 	a := &x.plan.Admission
 	for len(a.Counters)+len(a.Claims) > 0 {
 		x.engine.queues.CountAhead(a.Counters, x.waiter.place())
-		if err := x.engine.Store.Admit(now, a); err != nil {
+		if err := x.askStore(now); err != nil {
 			x.engine.Observer.StoreFailed(now, err)
 			if x.needsDecision(a) {
 				return x.reject(now, storeFailed(err))
@@ -27,7 +28,7 @@ func (x *Exchange) admit(now time.Time) Step {
 		}
 		x.rules.Allowance = leastAllowance(now, &x.request.Policy.Report, &x.plan)
 		if a.Admitted {
-			x.noteCounters(now)
+			x.countOverflows()
 			x.shares.countKeys(now, &x.plan)
 			x.openTab(now)
 			break
@@ -35,13 +36,18 @@ func (x *Exchange) admit(now time.Time) Step {
 		if slices.ContainsFunc(a.Claims, func(c store.Claim) bool { return c.State != store.Fresh && c.State != store.Done }) {
 			return x.refuseClaim(now)
 		}
-		worst, patient := x.worstCounter(now)
-		heads := false
+		if x.request.Policy.Shadow {
+			x.passUnadmitted(now)
+			continue
+		}
+		var worst int
+		worst, x.until = worstCounter(now, &x.plan, x.waiter)
+		heads, patient := false, !x.until.IsZero()
 		if patient {
 			heads, patient = x.joinQueue(now, worst)
 		}
 		if !patient {
-			x.noteCounters(now)
+			x.countOverflows()
 			return x.refuseAttempt(now, x.plan.Explain(worst, now))
 		}
 		// A turn that came just before we joined the line woke nobody, so its new head looks once more.
@@ -55,6 +61,7 @@ func (x *Exchange) admit(now time.Time) Step {
 		return x.Wake(now)
 	}
 	x.outcome.countMatched(observe.Admitted)
+	x.noteShadowedRules(now)
 	if f := x.carrier.listen(now); f != nil {
 		return x.refuse(now, f)
 	}
@@ -95,17 +102,16 @@ func (x *Exchange) claimRefusal() *refusal.Facts {
 	return nil
 }
 
-// worstCounter returns the refusing counter with the longest wait. patient is
-// set if every refusing counter may still let the call in within its rule's
-// wait; until is then set to when to look again.
-func (x *Exchange) worstCounter(now time.Time) (worst int, patient bool) {
+// worstCounter returns the refusing counter with the longest wait. If every refusing counter may still let the call
+// in within its rule's wait, until is when to look again, and otherwise it is zero. w is nil if the call has not waited.
+func worstCounter(now time.Time, plan *rule.Plan, w *waiter) (worst int, until time.Time) {
 	longest, since := time.Duration(-1), now
-	if x.waiter != nil {
-		since = x.waiter.since
+	if w != nil {
+		since = w.since
 	}
-	patient, x.until = true, time.Time{}
-	for i, l := range x.plan.Counters {
-		c := &x.plan.Admission.Counters[i]
+	patient := true
+	for i, l := range plan.Counters {
+		c := &plan.Admission.Counters[i]
 		if !c.Refused || c.Shadow {
 			continue
 		}
@@ -120,26 +126,25 @@ func (x *Exchange) worstCounter(now time.Time) (worst int, patient bool) {
 		if next := now.Add(c.Wait); c.Wait > 0 && next.Before(last) {
 			last = next
 		}
-		if x.until.IsZero() || last.Before(x.until) {
-			x.until = last
+		if until.IsZero() || last.Before(until) {
+			until = last
 		}
 		// Among slots, a waiter stays in its line, and a newcomer is refused by one that it could not wait for.
-		tie := wait == longest && (x.waiter.place().StandsIn(c.Key) || l.Wait == 0)
+		tie := wait == longest && (w.place().StandsIn(c.Key) || l.Wait == 0)
 		if wait > longest || tie {
 			worst, longest = i, wait
 		}
 	}
-	return worst, patient
+	if !patient {
+		return worst, time.Time{}
+	}
+	return worst, until
 }
 
-// noteCounters records what the store's final answer shows besides its decision.
-func (x *Exchange) noteCounters(now time.Time) {
+// countOverflows counts the counters that the call has had to share for lack of room.
+func (x *Exchange) countOverflows() {
 	for i, l := range x.plan.Counters {
-		c := &x.plan.Admission.Counters[i]
-		if c.Refused && c.Shadow {
-			x.outcome.note(now, x.plan.Explain(i, now))
-		}
-		if c.Overflow {
+		if x.plan.Admission.Counters[i].Overflow {
 			x.outcome.count(l.Rule, observe.Overflows, 1)
 		}
 	}

@@ -24,24 +24,41 @@ func isInterim(m *mcp.Reply) bool { return m.NeedsInput() || m.Task() != "" }
 func (c checker) enforce(
 	now time.Time, m *mcp.Reply, message string, at rawjson.Path, t *calls.Rules,
 ) (string, *refusal.Facts) {
+	outcome := &c.x.outcome
+	measure := func(b *rule.Budget, fate observe.Fate) {
+		outcome.measure(now, observe.Result{Budget: b, Tool: t.Tool, Fate: fate, Size: len(m.Raw), Message: message, At: at})
+	}
 	if !slices.ContainsFunc(t.Budgets, func(b rule.Budget) bool { return b.Concerns(len(message)) }) {
+		for i := range t.Budgets {
+			measure(&t.Budgets[i], observe.FatePassed)
+		}
 		return message, nil
 	}
-	outcome, budgets := &c.x.outcome, inOrder(t.Budgets)
+	// The budgets of a policy in shadow build on each other's work, as they would if it were enforced.
+	budgets, allInShadow := inOrder(t.Budgets), c.x.request.Policy.Shadow
 	out, lastChange := message, 0
 	for i := range budgets {
 		b := &budgets[i]
 		fitted, f := keeper{c.x, now, t}.fit(b, m, fit.Request{Message: out, At: at, Cursor: b.Cursor})
 		switch {
-		case b.Shadow && f != nil:
-			outcome.note(now, f)
-		case b.Shadow:
 		case f != nil:
-			return "", f
-		case fitted != out:
-			out, lastChange, outcome.shrunk = fitted, i, true
-			outcome.count(b.Rule, observe.Shrinks, 1)
+			measure(b, observe.FateRefused)
+			if !b.Shadow {
+				return "", f
+			}
+			outcome.note(now, f)
+		case fitted == out:
+			measure(b, observe.FatePassed)
+		default:
+			measure(b, observe.FateShrunk)
+			if !b.Shadow || allInShadow {
+				out, lastChange = fitted, i
+			}
+			outcome.shrunk = outcome.shrunk || !b.Shadow
 		}
+	}
+	if allInShadow {
+		return message, nil
 	}
 	// The notice of a later budget may have put the result over an earlier one.
 	for _, b := range budgets[:lastChange] {

@@ -121,7 +121,6 @@ func (c checker) shape(now time.Time, m *mcp.Reply, t *calls.Rules) (string, *re
 	if len(t.Budgets) == 0 && !p.Report.InResults() && t.Tab == nil && t.Warnings == nil {
 		return message, nil
 	}
-	c.x.outcome.countResult(t.Budgets, len(m.Raw))
 	if t.ToolResult && m.Result.IsObject() {
 		edited := *m
 		if message != m.Raw {

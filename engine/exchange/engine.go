@@ -67,6 +67,8 @@ type Engine struct {
 	keys     fairshare.Keys
 	throttle observe.Throttle
 	open     atomic.Int64
+
+	shadowWaiters atomic.Int64
 }
 
 // calls returns the registry of calls, which is made when it is first needed.

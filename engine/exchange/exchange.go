@@ -120,11 +120,13 @@ type Exchange struct {
 	carrier   carrier
 	waiter    *waiter
 	until     time.Time // when a waiter looks again
-	slowStore bool      // see waitsForStore
-	rules     calls.Rules
-	listed    uint64 // the ticket for keeping a copy of the list
-	response  *response
-	outcome   outcome
+	// shadowWaiters stand in the queues in which the call would have waited.
+	shadowWaiters []*shadowWaiter
+	slowStore     bool // see waitsForStore
+	rules         calls.Rules
+	listed        uint64 // the ticket for keeping a copy of the list
+	response      *response
+	outcome       outcome
 }
 
 // Begin starts an exchange. Close must be called when it is over.
@@ -181,10 +183,13 @@ func (x *Exchange) Close(now time.Time) {
 		x.response.close()
 	}
 	x.carrier.leave(now, true)
+	for _, w := range x.shadowWaiters {
+		w.callEnded(now)
+	}
 	x.shares.body.Free()
 	x.phase = done
 	hungUp := x.needs.to(read) && x.request.Request.ID != "" && !x.outcome.answered && x.response == nil
-	x.outcome.end(now, x.rules.Budgets, hungUp)
+	x.outcome.end(now, hungUp)
 }
 
 func (x *Exchange) uncount() {

@@ -8,6 +8,7 @@ import (
 	"mcplimit/engine/observe"
 	"mcplimit/internal/fit"
 	"mcplimit/internal/mcp"
+	"mcplimit/internal/rawjson"
 	"mcplimit/policy/refusal"
 	"mcplimit/policy/rule"
 )
@@ -135,9 +136,25 @@ func (r *response) settleUnfinished(now time.Time, m *mcp.Reply) {
 	result.Unread = true
 	r.x.outcome.ResultSize = max(r.framer.Len(), r.length)
 	r.x.outcome.Unfinished = r.length == 0
+	r.measureUnfinished(now, m)
 	if !r.x.outcome.answered {
 		r.x.carrier.finish(now, result, calls.OutcomeOf(m, false))
 		_ = r.x.check().reportTaskAnswer(now, result) // The result is refused or passed on for its size.
+	}
+}
+
+// measureUnfinished reports a result that is not read to its end. m is its beginning.
+func (r *response) measureUnfinished(now time.Time, m *mcp.Reply) {
+	outcome, rules := &r.x.outcome, &r.x.rules
+	for i := range rules.Budgets {
+		result := observe.Result{
+			Budget: &rules.Budgets[i], Tool: rules.Tool, Size: outcome.ResultSize, Unfinished: outcome.Unfinished,
+			Message: m.Raw, At: rawjson.Path{"result"},
+		}
+		if result.Size > result.Budget.RoughBytes() {
+			result.Fate = observe.FateRefused
+		}
+		outcome.measure(now, result)
 	}
 }
 

@@ -19,7 +19,6 @@ type outcome struct {
 	matched  []*rule.Limit  // until it is known whether the request gets in
 	shrunk   bool
 	answered bool // the server has answered this request
-	measured bool // the size of its result has been counted
 }
 
 // count reports n of one of a rule's measures.
@@ -52,6 +51,9 @@ func (o *outcome) note(now time.Time, f *refusal.Facts) {
 	if o.Decision == observe.Cancelled {
 		return
 	}
+	if f.Shadow && o.wouldHaveEnded() {
+		return
+	}
 	if !f.Shadow || o.Decision != observe.Refused {
 		o.Rule, o.unsent = f.Rule, f
 	}
@@ -59,6 +61,11 @@ func (o *outcome) note(now time.Time, f *refusal.Facts) {
 		o.Decision = observe.Refused
 	}
 	o.observer.Refused(now, &o.Record, f)
+}
+
+// wouldHaveEnded reports whether a policy in shadow has noted a refusal of the call. Enforcing would have gone no further.
+func (o *outcome) wouldHaveEnded() bool {
+	return o.Request.Policy.Shadow && o.Rule != "" && o.Request.Request.ID != ""
 }
 
 // takeNote returns the refusal that no step has carried yet, if there is one.
@@ -75,10 +82,10 @@ func (o *outcome) waited(rule string, d time.Duration) {
 	}
 }
 
-func (o *outcome) countResult(budgets []rule.Budget, size int) {
-	o.measured = true
-	for i := range budgets {
-		o.count(budgets[i].Rule, observe.ResultBytes, int64(size))
+// measure reports what a budget has done with a result.
+func (o *outcome) measure(now time.Time, result observe.Result) {
+	if !o.wouldHaveEnded() {
+		o.observer.Measured(now, &o.Record, result)
 	}
 }
 
@@ -90,7 +97,7 @@ func (o *outcome) deliver(now time.Time, message string) {
 }
 
 // end completes the record. hungUp is set if the client is known to have left before any response.
-func (o *outcome) end(now time.Time, budgets []rule.Budget, hungUp bool) {
+func (o *outcome) end(now time.Time, hungUp bool) {
 	forwarded := !o.Forwarded.IsZero()
 	switch {
 	case o.Decision != "":
@@ -105,9 +112,6 @@ func (o *outcome) end(now time.Time, budgets []rule.Budget, hungUp bool) {
 		o.countMatched(observe.Admitted)
 	} else {
 		o.countMatched(observe.Stopped)
-	}
-	if o.ResultSize > 0 && !o.measured { // It was too large to be read to its end.
-		o.countResult(budgets, o.ResultSize)
 	}
 	o.Captured = captured(o.Request)
 	o.observer.Ended(now, &o.Record)

@@ -262,19 +262,17 @@ func (x *Exchange) keepRequest() *refusal.Facts {
 
 // refuseAtOnce acts on the refusals that needed no state.
 func (x *Exchange) refuseAtOnce(now time.Time) (Step, bool) {
-	var first *refusal.Facts
-	for _, f := range x.plan.Refusals {
-		if f.Shadow {
-			x.outcome.note(now, f)
-		} else if first == nil {
-			first = f
-		}
+	refusals := x.plan.Refusals
+	if len(refusals) > 0 && x.request.Policy.Shadow {
+		x.wouldRefuse(now, refusals[0])
+		return Step{}, false
 	}
-	if first == nil {
+	first := slices.IndexFunc(refusals, func(f *refusal.Facts) bool { return !f.Shadow })
+	if first < 0 {
 		return Step{}, false
 	}
 	x.peek(now)
-	return x.refuseAttempt(now, first), true
+	return x.refuseAttempt(now, refusals[first]), true
 }
 
 // Uncompressed is the change to a request whose response will be read. It is shared: do not modify it.

@@ -33,14 +33,12 @@ type Measure uint8
 
 // The measures of a rule.
 const (
-	Admitted    Measure = iota // requests that the rule matched, and that were let in
-	Stopped                    // requests that it matched, and that were not, for whatever cause
-	TimedOut                   // calls that its time limit ended
-	Shrinks                    // results that it made smaller
-	Overflows                  // calls that it counted on a shared counter, for lack of room
-	Slots                      // a change in the number of calls that hold one of its slots
-	ResultBytes                // the size of one result
-	Waited                     // the nanoseconds that one call spent in its queue
+	Admitted  Measure = iota // requests that the rule matched, and that were let in
+	Stopped                  // requests that it matched, and that were not, for whatever cause
+	TimedOut                 // calls that its time limit ended
+	Overflows                // calls that it counted on a shared counter, for lack of room
+	Slots                    // a change in the number of calls that hold one of its slots
+	Waited                   // the nanoseconds that one call spent in its queue
 
 	// The measures of the process.
 

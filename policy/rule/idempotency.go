@@ -85,28 +85,18 @@ func (b idempotency) apply(l *Limit, n int64, c *identity.Caller, p *Plan) {
 		return
 	}
 	id := identity.Sum(string(owner[:]), c.Endpoint, c.Request.Method, c.Request.Name, key)
-	if l.Shadow {
-		// A real claim would delay the call by a disk write. A counter of one finds the same repeats.
-		const forever = 30 * conf.Day
-		window := store.Window{Span: b.keep}
-		if b.keep == store.Forever {
-			window.Span = forever
-		}
-		p.count(l, c, store.Counter{Kind: store.Spend, Window: window, Limit: 1, Refund: true}).Key.ID = id
-		return
-	}
 	call := []string{rawjson.Canonical(cmp.Or(c.Request.Arguments.Raw, "{}"))}
 	if b.shared {
 		// The key still runs once for all who share it, but the answer is only for the credentials that got it.
 		call = append(call, c.Credentials()...)
 	}
 	arguments := identity.Sum(call...)
+	if l.Shadow {
+		b.countClaim(l, c, p, id, arguments)
+		return
+	}
 	p.Claims = append(p.Claims, l)
 	p.Admission.Claims = append(p.Admission.Claims, store.Claim{Key: store.Key{Scope: l.scope, ID: id}, Arguments: arguments, Keep: b.keep})
-}
-
-func (idempotency) explain(*Limit, *store.Counter, *refusal.Facts) string {
-	return "This idempotency key was used before."
 }
 
 // ExplainClaim returns the refusal that the plan's claim i calls for, or nil.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"mcplimit/engine/observe"
+	"mcplimit/internal/fit"
 	"mcplimit/policy/rule"
 	"mcplimit/service/metrics"
 	"mcplimit/service/recent"
@@ -96,6 +97,7 @@ func (v *sizesView) addBudgets(r *ruleView) {
 		budget, isBudget := l.Budget(0, "")
 		switch {
 		case !isBudget || l.Written() == rule.Unlimited:
+		case budget.Measure == fit.Tokens:
 		case budget.PerCopy:
 			m.Whose += ", on each copy"
 		default:

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"mcplimit/engine/observe"
+	"mcplimit/internal/fit"
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy/rule"
 )
@@ -17,7 +18,7 @@ const maxTools = 500
 // Tool is a tool whose results were over one budget.
 type Tool struct {
 	Policy, Name string
-	// Limit is the rule or the override, and Budget its number for the caller of the largest result.
+	// Limit is the rule or the override, and Budget its number for the latest caller.
 	Limit  *rule.Limit
 	Budget int
 
@@ -27,6 +28,10 @@ type Tool struct {
 	// Largest is the size in bytes of the largest message or, if Unfinished is set, of as much as was read of it.
 	Largest    int
 	Unfinished bool
+	// Paths take most of a recent result that was about that large.
+	Paths fit.Shares
+
+	analysed time.Time
 }
 
 type toolKey struct{ policy, rule, tool string }
@@ -40,9 +45,21 @@ type Oversized struct {
 
 // Add notes a result that was shrunk or refused. It keeps nothing that refers to the message.
 func (o *Oversized) Add(now time.Time, policy string, result *observe.Result) {
+	t, analyse := o.count(now, policy, result)
+	if !analyse {
+		return
+	}
+	paths := fit.Largest(result.Message, result.At) // This reads the whole message, so it holds no lock.
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	t := o.find(toolKey{policy, result.Budget.Rule, rawjson.Clip(result.Tool)})
+	t.Paths = paths
+}
+
+// count updates a tool's entry, and says whether its paths are worth working out again from this result.
+func (o *Oversized) count(now time.Time, policy string, result *observe.Result) (t *Tool, analyse bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	t = o.find(toolKey{policy, result.Budget.Rule, rawjson.Clip(result.Tool)})
 	if t.Limit != result.Budget.Limit && t.Limit != nil && t.Limit.Shadow != result.Budget.Shadow {
 		t.Shrunk, t.Refused = 0, 0 // What would have happened must not pass for what did.
 	}
@@ -52,8 +69,13 @@ func (o *Oversized) Add(now time.Time, policy string, result *observe.Result) {
 	} else {
 		t.Refused++
 	}
+	analyse = result.Size > 2*t.Largest || 2*result.Size > t.Largest && now.Sub(t.analysed) >= time.Minute
+	if analyse {
+		t.analysed = now
+	}
 	t.Largest = max(t.Largest, result.Size)
 	t.Unfinished = t.Unfinished || result.Unfinished
+	return t, analyse
 }
 
 // find returns a tool's entry. A new one takes the place of the one that has been quiet for longest.

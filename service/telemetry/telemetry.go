@@ -57,14 +57,10 @@ func addToRule(counts *metrics.Rule, m observe.Measure, n int64) {
 		counts.Stopped.Add(more)
 	case observe.TimedOut:
 		counts.TimedOut.Add(more)
-	case observe.Shrinks:
-		counts.Shrunk.Add(more)
 	case observe.Overflows:
 		counts.Overflows.Add(more)
 	case observe.Slots:
 		counts.Slots.Add(n)
-	case observe.ResultBytes:
-		counts.Result(observe.FatePassed, int(n))
 	case observe.Waited:
 		counts.Waited(time.Duration(n))
 	default:
