@@ -98,6 +98,9 @@ func TestMeshesEnforceTheGeneratedManifests(t *testing.T) {
 			r.call("a", `{"sse":true,"progress":true,"size":2000}`, user("ann")).refused("")
 			r.call("a", `{"status":503}`, user("ann")).is(503, "")
 			r.send("GET", "/sse", "", user("ann")).is(p.sse, "")
+			for _, path := range []string{"/x", "/x;", "/mcp/x"} {
+				r.send("POST", path, toolCall("1", "once", `{}`), user("ann")).is(404, "")
+			}
 			r.seen.wantCalls(6) // none was retried
 			held, await := r.holding("a", user("ann"))
 			time.Sleep(16 * time.Second) // past Envoy's default time-out, and the one that Envoy Gateway gives the filter

@@ -157,6 +157,12 @@ func TestRunKeepsThePolicyIfItsFlagsCannotServeTheNewOne(t *testing.T) {
 	times(2, func() { r.call("a", `{}`).ok() })
 }
 
+func TestRunCancelsWorkAtTheServer(t *testing.T) {
+	r := underRun(t, "endpoints: /mcp\nrules: [{name: time, timeout: 200ms}]", tokenFlags("--audience", resource)...)
+	r.call("a", `{"hold":true}`, session, bearer(`"sub":"ann"`)).refused("Time limit")
+	r.eventually("a cancellation", func() bool { return r.seen.last().method == "notifications/cancelled" })
+}
+
 func TestRunStopsBothOnceItsCallsHaveEnded(t *testing.T) {
 	// Under a rate alone the filter leaves a call after admitting it, so only Envoy knows that it runs.
 	r := underRun(t, "endpoints: /mcp\nrules: [{name: calls, tools: counted, rate: 2/hour}]", "--drain", "10m")
