@@ -132,7 +132,7 @@ func TestInitsPolicyMakesTheFilesystemServersResultsFit(t *testing.T) {
 		}
 	}
 	wantRows(t, got[3], 900)
-	if got[4].Get("0.content.0.type").Str != "image" || !strings.Contains(partsOf(t, got[5])[0], "guide.md") {
+	if got[4].Get("#.content.0.type").Raw != `["image"]` || !strings.Contains(partsOf(t, got[5])[0], "guide.md") {
 		t.Errorf("got %.300s and %.300s", got[4].Raw, got[5].Raw)
 	}
 

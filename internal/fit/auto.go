@@ -41,17 +41,28 @@ func (f *fitter) auto(d draft) (draft, bool) {
 		d.data[doc] = rawjson.Plain(d.data[doc])
 	}
 	closed := f.opened
-	for _, way := range []finder{
-		{opensStrings: true, entersItems: true, largeMap: room / 2},
-		{opensStrings: true},
-		{},
-	} {
+	try := func(way finder) (draft, []*cut, bool) {
 		way.room = room
 		for doc := range closed {
 			f.opened[doc] = closed[doc].Clone()
 		}
 		data, cuts := f.findCuts(d.data, way)
 		fitted, ok := f.cutAll(d.with(data), cuts)
+		return fitted, cuts, ok
+	}
+	usual := finder{opensStrings: true, enters: hugeItems, largeMap: room / 2}
+	fitted, cuts, ok := try(usual)
+	// Sizes in bytes are only a guess at what fits. A list of which nothing does is worth a second try.
+	showsNothing := func(c *cut) bool { return c.isList() && c.before+c.kept == 0 }
+	if ok && (!slices.ContainsFunc(cuts, showsNothing) || f.load(fitted.message) > 0.5) {
+		return fitted, true
+	}
+	for _, way := range []finder{
+		{opensStrings: true, enters: firstItems, largeMap: room / 2},
+		{opensStrings: true},
+		{},
+	} {
+		fitted, _, ok = try(way)
 		if ok {
 			return fitted, true
 		}
@@ -71,6 +82,7 @@ func (f *fitter) cutAll(d draft, cuts []*cut) (draft, bool) {
 		built.shown = shown(values)
 		return built
 	})
+	f.rest = nil
 	if ok && fitted.shown != "" {
 		f.rest = func() []Section { return sections(d.data, values) }
 	}
@@ -120,12 +132,20 @@ func queueTexts(cuts []*cut, room int) {
 	}
 }
 
+// entering says inside which item of a list a finder looks for cuts.
+type entering uint8
+
+const (
+	noItems    entering = iota
+	hugeItems           // one of the first, if it is larger than the whole budget
+	firstItems          // the very first, unless it is small
+)
+
 // finder looks through one document for what can be cut.
 type finder struct {
 	// opensStrings treats a string that holds JSON as that JSON, and not as text.
 	opensStrings bool
-	// entersItems looks for cuts inside an item that could never be sent whole.
-	entersItems bool
+	enters       entering
 	// largeMap is the most bytes that may stay of an object with many members, before it loses members.
 	largeMap int
 	// room is about how many bytes of data fit.
@@ -172,7 +192,7 @@ func (n *finder) visit(s *rawjson.Scanner, base int, path rawjson.Path) (least i
 	c := cutOf(n.doc, found, lines)
 	c.path = slices.Clone(path)
 	least = SmallValue
-	if c.isList() && n.entersItems && len(path) < deepest {
+	if c.isList() && n.enters != noItems && len(path) < deepest {
 		least += n.enter(&c)
 	}
 	if c.inside != "" {
@@ -181,11 +201,16 @@ func (n *finder) visit(s *rawjson.Scanner, base int, path rawjson.Path) (least i
 	return least
 }
 
-// enter looks at the first items of a list. If one of them is larger than the whole budget, it stays
+// enter looks at the first items of a list. If one of them is too large, it stays
 // along with those before it, and gets cuts of its own. The list's cut is then the items after it.
 func (n *finder) enter(list *cut) (least int) {
 	start, end := list.around(n.room / 2)
-	if end-start <= n.room {
+	isLarge := end-start > n.room
+	if n.enters == firstItems {
+		start, end = list.around(0)
+		isLarge = end > n.room/8
+	}
+	if !isLarge {
 		return 0
 	}
 	list.kept = start

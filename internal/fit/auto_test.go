@@ -525,3 +525,27 @@ func TestABeginningIsNeverMeasuredTooLarge(t *testing.T) {
 		}
 	})
 }
+
+func TestARowThatIsALittleTooLargeIsShortenedInside(t *testing.T) {
+	row := `{"id":1,"text":` + rawjson.Quote(csvOf(150)) + `}`
+	data := `{"hits":[` + row + `,` + row + `]}`
+	s := shrinkAuto(message(data), inTokens)
+	sent := gjson.Get(s.Message, "result.structuredContent").Raw
+	restored := rawjson.Drop(s.restore(t, sent, s.readOnAll(t)), rawjson.Path{"notice"})
+	if sizeOf(t, s.Message, inTokens) < inTokens.Most*9/10 || restored != data {
+		t.Errorf("got %s", s.Message)
+	}
+}
+
+func TestTheBase64OfAnImageIsNotOfferedInParts(t *testing.T) {
+	picture := `{"type":"image","data":"` + strings.Repeat("iVBORw0KGgo1", 4000) + `"}`
+	in := `{"result":{"content":[` + picture + `],"structuredContent":{"content":[` + picture + `]}}}`
+	for media, want := range map[int]string{0: picture, 1 << 20: picture, 1000: "Left out an image"} {
+		s := shrinkAuto(in, Limit{Scale{Tokens, media}, 2000})
+		content := gjson.Get(s.Message, "result.content").Array()
+		if s.sections != nil || len(content) != 1 || !strings.Contains(content[0].Raw, want) {
+			t.Errorf("under a media limit of %d: %.500s", media, s.Message)
+		}
+		sizeOf(t, s.Message, inTokens)
+	}
+}

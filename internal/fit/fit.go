@@ -55,14 +55,22 @@ type Outcome struct {
 // no earlier fragment, is returned as it came.
 func (m *Method) Fit(q Request) Outcome {
 	sent := &subject{message: q.Message, at: q.At, counter: new(tokens.Counter)}
-	if m.Media > 0 && len(q.Message) > m.Media {
-		sent = sent.withoutMedia(m.Media)
-	}
 	limits := []Limit{{m.Scale, q.Most}}
 	if m.Automatic() {
 		limits = append(limits, q.Also...)
 	}
-	isOver := slices.ContainsFunc(limits, func(l Limit) bool { return l.exceededBy(sent) })
+	exceeds := func() bool { return slices.ContainsFunc(limits, func(l Limit) bool { return l.exceededBy(sent) }) }
+	if m.Media > 0 && len(q.Message) > m.Media {
+		if m.Automatic() {
+			sent = sent.withoutCopiesOfMedia(m.Media)
+		}
+		sent = sent.withoutMedia(m.Media)
+	}
+	isOver := exceeds()
+	if isOver && m.Automatic() && len(sent.parts().Media()) > 0 {
+		sent = sent.withoutCopiesOfMedia(SmallValue)
+		isOver = exceeds()
+	}
 	switch {
 	case !isOver && !q.Cursor.Continues():
 		return Outcome{Message: sent.message}
@@ -83,16 +91,25 @@ func (m *Method) Fit(q Request) Outcome {
 
 // withoutMedia returns the message with a sentence in the place of each medium of more than most bytes.
 func (m *subject) withoutMedia(most int) *subject {
-	replaced := m.parts().ReplaceMedia(func(medium *mcp.Medium) string {
+	return m.changedTo(m.parts().ReplaceMedia(func(medium *mcp.Medium) string {
 		if medium.Bytes <= most {
 			return ""
 		}
 		return fmt.Sprintf("Left out %s to fit the size limit. %s", Describe(medium), MediaAdvice)
-	})
-	if replaced == m.message {
+	}))
+}
+
+// withoutCopiesOfMedia returns the message with a note wherever its data repeats a medium
+// of more than most bytes. Base64 is of no use to a model, whole or in parts.
+func (m *subject) withoutCopiesOfMedia(most int) *subject {
+	return m.changedTo(m.parts().ReplaceMediaCopies(most, "(left out to fit the size limit: the base64 of a block in content)"))
+}
+
+func (m *subject) changedTo(message string) *subject {
+	if message == m.message {
 		return m
 	}
-	return &subject{message: replaced, at: m.at, valid: true, counter: m.counter}
+	return &subject{message: message, at: m.at, valid: true, counter: m.counter}
 }
 
 // MediaAdvice tells a model what to do about a medium that is too large.

@@ -52,9 +52,9 @@ type Medium struct {
 	// Bytes is its size once decoded.
 	Bytes int
 
-	written int          // the bytes of its base64
-	holder  rawjson.Span // the object that a text can take the place of
-	uri     string       // as JSON, if the holder is an entry of contents
+	base64 string       // as written, with its quotation marks
+	holder rawjson.Span // the object that a text can take the place of
+	uri    string       // as JSON, if the holder is an entry of contents
 }
 
 // Layout says where a message has the parts of its result.
@@ -175,7 +175,7 @@ func (l *Layout) readResource(s *rawjson.Scanner) {
 
 func newMedium(kind string, base64, mimeType rawjson.Span) Medium {
 	digits := rawjson.TextLen(strings.TrimRight(base64.Raw[1:], `="`))
-	return Medium{Kind: kind, MIMEType: rawjson.Unquote(mimeType.Raw), Bytes: digits * 3 / 4, written: len(base64.Raw)}
+	return Medium{Kind: kind, MIMEType: rawjson.Unquote(mimeType.Raw), Bytes: digits * 3 / 4, base64: base64.Raw}
 }
 
 // HasParts reports whether the result has the form of a tool's, a resource's or a prompt's.
@@ -213,9 +213,9 @@ func (l *Layout) Written() Size {
 		size.Text += len(quoted)
 	}
 	for i := range l.media {
-		size.Media += l.media[i].written
+		size.Media += len(l.media[i].base64)
 		if l.media[i].Kind == "blob" {
-			size.Blobs += l.media[i].written
+			size.Blobs += len(l.media[i].base64)
 		}
 	}
 	return size
@@ -234,6 +234,29 @@ func (l *Layout) ReplaceMedia(say func(*Medium) string) string {
 		default:
 			edits = append(edits, rawjson.Edit{Old: medium.holder, New: textBlock(rawjson.Quote(note))})
 		}
+	}
+	return rawjson.Splice(l.message, edits...)
+}
+
+// ReplaceMediaCopies returns the message with a note wherever structuredContent or a text repeats
+// the base64 of a medium of more than least bytes. The note must need no escapes.
+func (l *Layout) ReplaceMediaCopies(least int, note string) string {
+	const mostSought = 16 // Each takes a pass over the result.
+	var edits []rawjson.Edit
+	replace := func(part rawjson.Span) {
+		edit := rawjson.Edit{Old: part, New: part.Raw}
+		for i := range min(len(l.media), mostSought) {
+			if l.media[i].Bytes > least {
+				edit.New = strings.ReplaceAll(edit.New, rawjson.Inside(l.media[i].base64), note)
+			}
+		}
+		if edit.New != part.Raw {
+			edits = append(edits, edit)
+		}
+	}
+	replace(l.structured)
+	for i := range l.texts {
+		replace(l.texts[i].Span)
 	}
 	return rawjson.Splice(l.message, edits...)
 }
