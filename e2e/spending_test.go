@@ -147,7 +147,7 @@ func TestABreakerSparesAServerThatFailsOrIsBusy(t *testing.T) {
 		a.call("b", `{"status":429}`, ann).refused("The server is busy").has("result._meta.mcplimit/refusal.retry_after", "120")
 		b.call("b", `{}`, ann).refused("Try again in 1")
 		b.call("b", `{}`, bob).ok()
-		a.awaitMetric(2, "events_total", "breaker.opened")
+		a.awaitLog(`"type":"breaker.opened","policy":"policy","rule":"server","caller":"address=127.0.0.1, tool=b, user=ann"`)
 	})
 }
 
