@@ -114,6 +114,9 @@ func TestNoSpellingRunsAToolOffTheEndpoints(t *testing.T) {
 		"buffered":              {policy: policy, edits: alwaysBuffered},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if s.envoyFlags != nil || s.edits != nil {
+				onlyExtProc(t)
+			}
 			s.envoyFlags = append(s.envoyFlags, upstreams...)
 			r := startNow(t, s)
 			for name, server := range servers {
@@ -144,6 +147,8 @@ func (r *rig) tryEverySpelling(name string, server everyPathServer) {
 		r.send("POST", "/"+name+"/x;", all[0].body).is(404, "not an MCP endpoint")
 	}
 	r.send("POST", "/"+name+"/x", all[0].body).is(404, "not an MCP endpoint")
+	// Older servers read a body of any type.
+	r.send("POST", "/"+name+"/x", all[0].body+strings.Repeat(" ", 60_000), "Content-Type: video/mp4").is(404, "not an MCP endpoint")
 	r.send("GET", "/"+name+"/x", "", "Mcp-Session-Id: 1").is(404, "not an MCP endpoint")
 	// The same call does run where the policy says that it may.
 	r.send("POST", "/"+name+"/free", all[0].body).ok()

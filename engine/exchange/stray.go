@@ -15,12 +15,9 @@ import (
 // the matter for nearly every request. The rest of a long body is forwarded chunk by
 // chunk, and the request is broken off at the chunk that would complete a message.
 
-const (
-	// maxHeldStray is how much of a body is held before the request is forwarded.
-	maxHeldStray = 64 << 10
-	// smallestProxyBuffer is the least that meshes let Envoy buffer. A body of this size can always be read.
-	smallestProxyBuffer = 32 << 10
-)
+// maxHeldStray is how much of a body is held before the request is forwarded. A complete configuration
+// streams any body that is larger, so there every body is examined.
+const maxHeldStray = 64 << 10
 
 // strayCheck looks for MCP in the body of one request.
 type strayCheck struct {
@@ -65,7 +62,7 @@ func (x *Exchange) beginStrayCheck() *refusal.Facts {
 	}
 	// A proxy that buffers the body would refuse a large upload.
 	length := x.declaredLength()
-	canRead := x.link.StreamsRequest || 0 < length && length <= smallestProxyBuffer
+	canRead := x.link.StreamsRequest || 0 < length && length <= maxHeldStray
 	wanted, needed := x.request.NeedsBody()
 	if needed && !x.request.Policy.Shadow && length > x.bodyLimit()+Headroom {
 		return nil // The rules are about to refuse it unread.

@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -70,14 +71,7 @@ var startLayouts = []string{
 // parseStart returns the Unix second of an instant. A time without an offset is in zone, or in UTC if that is nil.
 func parseStart(text string, zone *time.Location) (int64, error) {
 	text = strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
-	seconds, ok := number(text)
-	if zone == nil {
-		zone = time.UTC
-	}
-	for i := 0; !ok && i < len(startLayouts); i++ {
-		t, err := time.ParseInLocation(startLayouts[i], text, zone)
-		seconds, ok = float64(t.Unix()), err == nil
-	}
+	seconds, ok := unixSeconds(text, cmp.Or(zone, time.UTC))
 	switch {
 	case !ok:
 		return 0, errors.New("it is not RFC 3339, a date such as 2027-01-15, or Unix seconds")
@@ -85,6 +79,18 @@ func parseStart(text string, zone *time.Location) (int64, error) {
 		return 0, errors.New("it is not between 1970 and 2223; a number must be in seconds, not milliseconds")
 	}
 	return int64(math.Floor(seconds)), nil
+}
+
+func unixSeconds(text string, zone *time.Location) (_ float64, ok bool) {
+	if strings.Count(text, "-") < 2 {
+		return number(text)
+	}
+	for _, layout := range startLayouts {
+		if t, err := time.ParseInLocation(layout, text, zone); err == nil {
+			return float64(t.Unix()), true
+		}
+	}
+	return 0, false
 }
 
 type quota struct {

@@ -29,6 +29,12 @@ func (w *writer) addSettings() {
 	case policy.Draft10:
 		w.section(left, which, "The reply has the headers `RateLimit-Policy` and `RateLimit`.")
 	}
+	for _, h := range report.Extra {
+		say(left, "The reply to a call that is counted has the header %s.", markdown.Code(h.Name+": "+h.Value))
+	}
+	if report.Tool != "" {
+		say(left, "The tool %s shows what is left of each of your limits, and when it resets.", markdown.Code(report.Tool))
+	}
 	if catalog.AnonymousSeeAll {
 		say(list, "Before you sign in, the list shows every tool.")
 	}
