@@ -2,11 +2,8 @@ package exchange
 
 import (
 	"flag"
-	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -102,50 +99,19 @@ func TestStoredFormat2StillOpensWhole(t *testing.T) {
 	}
 }
 
-// dump returns the commands that make a server's keys again, without their times to live.
-func dump(server *valkeytest.Server) string {
-	var out strings.Builder
-	for _, key := range slices.Sorted(slices.Values(server.List("KEYS", "*"))) {
-		command, values := "SET", []string{}
-		switch server.Do("TYPE", key) {
-		case "hash":
-			command, values = "HSET", server.List("HGETALL", key)
-		case "zset":
-			command, values = "ZADD", server.List("ZRANGE", key, "0", "-1", "WITHSCORES")
-			slices.Reverse(values) // ZADD takes each score first
-		default:
-			values = append(values, server.Do("GET", key))
-		}
-		fmt.Fprintf(&out, "%s\t%+q", command, key)
-		for _, value := range values {
-			fmt.Fprintf(&out, "\t%+q", value)
-		}
-		out.WriteString("\n")
-	}
-	return out.String()
-}
-
 func TestSharedFormat1StillOpensWhole(t *testing.T) {
 	server := valkeytest.Start(t, valkeytest.Valkey)
 	writer := newWorld(t, filledPolicy).share(server)
 	writer.fill()
-	written := dump(server)
+	written := server.Dump()
 	if *newFormat != "" {
 		writer.must(os.WriteFile(filepath.Join(*newFormat, "shared.txt"), []byte(written), 0o600))
 	}
 	checkedIn, err := os.ReadFile("testdata/shared-format-1.txt")
 	writer.must(err)
 	for _, commands := range []string{string(checkedIn), written} {
-		server.Do("FLUSHALL")
 		w := newWorld(t, filledPolicy).share(server)
-		for line := range strings.Lines(commands) {
-			words := strings.Split(strings.TrimSpace(line), "\t")
-			for i := 1; i < len(words); i++ {
-				words[i], err = strconv.Unquote(words[i])
-				w.must(err)
-			}
-			server.Do(words...)
-		}
+		server.Restore(commands)
 		w.wantFilled()
 		w.gets(called("slots"), "", `"used":2`)
 		long := strings.Repeat("x", 1000)

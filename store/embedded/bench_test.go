@@ -66,3 +66,32 @@ func BenchmarkAdmit(b *testing.B) {
 		}
 	})
 }
+
+// BenchmarkArithmetic is a call with one counter of each kind of arithmetic, in memory and on a disk.
+// The difference is what it costs to outlive a kill.
+func BenchmarkArithmetic(b *testing.B) {
+	bucket, billed := storetest.Rate("bucket", 1e12), storetest.Quota("billed", 1e12)
+	bucket.Burst = 1e12
+	billed.Window.Movable, billed.Window.Anchor = true, 1_700_000_000
+	kinds := []store.Counter{
+		storetest.Rate("rate", 1e12), bucket, storetest.Quota("quota", 1e12), billed, storetest.Balance("balance", 1e12),
+	}
+	for _, c := range kinds {
+		for place, dir := range map[string]func() string{"memory": func() string { return "" }, "disk": b.TempDir} {
+			b.Run(c.Key.Scope+"/"+place, func(b *testing.B) {
+				s, err := Open(Options{Dir: dir()})
+				a, now := storetest.Call(c), time.Now()
+				for n := 0; err == nil && b.Loop(); n++ {
+					a.Counters[0].Key.ID[0] = byte(n)
+					err = s.Admit(now, a)
+					if s.journal != nil && n%1000 == 0 { // as a flush would
+						s.journal.log.release(s.journal.log.position())
+					}
+				}
+				if err = errors.Join(err, s.Close()); err != nil {
+					b.Fatal(err)
+				}
+			})
+		}
+	}
+}

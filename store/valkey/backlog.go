@@ -18,12 +18,12 @@ var errBacklogFull = errors.New(
 // Its size depends on the number of callers, and not on how long the outage lasts.
 type backlog struct {
 	mu    sync.Mutex
-	sums  map[bucket]int64
+	sums  map[portion]int64
 	swept time.Time
 }
 
-// bucket is the part of a counter that comes back at one time, with what the script must know of that counter.
-type bucket struct {
+// portion is the part of a counter that comes back at one time, with what the script must know of that counter.
+type portion struct {
 	shard        store.Digest
 	key          store.Key
 	receipt      int64
@@ -33,7 +33,7 @@ type bucket struct {
 
 // addToBacklog notes a change to a counter.
 func (s *Store) addToBacklog(shard store.Digest, c *store.Counter, change use) {
-	p := bucket{shard, c.Key, change.note, c.Window, c.Limit, c.Burst}
+	p := portion{shard, c.Key, change.note, c.Window, c.Limit, c.Burst}
 	s.backlog.mu.Lock()
 	before, found := s.backlog.sums[p]
 	full := !found && len(s.backlog.sums) >= maxBacklog

@@ -90,7 +90,7 @@ const (
 	enter
 	leave
 	remember
-	tellHolder
+	_
 	adjust
 )
 
@@ -133,7 +133,7 @@ func (o *op) needs() (needed parts) {
 		needed = adjustPart
 	case renew, reset, setQueue:
 		needed = upkeepPart
-	case enter, leave, remember, tellHolder:
+	case enter, leave, remember:
 		needed = notesPart
 	}
 	if o.claims {

@@ -1,6 +1,7 @@
 package valkey
 
 import (
+	"flag"
 	"os"
 	"strconv"
 	"strings"
@@ -88,5 +89,30 @@ func TestOldAndNewReplicasShareTheirCounters(t *testing.T) {
 	lasts, _ := strconv.ParseInt(server.Do("PTTL", keyName(store.Digest{}, granted.Key.Scope, "", granted.Key.ID)), 10, 64)
 	if lasts < (30 * 24 * time.Hour).Milliseconds() {
 		t.Errorf("the key lasts for %d ms", lasts)
+	}
+}
+
+var newFormat = flag.String("new-format", "", "write the keys of a filled store into this file")
+
+// The keys in testdata must never be written again: a new format gets a new file.
+func TestTheKeysOfPlansStillOpenWhole(t *testing.T) {
+	t.Parallel()
+	server := valkeytest.Start(t, valkeytest.Valkey)
+	r := open(t, server.URL(), Options{Timeout: patient, Simulated: true})
+	r.Fill(func() {})
+	written := server.Dump()
+	if *newFormat != "" {
+		if err := os.WriteFile(*newFormat, []byte(written), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	checkedIn, err := os.ReadFile("testdata/plans-format-1.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, dump := range []string{written, string(checkedIn)} {
+		server.Restore(dump)
+		r.Now = storetest.Start
+		r.WantFilled()
 	}
 }

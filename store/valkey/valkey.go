@@ -74,7 +74,7 @@ func Open(ctx context.Context, server *Server, o Options) (*Store, error) {
 		server: server, options: o, replica: string(id[:]),
 		leases:  leases{calls: map[uint64]*holding{}, queues: map[string]queue{}},
 		retries: retryQueue{bulk: make(chan struct{}, 1), updates: map[*update]uint16{}},
-		backlog: backlog{sums: map[bucket]int64{}},
+		backlog: backlog{sums: map[portion]int64{}},
 		faults:  make(chan error, 1), closed: make(chan struct{}), blocksChanged: make(chan struct{}, 1),
 	}
 	s.link.Store(&link{})
