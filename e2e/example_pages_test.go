@@ -48,3 +48,23 @@ func TestGatewayExampleLetsInOnlyItsPlansAndAudience(t *testing.T) {
 	r.seen.wantCalls(0)
 	r.callAt(docs, "a", `{}`, strings.Replace(apiKey("a", ""), "Bearer", "bearer", 1)).ok()
 }
+
+func TestGatewayExampleCancelsACallInASessionOnDisconnect(t *testing.T) {
+	r := scriptedGateway(t, nil)
+	key := apiKey("a", "")
+	got := r.open(t.Context(), "POST", docs, toolCall("41", "a", `{"sse":true,"progress":true,"hold":true}`), key, session)
+	got.event()
+	got.close()
+	r.eventually("the cancellation", func() bool { return r.seen.last().method == "notifications/cancelled" })
+	sent := r.seen.last()
+	if !strings.Contains(sent.body, `"requestId":41`) || sent.URL.Path != "/mcp" || "Authorization: "+sent.Header.Get("Authorization") != key {
+		t.Errorf("the server got %s at %s, with %v", sent.body, sent.URL, sent.Header)
+	}
+}
+
+func TestGatewayExampleSaysWhyASilentStreamEndsAfterAMinute(t *testing.T) {
+	s := example(t, "gateway", nil)
+	s.policy = strings.Replace(s.policy, "timeout: 60s", "timeout: 62s", 1)
+	s.edits = []string{"port_value: 3002}", "port_value: 3000}"}
+	start(t, s).callAt(docs, "a", `{"sse":true,"hold":true}`, apiKey("a", "")).refused("upstream_timeout: ").refused("62 seconds")
+}

@@ -130,6 +130,14 @@ for (const [device, viewport, colorScheme] of [
     }));
 }
 
+test("a result that was not read to its end has only a lower bound", () =>
+  withPage({}, async (page) => {
+    await page.goto(local);
+    await says(page.locator("#tools tr", { hasText: "export" }), "at least");
+    await says(page.locator("#sizes"), "largest over");
+    await says(page.locator("#sizes"), "10 refused 1 not read to the end");
+  }));
+
 test("what callers sent stays text, and names stay names", () =>
   withPage({}, async (page) => {
     await page.goto(local);

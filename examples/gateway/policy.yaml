@@ -16,6 +16,7 @@ refusals:
   arguments: {tool_error: {text: "invalid_tool_arguments: {message}"}}
   result: {tool_error: {text: "tool_result_too_large: {message}"}}
   timeout: {tool_error: {text: "upstream_timeout: {message}"}}
+on_disconnect: cancel
 catalog:
   max_name: 64
   ttl: 60s

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"mcplimit/engine/observe"
+	"mcplimit/engine/simulate"
 	"mcplimit/policy"
 	"mcplimit/service/metrics"
 )
@@ -140,4 +141,27 @@ func TestNoCallerPushesOthersOut(t *testing.T) {
 	r.open("").shows("Rows left out: 1,970.", "For lack of room")
 	r.find("user", "ann").shows("search once")
 	r.find("user", "u0").shows("0 left of 1/hour", "!once")
+}
+
+func TestResultsAreShownByWhatBecameOfThem(t *testing.T) {
+	const rules = `rules:
+  - {name: results, result: 45KB, overrides: [{tools: list, result: 2KiB, shrink: {drop: hits.#.summary}}]}`
+	hits := `{"hits":[{"id":1,"summary":"` + strings.Repeat("x", 3000) + `"}]}`
+	for prefix, would := range map[string]string{"": "", "shadow: true\n": "would be "} {
+		r := newReplica(t, prefix+rules)
+		// Both sizes are in the bucket that the budget is in.
+		r.call(3, "user=ann", "read", simulate.Sized(40_000, ""))
+		r.call(10, "user=ann", "read", simulate.Sized(60_000, ""))
+		r.call(2, "user=ann", "list", simulate.Success(simulate.TextResult("", `,"structuredContent":`+hits)))
+		overview := r.open("").shows(
+			"3 within 2 "+would+"shrunk 10 "+would+"refused",
+			"1 budget 45KB, the rule's own 2 budget 2KiB, for tools list",
+			"60 KB budget 45KB 10 "+would+"refused", "3.1 KB budget 2KiB 2 "+would+"shrunk", "hits.#.summary 3 KB",
+		)
+		for _, bar := range []string{`class="passed" d="M10.5 -0v-9"`, `class="refused" d="M10.5 -9v-30"`, `class="shrunk" d="M6.5`} {
+			if !strings.Contains(overview.html, bar) {
+				t.Errorf("there is no bar %s", bar)
+			}
+		}
+	}
 }
