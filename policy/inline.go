@@ -57,8 +57,8 @@ func compileInline(name string, doc *conf.Document, root conf.Node) (*Policy, co
 	}
 	for _, r := range p.Rules {
 		if r.limit.Has(rule.KeepsAnswer) && !r.limit.Shadow {
-			root.Errorf("the rule %q remembers idempotency keys, and every edit of a policy without a name would forget "+
-				"them; add name", r.limit.Rule)
+			root.Errorf("the rule %q remembers idempotency keys, and every edit of a policy without a name "+
+				"would forget them; add name", r.limit.Rule)
 			return nil, doc.Problems()
 		}
 	}

@@ -9,7 +9,6 @@ import (
 
 	"mcplimit/service/admin"
 	"mcplimit/service/console"
-	"mcplimit/service/telemetry"
 )
 
 // serveAdmin serves the admin port until ctx ends.
@@ -28,8 +27,8 @@ func (s *Service) serveAdmin(ctx context.Context) error {
 		select {
 		case now := <-minutes:
 			m.EndMinute(s.Policies.Loaded())
-			s.observer().Refusals.Expire(now)
-			s.observer().Oversized.Expire(now)
+			s.observer.Refusals.Expire(now)
+			s.observer.Oversized.Expire(now)
 		case <-ctx.Done():
 			return web.Close()
 		case err := <-served:
@@ -45,12 +44,7 @@ func (s *Service) console(api map[string]http.Handler) *console.Console {
 		mux.Handle(pattern, handler)
 	}
 	return &console.Console{
-		Metrics: s.metrics, Policies: s.Policies, Refusals: &s.observer().Refusals, Oversized: &s.observer().Oversized,
+		Metrics: s.metrics, Policies: s.Policies, Refusals: &s.observer.Refusals, Oversized: &s.observer.Oversized,
 		API: mux, Ready: s.ready.Load, Store: s.config.StoreName(), StoreWarning: s.storeWarning, Started: time.Now(),
 	}
-}
-
-func (s *Service) observer() *telemetry.Observer {
-	observer, _ := s.Engine.Observer.(*telemetry.Observer) // buildEngine has made it.
-	return observer
 }

@@ -75,6 +75,7 @@ type Service struct {
 	config   Config
 	logs     *logQueue
 	metrics  *metrics.Metrics
+	observer *telemetry.Observer
 	captures *capture.Writer
 	tracer   *tracing.Tracer // nil unless spans are exported
 	webhooks *webhook.Sender // nil unless events are posted
@@ -142,6 +143,7 @@ func (s *Service) open(ctx context.Context) error {
 // buildEngine makes the engine, which is complete but for its store.
 func (s *Service) buildEngine() {
 	observer := &telemetry.Observer{Metrics: s.metrics, Log: s.Log, Tracer: s.tracer}
+	s.observer = observer
 	s.captures = capture.NewWriter(s.config.CaptureDir, observer.CaptureLost)
 	observer.Captures = s.captures
 	if s.config.Webhook != nil {

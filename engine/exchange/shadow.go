@@ -57,7 +57,8 @@ func (x *Exchange) passUnadmitted(now time.Time) {
 	}
 }
 
-// wouldRefuse notes the refusal of a policy in shadow. Under enforcement the call would not run, so nothing else applies to it.
+// wouldRefuse notes the refusal of a policy in shadow. Under enforcement
+// the call would not run, so nothing else applies to it.
 func (x *Exchange) wouldRefuse(now time.Time, f *refusal.Facts) {
 	x.outcome.note(now, f)
 	plan := &x.plan

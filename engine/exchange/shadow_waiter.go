@@ -58,7 +58,8 @@ func (w *shadowWaiter) join(now time.Time, caller store.Digest, i int) {
 	e.shadowWaiters.Add(1)
 	w.waiter.Waiter = queue.Waiter{Caller: caller, Wake: func() { w.after(0, w.advance) }}
 	e.queues.Arrive(w.waiter.place(), now)
-	e.queues.Join(w.waiter.place(), &w.plan.Admission.Counters[i], e.Limits.MaxWaiters) // The first look finds a full queue.
+	// If the queue is full, the first look finds that out.
+	e.queues.Join(w.waiter.place(), &w.plan.Admission.Counters[i], e.Limits.MaxWaiters)
 	w.waiter.Wake()
 }
 

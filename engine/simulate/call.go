@@ -1,5 +1,3 @@
-// Package simulate describes callers and calls, and runs them through the
-// exchange on simulated time, against a server that does as it is told.
 package simulate
 
 import (

@@ -26,13 +26,14 @@ func (r *route) checkBrowsers() {
 			"give `mcplimit envoy` --cors ORIGIN, or give check --no-browsers")
 		return
 	}
-	exposed := strings.FieldsFunc(strings.ToLower(cors.text("expose_headers")), func(c rune) bool { return c == ',' || c == ' ' })
+	exposed := strings.Fields(strings.ReplaceAll(strings.ToLower(cors.text("expose_headers")), ",", " "))
 	if slices.Contains(exposed, "*") && !cors.get("allow_credentials").yes() { // with credentials, * is only a name
 		return
 	}
-	hidden := slices.DeleteFunc(slices.Clone(browserHeaders), func(name string) bool { return slices.Contains(exposed, name) })
+	isExposed := func(name string) bool { return slices.Contains(exposed, name) }
+	hidden := slices.DeleteFunc(slices.Clone(browserHeaders), isExposed)
 	if len(hidden) > 0 {
-		first(cors.get("expose_headers"), cors).Warnf("a client in a browser cannot read %s; add them to this CORS policy's expose_headers",
-			strings.Join(hidden, ", "))
+		first(cors.get("expose_headers"), cors).Warnf("a client in a browser cannot read %s; "+
+			"add them to this CORS policy's expose_headers", strings.Join(hidden, ", "))
 	}
 }

@@ -42,7 +42,8 @@ func (r *route) checkOrder() {
 		}
 		switch {
 		case r.policy != nil && slices.Contains(r.policy.Identities.Needs().Namespaces, namespace):
-			later.Errorf("this filter comes after mcplimit, so the policy %q never sees who is calling; move it up", r.policy.Name)
+			later.Errorf("this filter comes after mcplimit, so the policy %q never sees who is calling; move it up",
+				r.policy.Name)
 		case namespace != "", later.is("RBAC", "OAuth2", "BasicAuth", "ApiKeyAuth", "CsrfPolicy"):
 			later.Warnf("this filter comes after mcplimit, so calls that it denies are counted; move it up")
 		case later.is("Cors"):

@@ -49,7 +49,8 @@ func (in *inspection) checkRepeats(r *route) {
 func checkMirrors(levels ...node) {
 	for _, level := range levels {
 		if mirrors := level.list("request_mirror_policies"); mirrors != nil {
-			mirrors[0].Errorf("a mirror would %s, even one with an idempotency key; remove request_mirror_policies", runsTwice)
+			mirrors[0].Errorf("a mirror would %s, even one with an idempotency key; remove request_mirror_policies",
+				runsTwice)
 			return
 		}
 	}
@@ -71,7 +72,8 @@ func checkRetryConditions(conditions node, harm string, harmless []string) {
 	for condition := range strings.SplitSeq(conditions.Scalar(), ",") {
 		condition = strings.TrimSpace(condition)
 		if !slices.Contains(harmless, condition) {
-			conditions.Errorf("a retry on %s would %s; retry only on connect-failure and refused-stream", condition, harm)
+			conditions.Errorf("a retry on %s would %s; retry only on connect-failure and refused-stream",
+				condition, harm)
 			return
 		}
 	}

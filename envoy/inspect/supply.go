@@ -36,8 +36,8 @@ func (s *supply) check() {
 			}
 			for _, r := range lacking {
 				if s.endpoints[r] {
-					first(r.node, r.filter).Warnf("on this route nothing gives the identity %q of the policy %q a value; %s",
-						needed.Identity, p.Name, waysToSupply(needed.Origins))
+					first(r.node, r.filter).Warnf("on this route nothing gives the identity %q of the "+
+						"policy %q a value; %s", needed.Identity, p.Name, waysToSupply(needed.Origins))
 				}
 			}
 		}
@@ -53,7 +53,8 @@ func waysToSupply(origins []identity.Origin) string {
 		case namespace == identity.JWTNamespace:
 			ways[i] = "enable jwt_authn before mcplimit (--issuer)"
 		case namespace == authzNamespace:
-			ways[i] = "enable ext_authz before mcplimit (--authz), with dynamic_metadata_from_headers if its service is HTTP"
+			ways[i] = "enable ext_authz before mcplimit (--authz), " +
+				"with dynamic_metadata_from_headers if its service is HTTP"
 		default:
 			ways[i] = "enable a filter before mcplimit that writes the metadata " + namespace
 		}
@@ -68,7 +69,8 @@ func (r *route) supplies(origin identity.Origin) bool {
 	}
 	namespace := origin.Namespace()
 	// A connection's metadata are sent along with the request's.
-	if strings.HasPrefix(namespace, "envoy.filters.network.") || r.chain.listener.get("listener_filters").mentions(namespace) {
+	isOfConnection := strings.HasPrefix(namespace, "envoy.filters.network.")
+	if isOfConnection || r.chain.listener.get("listener_filters").mentions(namespace) {
 		return true
 	}
 	for _, filter := range r.filtersBefore() {
@@ -95,8 +97,8 @@ func (r *route) mayWrite(filter node, namespace string) bool {
 	case filter.is("RBAC", "RateLimit", "LocalRateLimit"): // these name other namespaces only to read them
 		return namespace == filter.text("name")
 	case filter.has("config_discovery"), config.has("default_source_code.filename"),
-		filter.is("Wasm", "DynamicModuleFilter", "ExtensionWithMatcher", "TypedStruct"): // what these do is not in the file
-		return true
+		filter.is("Wasm", "DynamicModuleFilter", "ExtensionWithMatcher", "TypedStruct"):
+		return true // What these do is not in the file.
 	}
 	// Most filters write under their own name, or under one that their settings or their script spell out.
 	builtInName, isBuiltIn := strings.CutPrefix(namespace, "envoy.filters.http.")

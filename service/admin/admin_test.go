@@ -21,7 +21,7 @@ func TestGuardedRoutesNeedATokenExceptFromLoopback(t *testing.T) {
 		{"", here, "", "", 200}, {"t", "[::1]:1", "[::1]:9003", "", 200}, {"", here, "LocalHost:9003", "", 200}, {"", here, ":9003", "", 200},
 		{"t", sidecar, "", "Authorization: Bearer t", 200}, {"t", sidecar, "", basic("anyone:t"), 200}, {"t:u", sidecar, "", basic(":t:u"), 200},
 		{"t", sidecar, "", "", 401}, {"t", sidecar, "", "Authorization: Bearer u", 401}, {"t", sidecar, "", basic("t:"), 401}, {"t", sidecar, "", "Authorization: t", 401},
-		{"", sidecar, "", "Authorization: Bearer ", 401}, {"", sidecar, "", basic(":"), 401},
+		{"t", sidecar, "", "Authorization: bearer t", 200}, {"", sidecar, "", "Authorization: Bearer ", 401}, {"", sidecar, "", basic(":"), 401},
 		{"", here, "rebound.test:9003", "", 401}, {"", here, "localhost.rebound.test", "", 401}, {"", here, "127.0.0.1.rebound.test", "", 401},
 		{"t", here, "admin.test", "Authorization: Bearer t", 200},
 		{"", here, "", "X-Forwarded-For: 192.0.2.1", 401}, {"", here, "", "Forwarded: for=192.0.2.1", 401},

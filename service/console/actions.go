@@ -142,7 +142,7 @@ func (c *Console) block(r *http.Request, who caller) error {
 }
 
 func (c *Console) prepareUnblock(r *http.Request, who caller, v *confirmation) error {
-	for _, b := range c.blocksOn(r, who) {
+	for _, b := range who.among(c.blocks(r)) {
 		if b.ID == r.URL.Query().Get("id") {
 			v.Block = &blockView{Block: b, Left: b.Until.Sub(v.Now)}
 			return nil

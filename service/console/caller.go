@@ -38,7 +38,8 @@ func (w caller) isSecret(name string) bool {
 
 // names returns the identities that are given, in the policy's order.
 func (w caller) names() []string {
-	return slices.DeleteFunc(append(namesOf(w.policy), toolName), func(name string) bool { return w.values[name] == nil })
+	isMissing := func(name string) bool { return w.values[name] == nil }
+	return slices.DeleteFunc(append(namesOf(w.policy), toolName), isMissing)
 }
 
 func namesOf(p *policy.Policy) (names []string) {
@@ -163,7 +164,8 @@ func (c *Console) resolve(policyName string, values map[string][]string) (caller
 		if policyName != "" {
 			which += fmt.Sprintf(" named %q", policyName)
 		}
-		return caller{}, fmt.Errorf("%s names callers by %s", which, strings.Join(slices.Sorted(maps.Keys(values)), " and "))
+		names := strings.Join(slices.Sorted(maps.Keys(values)), " and ")
+		return caller{}, fmt.Errorf("%s names callers by %s", which, names)
 	}
 	w := caller{candidates[at], map[string][]string{}}
 	for name, typed := range values {

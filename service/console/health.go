@@ -87,8 +87,8 @@ func requestProblems(now time.Time, health *metrics.Health) []problem {
 	}
 	return []problem{{
 		Alarm: true, What: fmt.Sprintf("%s, the last %s ago.", what, about(now.Sub(fault.Time))), Cause: fault.Error,
-		Fix: "Make Envoy's configuration and the policies agree: mcplimit check ENVOY_FILE POLICY_FILE names the line, " +
-			"and mcplimit envoy writes the configuration again.",
+		Fix: "Make Envoy's configuration and the policies agree: mcplimit check ENVOY_FILE POLICY_FILE " +
+			"names the line, and mcplimit envoy writes the configuration again.",
 	}}
 }
 
@@ -155,7 +155,8 @@ func (c *Console) policyProblems(name string, past metrics.Past) (problems []pro
 func ruleProblems(policy, rule string, calls metrics.Calls) (problems []problem) {
 	if flag := roomFlags[rule]; flag != "" && calls.Refused > 0 {
 		problems = append(problems, problem{
-			What: fmt.Sprintf("Calls under the policy %q are refused for lack of room.", policy), Fix: "Raise " + flag + ".",
+			What: fmt.Sprintf("Calls under the policy %q are refused for lack of room.", policy),
+			Fix:  "Raise " + flag + ".",
 		})
 	}
 	if calls.Overflows > 0 {
@@ -166,7 +167,7 @@ func ruleProblems(policy, rule string, calls metrics.Calls) (problems []problem)
 	}
 	if calls.Fallbacks*2 > calls.Admitted+calls.Refused {
 		problems = append(problems, problem{
-			What: fmt.Sprintf("Most calls lack an identity that the rule %q counts per, so they are counted by address.", rule),
+			What: fmt.Sprintf("Most calls lack an identity that the rule %q counts per, so it counts addresses.", rule),
 			Fix:  "See that tokens have the claim, and that Envoy sends it: mcplimit check ENVOY_FILE POLICY_FILE.",
 		})
 	}

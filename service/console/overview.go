@@ -66,8 +66,8 @@ type pager struct {
 }
 
 func (c *Console) showOverview(w http.ResponseWriter, r *http.Request) {
-	v := overview{frame: c.frame(r, "Overview"), Only: r.FormValue("policy"), Process: c.Metrics.Health(), Store: c.Store}
-	v.Live, v.Minutes = true, v.minutes
+	v := overview{frame: c.frame(r, "Overview"), Only: r.FormValue("policy"), Store: c.Store}
+	v.Live, v.Minutes, v.Process = true, v.minutes, c.Metrics.Health()
 	v.Finder = c.finderOf(v.Only)
 	var rules []ruleView
 	for _, o := range c.origins(v.past) {

@@ -71,13 +71,15 @@ func (c *Console) showCaller(w http.ResponseWriter, r *http.Request) {
 		c.fail(w, r, err)
 		return
 	}
+	isGiven := func(name string) bool { return who.values[name] != nil }
+	missing := slices.DeleteFunc(append(namesOf(who.policy), toolName), isGiven)
 	v := profile{
-		frame: c.frame(r, identity.LabelOf(who.Shown())), Policy: who.policy.Name, Done: actions[r.FormValue("done")].done,
-		Finder: finder{Action: c.link("find", who), Identities: append(namesOf(who.policy), toolName)},
+		frame: c.frame(r, identity.LabelOf(who.Shown())), Policy: who.policy.Name,
+		Done:   actions[r.FormValue("done")].done,
+		Finder: finder{Action: c.link("find", who), Identities: missing},
 		Block:  c.link("confirm", who, "action", "block"),
 	}
 	v.Live = true
-	v.Finder.Identities = slices.DeleteFunc(v.Finder.Identities, func(name string) bool { return who.values[name] != nil })
 	for _, shown := range who.Shown() {
 		value := valueView{Shown: shown}
 		if len(who.values) > 1 {
@@ -91,7 +93,7 @@ func (c *Console) showCaller(w http.ResponseWriter, r *http.Request) {
 			v.Elsewhere = append(v.Elsewhere, labelledLink{p.Name, c.link("caller", caller{p, who.values})})
 		}
 	}
-	for _, b := range c.blocksOn(r, who) {
+	for _, b := range who.among(c.blocks(r)) {
 		unblock := c.link("confirm", who, "action", "unblock", "id", b.ID)
 		v.Blocks = append(v.Blocks, blockView{Block: b, Left: b.Until.Sub(v.Now), Unblock: unblock})
 	}
@@ -104,15 +106,23 @@ func (c *Console) showCaller(w http.ResponseWriter, r *http.Request) {
 	render(w, http.StatusOK, "caller", &v)
 }
 
-// blocksOn returns the blocks that name any of a caller's values. Each replica knows them even without the store.
-func (c *Console) blocksOn(r *http.Request, who caller) []blocks.Block {
+// blocks returns all blocks. Each replica knows them even without the store.
+func (c *Console) blocks(r *http.Request) []blocks.Block {
 	report, err := get[usage.BlockReport](c, r, usage.BlocksPath)
 	if err != nil {
 		return nil
 	}
-	return slices.DeleteFunc(report.Blocks, func(b blocks.Block) bool {
-		return !slices.ContainsFunc(b.Caller, func(v blocks.Value) bool { return who.has(v.Name, v.Value) })
-	})
+	return report.Blocks
+}
+
+// among returns the blocks that name any of the caller's values.
+func (w caller) among(all []blocks.Block) (named []blocks.Block) {
+	for _, b := range all {
+		if slices.ContainsFunc(b.Caller, func(v blocks.Value) bool { return w.has(v.Name, v.Value) }) {
+			named = append(named, b)
+		}
+	}
+	return named
 }
 
 // addAllowances lists the caller's counters, with the fullest first.

@@ -6,8 +6,10 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
+	"mcplimit/engine/blocks"
 	"mcplimit/policy"
 	"mcplimit/policy/identity"
 	"mcplimit/policy/rule"
@@ -52,13 +54,17 @@ func (c *Console) latestRefusals(r *http.Request, now time.Time, only string) re
 	})
 }
 
-func (c *Console) listRefusals(r *http.Request, now time.Time, pick func(*recent.Refusal) (belongs, shown bool)) refusalList {
+// picker says whether a refusal belongs in a list, and whether it may have a row there.
+type picker func(*recent.Refusal) (belongs, shown bool)
+
+func (c *Console) listRefusals(r *http.Request, now time.Time, pick picker) refusalList {
+	allBlocks := sync.OnceValue(func() []blocks.Block { return c.blocks(r) })
 	latest, incompleteBefore := c.Refusals.Latest()
 	list := refusalList{IncompleteBefore: incompleteBefore}
 	for i := range latest {
 		belongs, shown := pick(&latest[i])
 		if shown && len(list.Rows) < shownRefusals {
-			list.Rows = append(list.Rows, c.describeRefusal(r, now, &latest[i]))
+			list.Rows = append(list.Rows, c.describeRefusal(r, now, &latest[i], allBlocks))
 		} else if belongs {
 			list.More++
 		}
@@ -66,7 +72,9 @@ func (c *Console) listRefusals(r *http.Request, now time.Time, pick func(*recent
 	return list
 }
 
-func (c *Console) describeRefusal(r *http.Request, now time.Time, refusal *recent.Refusal) refusalView {
+func (c *Console) describeRefusal(
+	r *http.Request, now time.Time, refusal *recent.Refusal, allBlocks func() []blocks.Block,
+) refusalView {
 	first := strconv.FormatInt(refusal.First.UnixNano(), 10)
 	v := refusalView{Refusal: refusal, Ago: now.Sub(refusal.Last), Why: refusal.Reason}
 	v.ID = elementID("refusal", string(refusal.CallerKey[:]), refusal.Rule, refusal.Tool, first)
@@ -85,7 +93,12 @@ func (c *Console) describeRefusal(r *http.Request, now time.Time, refusal *recen
 	v.Link = c.link("caller", who)
 	switch {
 	case refusal.Rule == "(block)":
-		v.Why, v.State, v.Over = "", "No longer blocked.", len(c.blocksOn(r, who)) > 0
+		v.Why, v.State = "", "No longer blocked."
+		v.Over = slices.ContainsFunc(allBlocks(), func(b blocks.Block) bool {
+			return !slices.ContainsFunc(b.Caller, func(value blocks.Value) bool {
+				return !who.has(value.Name, value.Value) && value != blocks.Value{Name: toolName, Value: refusal.Tool}
+			})
+		})
 		if v.Over {
 			v.State = "Still blocked."
 		}

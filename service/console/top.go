@@ -125,7 +125,9 @@ func (c *Console) addRanks(r *http.Request, v *topPage, p *policy.Policy, query 
 		v.Charged = rule
 	}
 	measure := func(row *reports.TopRow) float64 {
-		totals := map[string]int64{"calls": row.Calls, "refusals": row.Refusals, "failures": row.Failures, "bytes": row.Bytes}
+		totals := map[string]int64{
+			"calls": row.Calls, "refusals": row.Refusals, "failures": row.Failures, "bytes": row.Bytes,
+		}
 		return float64(cmp.Or(totals[query.By], row.Charged[v.Charged]))
 	}
 	for _, row := range top.Rows {
