@@ -21,7 +21,7 @@ type Kept struct {
 	// Chunks counts the chunks, and Bytes their bytes. Chunk makes one, and is called only if there is room.
 	Chunks int
 	Bytes  int64
-	Chunk  func(i int) []byte
+	Chunk  func(i int) string
 }
 
 // Keeper keeps results apart from counters and records, which they can never crowd out.

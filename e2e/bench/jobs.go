@@ -141,10 +141,19 @@ func (b *bench) jobs() []job {
 	checked := func(module, extProc float64) []setup {
 		return []setup{all.inModule(module), {name: all.name, rules: all.rules, goal: extProc}}
 	}
+	// The two budgets hold about as much, so the difference is the cost of counting tokens.
+	fitting := []setup{
+		{name: "auto to 90 KB", rules: brieflyKept + "rules: [{name: r, result: 90KB, measure: copy, shrink: auto}]", want: "Shortened"},
+		{name: "auto to 20,000 tokens", rules: brieflyKept + fitted, want: "Shortened"},
+	}
 	edited := func(size int) []setup {
 		return []setup{
 			{name: "drop", rules: fmt.Sprintf("rules: [{name: r, result: %d, shrink: {drop: hits.#.summary}}]", size/2), want: "Left out"},
 			{name: "shorten to half", rules: fmt.Sprintf("rules: [{name: r, result: %d, shrink: {shorten: hits.#.summary}}]", size/2), want: "Shortened"},
+			{
+				name: "auto to half", rules: fmt.Sprintf(brieflyKept+"rules: [{name: r, result: %d, shrink: auto}]", size/2),
+				want: "Shortened", like: "shorten to half", times: 1,
+			},
 			{name: "a report in the data", rules: reported, want: "remaining"},
 		}
 	}
@@ -160,6 +169,12 @@ func (b *bench) jobs() []job {
 		{name: "5 MB result as SSE", result: page(4100, 550), sse: true, connections: 4, setups: checked(0, 0)},
 		{name: "256 KiB request", arguments: rows(256 << 10), result: small, connections: 4, setups: checked(0.75, 0)},
 		{name: "2 MiB request", arguments: rows(2 << 20), result: small, connections: 4, setups: checked(0.75, 0)},
+		{name: "18 KB result", result: page(15, 550), connections: 4, setups: []setup{
+			{name: "within 20,000 bytes", rules: "rules: [{name: r, result: 20000}]"},
+			{name: "within 20,000 tokens", rules: fitted, like: "within 20,000 bytes", times: 1.05},
+		}},
+		{name: "250 KB result", result: page(205, 550), connections: 4, setups: fitting},
+		{name: "10 MB result", result: page(8200, 550), connections: 2, setups: fitting},
 		{name: "1 MB document", result: document(500_000), connections: 4, setups: []setup{
 			{name: "first fragment", rules: "rules: [{name: r, result: 64KiB, fragments: {field: content, argument: cursor, next: nextCursor}}]", want: "nextCursor"},
 		}},

@@ -41,7 +41,7 @@ func run() (err error) {
 	flag.DurationVar(&b.duration, "duration", 2*time.Second, "the length of a run, of which bare Envoy gets a part")
 	flag.DurationVar(&b.warmUp, "warm-up", 600*time.Millisecond, "load before each run, long enough for the filter's heap to reach its size")
 	flag.StringVar(&b.profiles, "profiles", "", "a directory for a CPU profile of each set-up, which adds to its cost; -duration must be whole seconds")
-	flag.Func("only", `a regular expression for the "job: set-up" rows to measure, or for "latency", "faults" or "memory"; `+
+	flag.Func("only", `a regular expression for the "job: set-up" rows to measure, or for "latency", "faults", "kept" or "memory"; `+
 		`"." is all, and the default is those that have a goal`, func(text string) (err error) {
 		b.only, err = regexp.Compile(text)
 		return err
@@ -67,6 +67,9 @@ func run() (err error) {
 	}
 	if err == nil && b.wants("faults", false) {
 		err = b.faults(ctx)
+	}
+	if err == nil && b.wants("kept", false) {
+		err = b.kept(ctx)
 	}
 	if err == nil && b.wants("memory", false) {
 		err = b.memory(ctx)

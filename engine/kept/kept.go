@@ -63,11 +63,12 @@ func (s *Shelf) Keep(now time.Time, t Ticket, h Header, owner store.Digest, keep
 	sealer, buffer := t.cipher(), make([]byte, 0, min(total, chunkSize))
 	kept := store.Kept{ID: t.id(), Owner: owner, For: keep, Chunks: 1 + (total+chunkSize-1)/chunkSize}
 	kept.Bytes = int64(len(head) + total + kept.Chunks*sealer.Overhead())
-	kept.Chunk = func(i int) []byte {
-		if i == 0 {
-			return sealer.Seal(nil, nonce(sealer, i), head, nil)
+	kept.Chunk = func(i int) string {
+		text := head
+		if i > 0 {
+			text = piece(buffer, h.Sections, (i-1)*chunkSize)
 		}
-		return sealer.Seal(nil, nonce(sealer, i), piece(buffer, h.Sections, (i-1)*chunkSize), nil)
+		return rawjson.String(sealer.Seal(nil, nonce(sealer, i), text, nil))
 	}
 	return s.Store.Keep(context.Background(), now, &kept, s.Room)
 }

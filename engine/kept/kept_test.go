@@ -27,7 +27,7 @@ func (o *oneResult) Keep(_ context.Context, _ time.Time, k *store.Kept, _ int64)
 	bytes := 0
 	o.id, o.chunks = k.ID, make([]string, k.Chunks)
 	for i := range o.chunks {
-		o.chunks[i] = string(k.Chunk(i))
+		o.chunks[i] = k.Chunk(i)
 		bytes += len(o.chunks[i])
 	}
 	return int64(bytes) == k.Bytes, nil

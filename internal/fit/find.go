@@ -84,8 +84,12 @@ type finding struct {
 func (s *finding) scan(index int, text string) {
 	offset, line := 0, 0
 	for rest := range strings.Lines(fold(text)) {
+		wanted := s.wanted
+		if s.escaped != wanted && !strings.Contains(rest, wanted) {
+			wanted = s.escaped
+		}
 		// A long line has a match for each stretch that is shown.
-		for at := s.index(rest, 0); at >= 0; at = s.index(rest, at+s.longest/2+1) {
+		for at := indexFrom(rest, wanted, 0); at >= 0; at = indexFrom(rest, wanted, at+s.longest/2+1) {
 			s.add(Position{index + 1, offset + at, line, s.digest}, text, offset, offset+len(rest))
 			if len(rest) <= s.longest {
 				break
@@ -95,15 +99,9 @@ func (s *finding) scan(index int, text string) {
 	}
 }
 
-// index returns where a line has the wanted text from an index on, or -1.
-func (s *finding) index(line string, from int) int {
-	if from >= len(line) {
-		return -1
-	}
-	at := strings.Index(line[from:], s.wanted)
-	if at < 0 && s.escaped != s.wanted {
-		at = strings.Index(line[from:], s.escaped)
-	}
+// indexFrom returns where a line has a text from an index on, or -1.
+func indexFrom(line, text string, from int) int {
+	at := strings.Index(line[min(from, len(line)):], text)
 	if at < 0 {
 		return -1
 	}

@@ -1,6 +1,6 @@
 // Package tokens counts text as a model reads it, in tokens of the o200k_base
 // encoding. The vocabulary is loaded on first use, so a process that counts
-// nothing pays nothing.
+// nothing pays nothing. A text never has more tokens than bytes.
 //
 // The library takes 100 to 200 ns a byte, and cannot stop early. So a Counter
 // splits the text into words, at places where the encoding always ends a token,
@@ -18,10 +18,6 @@ import (
 
 // Encoding names the tokenizer.
 const Encoding = "o200k_base"
-
-// LongestToken is the most bytes that one token stands for. The least is one,
-// so a text never has more tokens than bytes.
-const LongestToken = 128
 
 const (
 	// longestWord bounds the work for a run that has no boundary, such as a megabyte of one

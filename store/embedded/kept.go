@@ -35,7 +35,7 @@ func (k *Keeper) Keep(_ context.Context, now time.Time, kept *store.Kept, room i
 	}
 	chunks := make([]string, kept.Chunks)
 	for i := range chunks {
-		chunks[i] = string(kept.Chunk(i))
+		chunks[i] = kept.Chunk(i)
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -1,8 +1,8 @@
 package storetest
 
 import (
-	"bytes"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,7 +13,7 @@ import (
 func KeptOf(id, owner byte, chunks int) *store.Kept {
 	return &store.Kept{
 		ID: store.Digest{id}, Owner: store.Digest{owner}, For: time.Minute, Chunks: chunks, Bytes: int64(chunks) << 10,
-		Chunk: func(i int) []byte { return bytes.Repeat([]byte{byte(i)}, 1<<10) }, //nolint:gosec // Any byte will do.
+		Chunk: func(i int) string { return strings.Repeat(string(rune(i%128)), 1<<10) },
 	}
 }
 

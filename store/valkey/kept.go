@@ -44,7 +44,7 @@ func (s *Store) Keep(ctx context.Context, now time.Time, k *store.Kept, room int
 		_, err := s.direct(ctx, keptLedger, func(ctx context.Context, c client.Client) client.ValkeyResult {
 			var sets []client.Completed
 			for i := first; i < min(first+chunksAtOnce, k.Chunks); i++ {
-				sets = append(sets, c.B().Set().Key(chunkName(k.ID, i)).Value(string(k.Chunk(i))).Px(k.For).Build())
+				sets = append(sets, c.B().Set().Key(chunkName(k.ID, i)).Value(k.Chunk(i)).Px(k.For).Build())
 			}
 			return firstFailure(c.DoMulti(ctx, sets...))
 		})

@@ -14,7 +14,11 @@ import (
 
 func TestKeeperKeepsItsContract(t *testing.T) {
 	t.Parallel()
-	storetest.Keeper(t, open(t, valkeytest.Start(t, valkeytest.Valkey).URL(), Options{Timeout: patient}))
+	for _, server := range []*valkeytest.Server{
+		valkeytest.Start(t, valkeytest.Valkey), valkeytest.Start(t, valkeytest.Redis), valkeytest.Cluster(t, valkeytest.Valkey)[0],
+	} {
+		storetest.Keeper(t, open(t, server.URL(), Options{Timeout: patient}))
+	}
 }
 
 func TestKeptResultsLeaveTheServersMemoryToCounters(t *testing.T) {
