@@ -52,13 +52,14 @@ func readMeter(n conf.Node, identities *identity.Table) *Meter {
 }
 
 // Meters reports whether a planned request is counted in the policy's usage. That
-// is so for every tool call, and for anything else that an allowance may charge for.
+// is so for every call of the server's tools, and for anything else that an allowance may charge for.
 func (q *Request) Meters(plan *rule.Plan) bool {
 	if q.Policy.Meter == nil {
 		return false
 	}
+	isServersTool := q.Request.Method == mcp.ToolsCall && q.OwnTool == nil
 	isAllowance := func(l *rule.Limit) bool { return l.Has(rule.Allowance) }
-	return q.Request.Method == mcp.ToolsCall || slices.ContainsFunc(plan.Matched, isAllowance)
+	return isServersTool || slices.ContainsFunc(plan.Matched, isAllowance)
 }
 
 // ChargingRules returns the names of the rules whose charges the meter totals.

@@ -7,7 +7,6 @@ import (
 	"mcplimit/service/admin"
 	"mcplimit/service/reports"
 	"mcplimit/service/usage"
-	"mcplimit/store"
 )
 
 // api returns the routes of the admin API by pattern, but for sync. They trust whoever reaches them.
@@ -17,7 +16,7 @@ func (s *Service) api() map[string]http.Handler {
 		Policies: s.Policies, Store: e.Store, Blocks: &e.Blocks, Calls: e.Running(), Observer: e.Observer, Log: s.Log,
 	}
 	routes := callers.Routes()
-	maps.Copy(routes, (&reports.Server{Policies: s.Policies, Meter: e.Store.(store.Meter)}).Routes())
+	maps.Copy(routes, (&reports.Server{Policies: s.Policies, Meter: e.Meter}).Routes())
 	routes["GET /openapi.yaml"] = http.HandlerFunc(admin.ServeOpenAPI)
 	return routes
 }

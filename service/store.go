@@ -34,7 +34,8 @@ func (s *Service) openStore(ctx context.Context) (err error) {
 	if s.local, err = embedded.Open(c.Store); err != nil {
 		return err
 	}
-	e.Store, e.Blocks.Store, s.outbox = s.local, s.local, s.local
+	e.Store, e.Meter, e.Blocks.Store, s.outbox = s.local, s.local, s.local, s.local
+	e.Blocks.Added = e.CancelBlocked
 	e.Sender = &upstream.Sender{Report: s.reportSent}
 	if c.Shared.Server == nil {
 		return s.openNotebook()
@@ -50,7 +51,7 @@ func (s *Service) openStore(ctx context.Context) (err error) {
 		},
 	})
 	if err == nil {
-		e.Store, e.Fleet, e.Blocks.Store, s.outbox = shared, shared, shared, shared
+		e.Store, e.Fleet, e.Meter, e.Blocks.Store, s.outbox = shared, shared, shared, shared, shared
 	}
 	return err
 }

@@ -70,3 +70,9 @@ func (a *Adjustment) Usage(e meter.Entry) meter.Entry {
 	}
 	return e
 }
+
+// IsEmpty reports whether the store need not be asked at all.
+func (a *Admission) IsEmpty() bool { return len(a.Counters)+len(a.Claims) == 0 && a.Meter == nil }
+
+// IsFailure reports whether usage counts a call that ends so as a failure.
+func (o Outcome) IsFailure() bool { return o == Failed || o == Broken || o == NotRun }

@@ -17,7 +17,7 @@ import (
 // admit asks the store for everything that the call needs, and acts on the answer.
 func (x *Exchange) admit(now time.Time) Step {
 	a := &x.plan.Admission
-	for len(a.Counters)+len(a.Claims) > 0 {
+	for !a.IsEmpty() {
 		x.engine.queues.CountAhead(a.Counters, x.waiter.place())
 		if err := x.askStore(now); err != nil {
 			x.engine.Observer.StoreFailed(now, err)
@@ -57,6 +57,7 @@ func (x *Exchange) admit(now time.Time) Step {
 	}
 	x.leaveQueue(now)
 	x.phase = running
+	x.meterAdmitted(now)
 	if !x.carrier.start(now) {
 		return x.Wake(now)
 	}
@@ -204,5 +205,6 @@ func (x *Exchange) answerWith(now time.Time, result string) Step {
 	x.phase = done
 	headers := allowance(x.rules.Allowance).headers(now, &x.request.Policy.Report, nil)
 	headers = append(headers, mcp.Header{Name: "content-type", Value: mcp.JSON})
+	x.metering.bytes += len(body)
 	return Step{Do: Answer, Status: http.StatusOK, Headers: headers, Body: body, Refusal: x.outcome.takeNote()}
 }

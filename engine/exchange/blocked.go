@@ -8,7 +8,9 @@ import (
 
 	"mcplimit/engine/blocks"
 	"mcplimit/internal/mcp"
+	"mcplimit/policy"
 	"mcplimit/policy/refusal"
+	"mcplimit/policy/rule"
 )
 
 // spared are the requests that a blocked caller may still make, besides lists. With them a client connects and
@@ -20,8 +22,31 @@ func isCall(message *mcp.Request) bool {
 	if message.Method == mcp.ToolsCall {
 		return true
 	}
-	isRequest := message.ID != "" && message.Method != ""
-	return isRequest && !strings.HasSuffix(message.Method, "/list") && !slices.Contains(spared, message.Method)
+	return message.ID != "" && message.Method != "" && !isSpared(message.Method)
+}
+
+func isSpared(method string) bool {
+	return strings.HasSuffix(method, "/list") || slices.Contains(spared, method)
+}
+
+// CancelBlocked cancels the calls of blocked callers that this replica is following, and those that wait for their turn.
+func (e *Engine) CancelBlocked() {
+	running := e.registry.Load()
+	if running == nil {
+		return
+	}
+	now := time.Now()
+	running.Review(now, func(q *policy.Request) *refusal.Facts {
+		caller := q.Caller
+		if q.Request.ID == "" { // A call that has outlived its request knows its tool only by name.
+			caller = caller.Sending(q.Request)
+		}
+		block := e.Blocks.Find(now, caller)
+		if block == nil || isSpared(q.Request.Method) {
+			return nil
+		}
+		return blockRefusal(now, block, "This call was cancelled")
+	})
 }
 
 // blocked returns the refusal of a planned request whose caller is blocked, or nil.
@@ -54,6 +79,6 @@ func blockRefusal(now time.Time, block *blocks.Block, outcome string) *refusal.F
 		return f
 	}
 	f.At, f.Wait = now, block.Until.Sub(now)
-	f.Message += " The block ends at " + f.ResetsAt() + "."
+	f.Message += " The block ends " + rule.RetryWords(now, f.Wait) + "."
 	return f
 }

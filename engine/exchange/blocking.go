@@ -20,7 +20,7 @@ func (x *Exchange) waitsForStore() bool {
 	if x.request.Policy.FitsSlowly && (len(a.Claims) > 0 || x.keptFragments() != nil) {
 		return true
 	}
-	if len(a.Counters)+len(a.Claims) > 0 && x.engine.Store.MayBlock(a) {
+	if !a.IsEmpty() && x.engine.Store.MayBlock(a) {
 		return true
 	}
 	// Replicas tell each other of the calls in a session, and of tasks.

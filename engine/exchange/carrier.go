@@ -230,7 +230,7 @@ func (c *carrier) asked(now time.Time, m *mcp.Reply) {
 // finish ends the call with the server's answer, and brings the report up to date with what has come back.
 func (c *carrier) finish(now time.Time, r *rule.Result, outcome store.Outcome) {
 	x := c.x
-	x.outcome.answered = true
+	x.outcome.answered, x.metering.failed = true, outcome.IsFailure()
 	r.At, r.FromMemory = now, x.response == nil
 	if c.call != nil {
 		ambiguous, warnings := c.call.Finish(now, r, outcome)

@@ -55,18 +55,21 @@ type Engine struct {
 	Limits   Limits
 	Observer observe.Observer
 	Log      *slog.Logger
+	// Meter is the Store itself, or nil if no usage is kept.
+	Meter store.Meter
 	// Blocks is empty unless it is given a store.
 	Blocks blocks.List
 	// Kept holds what is cut from results.
 	Kept kept.Shelf
 
-	queues   queue.Queues
-	registry atomic.Pointer[calls.Registry]
-	lists    catalog.Copies
-	memory   pools
-	keys     fairshare.Keys
-	throttle observe.Throttle
-	open     atomic.Int64
+	queues       queue.Queues
+	registry     atomic.Pointer[calls.Registry]
+	lists        catalog.Copies
+	memory       pools
+	keys         fairshare.Keys
+	combinations fairshare.Combinations
+	throttle     observe.Throttle
+	open         atomic.Int64
 
 	shadowWaiters atomic.Int64
 }

@@ -127,6 +127,7 @@ type Exchange struct {
 	listed        uint64 // the ticket for keeping a copy of the list
 	response      *response
 	outcome       outcome
+	metering      metering
 }
 
 // Begin starts an exchange. Close must be called when it is over.
@@ -189,6 +190,7 @@ func (x *Exchange) Close(now time.Time) {
 	x.shares.body.Free()
 	x.phase = done
 	hungUp := x.needs.to(read) && x.request.Request.ID != "" && !x.outcome.answered && x.response == nil
+	x.closeMeter(now)
 	x.outcome.end(now, hungUp)
 }
 

@@ -92,6 +92,9 @@ func (x *Exchange) assess(now time.Time) {
 	observes = observes || awaits && p.Catalog.Every > 0
 	n.raise(read, awaits && observes || p.WatchesCalls && showsOthers(message.Method))
 
+	n.raise(read, awaits && x.plan.Admission.Meter != nil) // for its failure
+	n.raise(watch, x.metering.row != nil)                  // for its bytes
+
 	insists := enforced || reported && p.Report.InHeaders() || p.WatchesCalls && x.carrier.deletesSession()
 	n.raise(watch, insists || observes || givesBack)
 	n.enforced = n.enforced || insists
@@ -119,7 +122,7 @@ func (x *Exchange) assessCounters() (enforced, reported, givesBack bool) {
 func (x *Exchange) unmet() string {
 	switch x.link.Delivery {
 	case Unseen:
-		if x.needs.to(hold) || x.needs.slots || x.needs.captures {
+		if x.needs.to(hold) || x.needs.slots || x.needs.captures || x.plan.Admission.Meter != nil {
 			return x.link.FixDelivery
 		}
 	case Lockstep:

@@ -193,7 +193,7 @@ func (x *Exchange) needsOwnRequest(now time.Time, message mcp.Request) bool {
 	return x.request.Covers(message) || x.blocksMessage(message) ||
 		p.EditsList && message.Method == mcp.ToolsList ||
 		p.Ceiling != nil && carriesOthers(message.Method) || p.FollowsCalls && showsOthers(message.Method) ||
-		p.Capture.Max > 0 && message.Method == mcp.ToolsCall
+		(p.Capture.Max > 0 || p.Meter != nil) && message.Method == mcp.ToolsCall
 }
 
 // judge decides on a request that has been read.
@@ -201,6 +201,9 @@ func (x *Exchange) judge(now time.Time) Step {
 	err := x.parse(now)
 	if err == nil {
 		err = x.request.Plan(&x.plan)
+	}
+	if err == nil {
+		err = x.planMeter(now)
 	}
 	if err != nil {
 		return x.reject(now, malformed(err))

@@ -295,6 +295,7 @@ func (r *response) takeHead(now time.Time) Step {
 
 // relay completes a step that sends part of the response.
 func (r *response) relay(step Step, end bool) Step {
+	r.x.metering.bytes += len(step.Body)
 	step.Do, step.End, step.Refusal = Relay, end, r.x.outcome.takeNote()
 	if end {
 		r.x.phase = done

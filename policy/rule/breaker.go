@@ -79,7 +79,7 @@ func (b breaker) replace(l *Limit, c *store.Counter, r *Result) *refusal.Facts {
 	}
 	wait := b.retryAfter(r)
 	const format = "The server is busy and did not take this call, so the breaker %q pauses calls. Try again %s."
-	f := l.refuse(http.StatusTooManyRequests, c.Limit, format, l.Rule, retryWords(r.At, wait))
+	f := l.refuse(http.StatusTooManyRequests, c.Limit, format, l.Rule, RetryWords(r.At, wait))
 	f.At, f.Wait = r.At, wait
 	return f
 }
@@ -100,7 +100,7 @@ func (breaker) explain(l *Limit, c *store.Counter, f *refusal.Facts) string {
 		cause = "The server is failing or busy"
 	}
 	const format = "%s, so the breaker %q did not let this one through. Try again %s."
-	return fmt.Sprintf(format, cause, l.Rule, retryWords(f.At, f.Wait))
+	return fmt.Sprintf(format, cause, l.Rule, RetryWords(f.At, f.Wait))
 }
 
 func (b breaker) describe(l *Limit, n int64, _ Audience) Description {

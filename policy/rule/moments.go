@@ -11,8 +11,8 @@ import (
 
 // How waits and dates are spelt for a model or a person. The exact numbers are in a refusal's facts.
 
-// retryWords says when a wait is over, as in "in 40 seconds". It never names a time that is too early.
-func retryWords(now time.Time, wait time.Duration) string {
+// RetryWords says when a wait is over, as in "in 40 seconds". It never names a time that is too early.
+func RetryWords(now time.Time, wait time.Duration) string {
 	switch {
 	case wait <= 2*time.Minute:
 		return "in " + plural(refusal.Seconds(wait), "second")
@@ -35,7 +35,7 @@ func momentWords(now time.Time, wait time.Duration, zone *time.Location) string 
 func roughWords(now time.Time, wait time.Duration) string {
 	switch {
 	case wait <= 2*time.Hour:
-		return retryWords(now, wait)
+		return RetryWords(now, wait)
 	case wait < 2*conf.Day:
 		return "in " + plural(int64(wait.Round(time.Hour)/time.Hour), "hour")
 	}

@@ -16,7 +16,7 @@ func TestWaitsAreSpeltForAReaderAndNeverTooShort(t *testing.T) {
 		5 * time.Hour:                   "on 30 December at 22:35 UTC, in 5 hours",
 		29 * conf.Day:                   "on 28 January 2028 at 17:35 UTC, in 29 days",
 	} {
-		if got := retryWords(now, wait); got != want {
+		if got := RetryWords(now, wait); got != want {
 			t.Errorf("%v: got %q", wait, got)
 		}
 	}

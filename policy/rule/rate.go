@@ -51,7 +51,7 @@ func (b rate) explain(l *Limit, c *store.Counter, f *refusal.Facts) string {
 	if c.Cost > c.Capacity() {
 		return b.tooCostly(l, c, allowance)
 	}
-	return fmt.Sprintf("Rate limit %q reached (%s). Try again %s.", l.Rule, allowance+b.thisCall(c), retryWords(f.At, f.Wait))
+	return fmt.Sprintf("Rate limit %q reached (%s). Try again %s.", l.Rule, allowance+b.thisCall(c), RetryWords(f.At, f.Wait))
 }
 
 func (b rate) describe(l *Limit, n int64, to Audience) Description {

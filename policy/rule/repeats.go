@@ -56,7 +56,7 @@ func (repeats) settle(_ *Limit, r *Result, s *store.Settlement) {
 
 func (repeats) explain(l *Limit, c *store.Counter, f *refusal.Facts) string {
 	return fmt.Sprintf("Loop guard %q stopped this call: it was made %s in a row with the same arguments and the same result. "+
-		"Use the result you have, change the arguments, or try again %s.", l.Rule, plural(c.Used, "time"), retryWords(f.At, f.Wait))
+		"Use the result you have, change the arguments, or try again %s.", l.Rule, plural(c.Used, "time"), RetryWords(f.At, f.Wait))
 }
 
 func (repeats) describe(l *Limit, n int64, _ Audience) Description {

@@ -121,7 +121,7 @@ func (l *Limit) Standing(now time.Time, c *store.Counter) string {
 	case c.Window.Period != "":
 		return words + " It resets " + momentWords(now, reset, c.Window.Zone) + "."
 	case reset > 0:
-		return words + " More come back " + retryWords(now, reset) + "."
+		return words + " More come back " + RetryWords(now, reset) + "."
 	}
 	return words
 }

@@ -1,0 +1,73 @@
+package e2e
+
+import (
+	"strings"
+	"syscall"
+	"testing"
+)
+
+// operate runs a command against the rig's filter, and returns its standard output.
+func (r *rig) operate(args ...string) string {
+	r.Helper()
+	return r.command(append(args, "--admin", r.filter.Ready[1])...)
+}
+
+func (r *rig) awaitBlock(headers ...string) *response {
+	r.Helper()
+	var got *response
+	r.eventually("the block to arrive", func() bool {
+		got = r.call("a", `{}`, headers...)
+		return got.text() != "ok"
+	})
+	return got.refused("has blocked you")
+}
+
+func TestABlockRefusesOneCallerUntilItIsLiftedAndOutlivesAKill(t *testing.T) {
+	r := start(t, setup{policy: byUser + `rules: [{name: month, per: user, quota: 2/month, count: attempts}]`})
+	r.operate("block", "user=ann", "--for", "1h", "--reason", "runaway loop")
+	r.awaitLog(`"msg":"block","caller":"user=ann"`)
+	r.restart(syscall.SIGKILL)
+
+	r.call("a", `{}`, ann).refused("The reason is: runaway loop. The block ends")
+	r.post(rpc("1", "resources/read", `{"uri":"a"}`), ann).has("error.code", "403")
+	r.post("["+rpc("1", "resources/read", `{"uri":"a"}`)+"]", ann).is(400, "a batch holds")
+	r.seen.wantCalls(0)
+	r.post(rpc("1", "initialize", `{}`), ann).ok()
+	r.post(rpc("1", "tools/list", `{}`), ann).ok()
+	r.call("a", `{}`, bob).ok()
+
+	r.operate("unblock", "user=ann")
+	r.restart(syscall.SIGKILL)
+	times(2, func() { r.call("a", `{}`, ann).ok() }) // The refused calls were free.
+}
+
+func TestABlockHoldsInShadowAndKeepsNoSecret(t *testing.T) {
+	r := start(t, setup{policy: "shadow: true\n" + byUser + `rules: [{name: calls, per: token, rate: 1/hour}]`})
+	const token = "Authorization: Bearer hunter2"
+	said := r.operate("block", "token=hunter2") + r.operate("block", "--list", "--json")
+	r.call("a", `{}`, token).refused("Waiting will not help")
+	if strings.Contains(said+r.filter.Output(), "hunter2") {
+		t.Errorf("the token is shown:\n%s", said)
+	}
+	r.operate("unblock", strings.Fields(said)[1]) // by its digest
+	r.call("a", `{}`, token).ok()
+}
+
+func TestABlockCancelsRunningAndWaitingCallsOnEveryReplica(t *testing.T) {
+	a, b := pair(t, setup{policy: byUser + `rules: [{name: slots, tools: slow, per: user, concurrency: 1, wait: 10m}]`})
+	running, awaitRunning := b.holding("slow", ann)
+	bobs, awaitBobs := b.holding("slow", bob)
+	awaitWaiting := a.begin(t.Context(), toolCall(newID(), "slow", `{}`), ann)
+	a.awaitMetric(1, "waiters")
+
+	a.operate("block", "user=ann")
+	awaitRunning().refused("was cancelled")
+	awaitWaiting().refused("has blocked you")
+	running.awaitReset()
+	b.call("a", `{}`, ann).refused("was not made")
+	bobs.release()
+	awaitBobs().ok()
+
+	b.operate("unblock", "user=ann")
+	a.eventually("the block to be lifted", func() bool { return a.call("slow", `{}`, ann).text() == "ok" })
+}
