@@ -30,9 +30,9 @@ build: ## Build bin/mcplimit
 demo: build $(if $(shell command -v envoy),,$(ENVOY_DIR)/envoy) ## Show each limit at work; ARGS=--stay keeps it up
 	@PATH="$$PATH:$(ENVOY_DIR)" bin/mcplimit demo $(ARGS)
 
-# -short leaves out the tests that run another program, such as Valkey.
+# ONLY_GO leaves out the tests that run another program, such as Valkey.
 quick: ## Run the unit tests that need only Go
-	CGO_ENABLED=0 go test -short $$(CGO_ENABLED=0 go list ./... | grep -v /e2e)
+	ONLY_GO=1 CGO_ENABLED=0 go test $$(CGO_ENABLED=0 go list ./... | grep -v /e2e)
 
 test: lint check unit e2e ## Run the linters and every test
 

@@ -10,7 +10,7 @@ import (
 )
 
 func TestEveryAlertFiresWhenItShouldAndOnlyThen(t *testing.T) {
-	if testing.Short() {
+	if os.Getenv("ONLY_GO") != "" {
 		t.Skip("this test needs promtool")
 	}
 	if out, err := exec.CommandContext(t.Context(), "../.tools/bin/promtool", "test", "rules", "alerts_test.yaml").CombinedOutput(); err != nil {

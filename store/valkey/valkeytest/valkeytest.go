@@ -42,9 +42,9 @@ func must(t testing.TB, err error) {
 	}
 }
 
-// Tool returns the path of a program that `make tools` has fetched. Under -short it skips the test.
+// Tool returns the path of a program that `make tools` has fetched. Under `make quick` it skips the test.
 func Tool(t testing.TB, name string) string {
-	if testing.Short() {
+	if os.Getenv("ONLY_GO") != "" {
 		t.Skipf("this test needs %s", name)
 	}
 	path := filepath.Join(moduleRoot(t), ".tools/bin", name)
