@@ -31,7 +31,8 @@ func readExemption(n conf.Node, endpoints []endpoint) exemption {
 		n.Errorf("only endpoints take {names}; use * here")
 	}
 	if slices.ContainsFunc(endpoints, func(e endpoint) bool { return e.glob() == normal }) {
-		n.Errorf("%q is also an endpoint, and cannot both have limits and be exempt from them; remove one of the two", text)
+		n.Errorf("%q is also an endpoint, and cannot both have limits and be exempt from them; "+
+			"remove one of the two", text)
 	}
 	return exemption{glob.New(text), glob.New(normal)}
 }

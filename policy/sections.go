@@ -42,7 +42,8 @@ var reportFields = schema.Fields{
 	schema.Optional("result", schema.Like(schema.Texts, "_meta.rateLimit"), "Where every tool result says {limit, remaining, reset}. A path outside _meta is in the data."),
 	schema.Optional("headers", schema.Choice(Draft06, Draft10), "The form of the RateLimit headers on every counted reply."),
 	schema.Optional("extra_headers", schema.Map(schema.Text), "Fixed headers on every counted reply."),
-	schema.Optional("tool", schema.Like(schema.Text, "get_usage"), "Lists and answers a tool that shows callers their allowances."),
+	schema.Optional("tool", schema.Like(schema.Text, "get_usage"),
+		"Lists and answers a tool that shows callers their allowances."),
 }
 
 func readReport(n conf.Node) (r Report) {

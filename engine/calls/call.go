@@ -315,10 +315,12 @@ func (c *Call) Finish(now time.Time, r *rule.Result, outcome store.Outcome) (amb
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	ambiguous = c.history.shared && r.Message != nil && c.earlierIsPending()
-	if c.state == Attached {
+	switch c.state {
+	case Attached:
 		c.finish(now, resultNews(r, outcome), ambiguous)
-	} else if c.state == Ended {
+	case Ended:
 		c.chargeAside(now, c.spec.Rules.Tab.FinalCosts(r, outcome).ForEach(r))
+	default:
 	}
 	return ambiguous, c.warnings
 }

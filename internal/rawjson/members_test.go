@@ -57,7 +57,7 @@ func TestEqualNumbersHaveOneDecimalSpelling(t *testing.T) {
 		"0": "0 -0 0.0 0e9", "10": "10 1e1 10.00 100E-1", "-1.5": "-1.50 -15e-1", "0.001": "1e-3 0.0010", "0.25": "25e-2",
 		"12345678901234567891": "12345678901234567891 1.2345678901234567891e+19", "1e999": "1e999 10e998",
 	} {
-		for _, number := range strings.Fields(spellings) {
+		for number := range strings.FieldsSeq(spellings) {
 			if got := Decimal(number); got != want {
 				t.Errorf("%s: got %s, want %s", number, got, want)
 			}

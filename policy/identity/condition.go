@@ -74,7 +74,8 @@ func (clause Clause) takes(value string) bool {
 		return listed
 	}
 	own, err := parseNetwork(value)
-	return err == nil && slices.ContainsFunc(clause.networks, func(n netip.Prefix) bool { return n.Bits() <= own.Bits() && n.Contains(own.Addr()) })
+	holdsOwn := func(n netip.Prefix) bool { return n.Bits() <= own.Bits() && n.Contains(own.Addr()) }
+	return err == nil && slices.ContainsFunc(clause.networks, holdsOwn)
 }
 
 // parseNetwork takes a single address too.
@@ -132,7 +133,8 @@ func (t *Table) Condition(n conf.Node) (condition Condition) {
 // isAddress reports whether an identity is the address, perhaps by another name.
 func (t *Table) isAddress(ref Ref) bool {
 	d := &t.defs[ref]
-	return ref == Address || len(d.sources) == 1 && d.sources[0].mapping == nil && d.fallback == nil && t.comesFrom(ref, Address)
+	isPlain := len(d.sources) == 1 && d.sources[0].mapping == nil && d.fallback == nil
+	return ref == Address || isPlain && t.comesFrom(ref, Address)
 }
 
 // Holds tests the condition. Clauses that depend on unknown inputs are not read.
@@ -168,8 +170,10 @@ func (condition Condition) Implies(other Condition) bool {
 // two clauses with different values, and an address can be in two networks.
 func (t *Table) Contradicts(a, b Condition) bool {
 	return slices.ContainsFunc(a, func(x Clause) bool {
-		return x.Ref != None && x.Among == nil && !t.several(x.Ref) && !t.isAddress(x.Ref) && slices.ContainsFunc(b, func(y Clause) bool {
-			return x.Ref == y.Ref && y.Among == nil && !slices.ContainsFunc(x.Values, func(v string) bool { return slices.Contains(y.Values, v) })
+		hasOneValue := x.Ref != None && x.Among == nil && !t.several(x.Ref) && !t.isAddress(x.Ref)
+		return hasOneValue && slices.ContainsFunc(b, func(y Clause) bool {
+			shared := func(v string) bool { return slices.Contains(y.Values, v) }
+			return x.Ref == y.Ref && y.Among == nil && !slices.ContainsFunc(x.Values, shared)
 		})
 	})
 }

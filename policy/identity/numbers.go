@@ -39,7 +39,8 @@ var roundedAttribute = regexp.MustCompile(`^-?\d(\.\d{1,5})?e\+\d\d+$`)
 type roundedError struct{ kind, name string }
 
 func (e roundedError) Error() string {
-	return fmt.Sprintf("the %s %q is a number that Envoy cannot carry exactly, so it could be another caller's; it must be issued as a string", e.kind, e.name)
+	return fmt.Sprintf("the %s %q is a number that Envoy cannot carry exactly, so it could be another caller's; "+
+		"it must be issued as a string", e.kind, e.name)
 }
 
 // checkNumbers takes the marks off the values that a source got from the proxy. It fails if any was rounded.

@@ -17,7 +17,8 @@ func (t *Table) Scopes(clause Clause) []string {
 	if clause.Ref == None || t.defs[clause.Ref].secret || !t.holdsScopes(clause.Ref) {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(clause.Values), func(value string) bool { return !scopeToken.MatchString(value) })
+	isNoScope := func(value string) bool { return !scopeToken.MatchString(value) }
+	return slices.DeleteFunc(slices.Clone(clause.Values), isNoScope)
 }
 
 func (t *Table) holdsScopes(ref Ref) bool {

@@ -210,7 +210,8 @@ func (s *source) read(n conf.Node) Inputs {
 	case "meta":
 		s.name = n.Text()
 		s.path = metaPath(s.name)
-		n.Warnf("callers can send any value in _meta; rely on %q only to tell apart the users of a client that you trust", s.name)
+		n.Warnf("callers can send any value in _meta; "+
+			"rely on %q only to tell apart the users of a client that you trust", s.name)
 		return OnArguments
 	case "claim":
 		s.name = n.Text()

@@ -68,7 +68,8 @@ func checkCost(f conf.Fields) {
 	case f.Has("reserve") && f.Has("argument"):
 		f.Key("reserve").Errorf("the argument already says what is reserved; keep one of the two")
 	case f.Has("reserve") && !f.Has("result") && !f.Has("response_header"):
-		f.Key("reserve").Errorf("nothing gives the true cost; add result or response_header, or write a number as the cost")
+		f.Key("reserve").Errorf("nothing gives the true cost; " +
+			"add result or response_header, or write a number as the cost")
 	}
 }
 
@@ -178,7 +179,8 @@ func (c *cost) describe(d *Description) {
 		const format = "A call reserves the number in %s, or its length. It is then charged what it really cost."
 		d.note(format, markdown.Code(c.argument.String()))
 	case c.argument != nil:
-		d.note("The cost of a call is the number in %s, or its length, and at least 1.", markdown.Code(c.argument.String()))
+		const format = "The cost of a call is the number in %s, or its length, and at least 1."
+		d.note(format, markdown.Code(c.argument.String()))
 	case c.fromResult():
 		d.note("A call reserves %s. It is then charged what it really cost.", Grouped(c.fixed))
 	case c.fixed > 1:

@@ -59,7 +59,8 @@ func (p *Plan) FillDefaults(c *identity.Caller) {
 		// A server's default applies only inside an object that was sent.
 		parent, name := m.path[:len(m.path)-1], m.path[len(m.path)-1:]
 		p.editArguments(c, func(arguments string) string {
-			return rawjson.Rewrite(arguments, parent, func(object string) string { return rawjson.SetMissing(object, name, m.value) })
+			fill := func(object string) string { return rawjson.SetMissing(object, name, m.value) }
+			return rawjson.Rewrite(arguments, parent, fill)
 		})
 	}
 }

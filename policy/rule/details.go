@@ -24,7 +24,8 @@ func (l *Limit) Details(now time.Time, c *store.Counter) (details []Detail) {
 	}
 	start, end := c.Window.Bounds(now)
 	add(c.Burst > 0, "burst", "%d", c.Burst)
-	add(c.Window.Movable || c.Window.Count > 1, "period", "%s to %s", start.Format(time.RFC3339), end.Format(time.RFC3339))
+	isIrregular := c.Window.Movable || c.Window.Count > 1
+	add(isIrregular, "period", "%s to %s", start.Format(time.RFC3339), end.Format(time.RFC3339))
 	add(c.Pause > 0, "pause", "%v", c.Pause)
 	b := l.spending()
 	if b == nil {

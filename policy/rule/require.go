@@ -113,7 +113,8 @@ func (b require) describe(l *Limit, n int64, to Audience) (d Description) {
 	others := b.condition
 	if b.stepUp != nil {
 		others = b.stepUp.others
-		d.note("If you lack only a scope, the tools are still listed, and a call tells your client which scope to ask for.")
+		d.note("If you lack only a scope, the tools are still listed, " +
+			"and a call tells your client which scope to ask for.")
 		d.refuses("Your token lacks a scope", b.lacksScopes(l, n, b.stepUp.needed()))
 	}
 	if len(others) > 0 {

@@ -17,11 +17,14 @@ var deliveredUnits = []*unit{octets, inTokens}
 var (
 	spentAmount  = schema.Either(schema.Count, schema.Size)
 	spendOptions = schema.Fields{
-		schema.Optional("cost", schema.Either(schema.Count, costFields.Object()), "What one call is charged. The default is 1."),
-		schema.Optional("refund", refundValue, "Gives the charge back when the server fails the call: in any way, or in these."),
+		schema.Optional("cost", schema.Either(schema.Count, costFields.Object()),
+			"What one call is charged. The default is 1."),
+		schema.Optional("refund", refundValue,
+			"Gives the charge back when the server fails the call: in any way, or in these."),
 		schema.Optional("count", schema.Choice("calls", "prompts", "attempts"),
 			"What is counted: admitted calls, prompts, or also the calls that another limit refuses."),
-		schema.Optional("warn", schema.List(percentValue), "The call that uses this share is told so, and raises an event."),
+		schema.Optional("warn", schema.List(percentValue),
+			"The call that uses this share is told so, and raises an event."),
 	}
 )
 

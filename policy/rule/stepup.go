@@ -38,7 +38,8 @@ func readStepUp(s *settings, condition identity.Condition) *stepUp {
 	}
 	// An override may well replace the scope by another condition, and keep the rule's refusal.
 	if len(condition) > 0 && !s.inherited.Present() {
-		s.fields.Get("refusal").Errorf("insufficient_scope names the scopes that a rule needs, and this one needs none; require a value of an identity that reads the claim scope or scp")
+		s.fields.Get("refusal").Errorf("insufficient_scope names the scopes that a rule needs, and this one needs none; " +
+			"require a value of an identity that reads the claim scope or scp")
 	}
 	return nil
 }
@@ -69,7 +70,8 @@ func (up *stepUp) scopesFor(c *identity.Caller) []string {
 }
 
 func (b require) lacksScopes(l *Limit, n int64, scopes []string) *refusal.Facts {
-	f := l.refuse(http.StatusForbidden, n, "The rule %q needs a scope that your token lacks. Authorize again, then repeat the call.", l.Rule)
+	const format = "The rule %q needs a scope that your token lacks. Authorize again, then repeat the call."
+	f := l.refuse(http.StatusForbidden, n, format, l.Rule)
 	f.Challenge, f.Scopes = b.challenge, scopes
 	return f
 }

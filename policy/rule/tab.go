@@ -83,7 +83,8 @@ func (t *Tab) Increases() *Tab {
 // ForEach returns the tab of final costs with an ID of this result's own. A caller can give many calls one
 // id, and each of their results must be paid for. What gives something back still does so once. t may be nil.
 func (t *Tab) ForEach(r *Result) *Tab {
-	if t == nil || r.Message == nil || slices.ContainsFunc(t.Entries, func(e TabEntry) bool { return e.Counter.Cost < 0 }) {
+	givesBack := func(e TabEntry) bool { return e.Counter.Cost < 0 }
+	if t == nil || r.Message == nil || slices.ContainsFunc(t.Entries, givesBack) {
 		return t
 	}
 	own := *t
