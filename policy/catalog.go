@@ -113,20 +113,19 @@ func (q *Request) hiddenRefusal() *refusal.Facts {
 	}
 }
 
-// EditList makes a tools/list response this caller's, and learns from it. warn is
-// told of each tool with which the operator should know that something is wrong.
-func (q *Request) EditList(now time.Time, m *mcp.Reply, warn func(problem, tool string)) (string, error) {
+// EditList makes a tools/list response this caller's, and learns from it.
+func (q *Request) EditList(now time.Time, m *mcp.Reply, watcher ListWatcher) (string, error) {
 	p := q.Policy
 	options := catalog.Options{
 		MaxName: p.Catalog.MaxName, MaxDescription: p.Catalog.MaxDescription, Drop: p.Catalog.Drop,
 		TTL: p.Catalog.TTL, Private: p.PrivateList,
-		TooLong: func(name string) { warn("a tool is left out of the list: its name is longer than max_name", name) },
-		Saw: func(name string, hints mcp.Hints) {
-			p.tools.Set(catalog.ToolKey{Endpoint: q.Endpoint, Name: name}, catalog.Listing{Hints: hints, At: now})
+		TooLong: func(name string) {
+			watcher.Warn("a tool is left out of the list: its name is longer than max_name", name)
 		},
+		Saw: func(name string, hints mcp.Hints) { q.saw(now, name, hints, watcher) },
 	}
 	if len(p.OwnTools) > 0 {
-		options.Added = func() []string { return q.listOwnTools(now, warn) }
+		options.Added = func() []string { return q.listOwnTools(now, watcher) }
 	}
 	return catalog.Rewrite(m, options, q.Lister())
 }

@@ -53,21 +53,20 @@ func (q *Request) offered(wanted func(*OwnTool) bool) *OwnTool {
 
 // yields reports whether the server has a tool of the same name that callers can see.
 func (q *Request) yields(tool *OwnTool) bool {
-	_, listed := q.Policy.tools.Get(catalog.ToolKey{Endpoint: q.Endpoint, Name: tool.Name})
+	_, listed := q.Policy.tools.Get(q.toolKey(tool.Name))
 	return listed && !q.Policy.Catalog.Hide.Match(tool.Name)
 }
 
 // listOwnTools returns the own tools that this caller is shown, once the server's last page has been read.
-func (q *Request) listOwnTools(now time.Time, warn func(problem, tool string)) (definitions []string) {
+func (q *Request) listOwnTools(now time.Time, watcher ListWatcher) (definitions []string) {
 	for i := range q.Policy.OwnTools {
 		tool := &q.Policy.OwnTools[i]
-		key := catalog.ToolKey{Endpoint: q.Endpoint, Name: tool.Name}
-		listing, listed := q.Policy.tools.Get(key)
+		listing, listed := q.Policy.tools.Get(q.toolKey(tool.Name))
 		if listed && now.Sub(listing.At) > yieldFor {
-			q.Policy.tools.Forget(key)
+			q.forget(now, tool.Name, watcher)
 		}
 		if q.yields(tool) {
-			warn("mcplimit's tool yields to the server's tool of the same name; rename it in the policy to have both", tool.Name)
+			watcher.Warn("mcplimit's tool yields to the server's of the same name; rename ours to have both", tool.Name)
 		} else if q.maySee(tool) {
 			members := slices.Insert(rawjson.Open(tool.Definition), 0, rawjson.Open(`{"name":`+rawjson.Quote(tool.Name)+`}`)...)
 			definitions = append(definitions, members.String())

@@ -38,17 +38,20 @@ type Policy struct {
 	Ceiling []rule.Budget
 	// EditsList is set if tools/list may be changed, and PrivateList if it may differ by caller.
 	EditsList, PrivateList bool
+	// AnswersItself is set if a request may get a kept list, a stored answer or that of an own tool.
+	AnswersItself bool
 	Calls
 	// FitsSlowly is set if a result may have to be tokenized or kept.
 	FitsSlowly bool
 	// OnStoreError says what becomes of a call without an idempotency key when the store fails.
 	OnStoreError Fallback
 
-	index     *index
-	shard     identity.Ref
-	endpoints []endpoint
-	exempt    []exemption
-	scopes    []string
+	readsHints bool
+	index      *index
+	shard      identity.Ref
+	endpoints  []endpoint
+	exempt     []exemption
+	scopes     []string
 	// These are learnt from the tool lists that pass. No other part changes, but for the index's cache.
 	defaults *catalog.Defaults
 	tools    *catalog.Tools
@@ -150,9 +153,12 @@ func (p *Policy) summarize() {
 		p.Catalog = Catalog{AnonymousSeeAll: p.Catalog.AnonymousSeeAll, Hide: p.Catalog.Hide}
 	}
 	p.EditsList = !p.Shadow && p.Catalog.edits() || len(p.Report.Data)+len(p.OwnTools) > 0
+	p.AnswersItself = p.Catalog.Every > 0 || len(p.OwnTools) > 0
 	for _, r := range p.Rules {
-		p.EditsList = p.EditsList || r.ReadsHints() // They are learnt as a list is edited.
+		p.readsHints = p.readsHints || r.ReadsHints()
+		p.EditsList = p.EditsList || p.readsHints // They are learnt as a list is edited.
 		for _, l := range r.Limits() {
+			p.AnswersItself = p.AnswersItself || !l.Shadow && l.Has(rule.KeepsAnswer)
 			p.EditsList = p.EditsList || l.EditsList()
 			p.Calls.add(l)
 			p.FitsSlowly = p.FitsSlowly || l.FitsSlowly()

@@ -88,7 +88,7 @@ func (x *Exchange) refuseClaim(now time.Time) Step {
 			x.leaveQueue(now)
 			x.carrier.leave(now, false)
 			claims[i].State = store.Done
-			return x.replay(now, handle)
+			return x.acceptance.then(now, func(now time.Time) Step { return x.replay(now, handle) })
 		}
 	}
 	return x.refuseAttempt(now, x.claimRefusal())
@@ -155,20 +155,16 @@ func (x *Exchange) countOverflows() {
 // or because its tool is one of mcplimit's own.
 func (x *Exchange) answerFromMemory(now time.Time) (_ Step, answered bool) {
 	if claim := x.plan.Admission.Replay(); claim != nil {
-		return x.replay(now, claim.Answer), true
+		return x.acceptance.then(now, func(now time.Time) Step { return x.replay(now, claim.Answer) }), true
 	}
 	if x.request.OwnTool != nil {
-		own, f := x.answerOwnTool(now)
-		if f != nil {
-			return x.refuse(now, f), true
-		}
-		return x.answerWith(now, own), true
+		return x.acceptance.then(now, x.answerOwnTool), true
 	}
 	if b := x.keptFragments(); b != nil {
-		return x.answerFragment(now, b), true
+		return x.acceptance.then(now, func(now time.Time) Step { return x.answerFragment(now, b) }), true
 	}
 	kept := x.list().kept(now)
-	if kept == "" {
+	if kept == "" || x.acceptance.inDoubt(now) {
 		return Step{}, false
 	}
 	x.outcome.Decision = observe.Cached

@@ -32,8 +32,8 @@ func (x *Exchange) MayBlock(size int) bool {
 	switch r := x.response; {
 	case x.stray != nil && (x.stray.NeedsWhole() || size > largeBody):
 		return true
-	case x.phase == reading: // It yields before it uses the store. A batch asks the fleet even sooner.
-		return x.body.Len()+size > largeBody || x.engine.Fleet != nil && x.request.Headers.Session() != ""
+	case x.phase == reading: // It yields before it uses the store. It may ask the fleet even sooner.
+		return x.body.Len()+size > largeBody || x.engine.Fleet != nil && x.request.Endpoint != ""
 	case x.phase == done:
 		return false
 	case r == nil || r.handling == unread:
@@ -46,7 +46,7 @@ func (x *Exchange) MayBlock(size int) bool {
 // HeadMayBlock is MayBlock for the head of the response. The usual head of a call's response changes nothing.
 func (x *Exchange) HeadMayBlock(headers mcp.Headers, end bool) bool {
 	usual := !end && headers.Get(":status") == "200" && headers.Get("content-encoding") == "" &&
-		x.request.Request.ID != "" && !x.carrier.timesIdle
+		x.request.Request.ID != "" && !x.carrier.timesIdle && x.acceptance.answer == nil
 	return x.slowStore && x.phase != done && !usual
 }
 

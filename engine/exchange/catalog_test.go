@@ -62,7 +62,7 @@ func init() {
 // withOwnTool gives the policy a tool of mcplimit's own, named help.
 func (w *world) withOwnTool() *world {
 	w.policy.OwnTools = []policy.OwnTool{{Name: "help", Purpose: "test", Definition: `{"inputSchema":{"type":"object"}}`}}
-	w.policy.EditsList = true
+	w.policy.EditsList, w.policy.AnswersItself = true, true
 	return w
 }
 
@@ -81,7 +81,7 @@ func TestAnOwnToolYieldsToTheServers(t *testing.T) {
 	var log bytes.Buffer
 	w.engine.Log = slog.New(slog.NewTextHandler(&log, nil))
 	w.lists(`{"tools":[{"name":"help"}],"nextCursor":"2"}`, `["help"]`).lists(`{"tools":[]}`, `[]`)
-	if !strings.Contains(log.String(), "yields to the server's tool") {
+	if !strings.Contains(log.String(), "yields to the server's") {
 		t.Errorf("the log has %q", &log)
 	}
 	call := callOf(1, "help", `{}`)

@@ -65,6 +65,8 @@ type Engine struct {
 	queues       queue.Queues
 	registry     atomic.Pointer[calls.Registry]
 	lists        catalog.Copies
+	lessons      lessonCount
+	verdicts     fairshare.Recent[bool] // Whether servers accept a site or a session.
 	memory       pools
 	keys         fairshare.Keys
 	combinations fairshare.Combinations

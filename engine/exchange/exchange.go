@@ -125,6 +125,7 @@ type Exchange struct {
 	slowStore     bool // see waitsForStore
 	rules         calls.Rules
 	listed        uint64 // the ticket for keeping a copy of the list
+	acceptance    acceptance
 	response      *response
 	outcome       outcome
 	metering      metering
@@ -134,7 +135,8 @@ type Exchange struct {
 func (e *Engine) Begin(now time.Time, p *policy.Policy, headers mcp.Headers, proxy identity.Proxy, link Link) *Exchange {
 	e.open.Add(1)
 	x := &Exchange{counted: true, engine: e, link: link, request: p.Begin(headers, proxy)}
-	x.shares.engine, x.shares.request, x.carrier.x = e, &x.request, x
+	x.shares.engine, x.shares.request = e, &x.request
+	x.carrier.x, x.acceptance.x = x, x
 	x.outcome.observer, x.outcome.Request, x.outcome.Began = e.Observer, &x.request, now
 	return x
 }

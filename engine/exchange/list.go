@@ -1,7 +1,6 @@
 package exchange
 
 import (
-	"log/slog"
 	"strconv"
 	"strings"
 	"time"
@@ -22,10 +21,7 @@ func (x *Exchange) list() toolList { return toolList{x} }
 
 // edit makes a tools/list response this caller's.
 func (l toolList) edit(now time.Time, m *mcp.Reply) (string, error) {
-	q := &l.x.request
-	return q.EditList(now, m, func(problem, tool string) {
-		l.x.engine.warn(now, problem, slog.String("policy", q.Policy.Name), slog.String("tool", rawjson.Clip(tool)))
-	})
+	return l.x.request.EditList(now, m, listWatcher{l, now})
 }
 
 // isKept reports whether the request asks for a list of which copies are kept.

@@ -95,7 +95,8 @@ func (x *Exchange) assess(now time.Time) {
 	n.raise(read, awaits && x.plan.Admission.Meter != nil) // for its failure
 	n.raise(watch, x.metering.row != nil)                  // for its bytes
 
-	insists := enforced || reported && p.Report.InHeaders() || p.WatchesCalls && x.carrier.deletesSession()
+	insists := enforced || reported && p.Report.InHeaders() ||
+		(p.WatchesCalls || p.AnswersItself) && x.carrier.deletesSession()
 	n.raise(watch, insists || observes || givesBack)
 	n.enforced = n.enforced || insists
 }

@@ -44,7 +44,10 @@ func (c checker) reportOther(now time.Time, m *mcp.Reply, unread bool) (calls.Ru
 	if !note.Known || m.IsToolResult() && !note.ToolResult {
 		rules = calls.Rules{ToolResult: m.IsToolResult(), Budgets: x.request.Policy.Ceiling}
 	}
-	// This request's rules apply too, since some clients take the id "1" for 1.
+	// Some clients take the id "1" for 1, and some take any answer on a request's stream for its own.
+	if number := m.ID.AsNumber(); number != "" {
+		rules = rules.With(x.engine.calls().OfCall(now, x.carrier.scope(), number).Rules)
+	}
 	return rules.With(x.rules), note.TimedOut(now)
 }
 

@@ -19,10 +19,11 @@ var answerers = map[policy.Purpose]answerer{
 }
 
 // answerOwnTool answers a call that the server never sees.
-func (x *Exchange) answerOwnTool(now time.Time) (result string, f *refusal.Facts) {
-	result, f = answerers[x.request.OwnTool.Purpose](x, now)
-	if f == nil {
-		x.outcome.Decision = observe.Allowed
+func (x *Exchange) answerOwnTool(now time.Time) Step {
+	result, f := answerers[x.request.OwnTool.Purpose](x, now)
+	if f != nil {
+		return x.refuse(now, f)
 	}
-	return result, f
+	x.outcome.Decision = observe.Allowed
+	return x.answerWith(now, result)
 }

@@ -200,6 +200,7 @@ func (x *Exchange) needsOwnRequest(now time.Time, message mcp.Request) bool {
 func (x *Exchange) judge(now time.Time) Step {
 	err := x.parse(now)
 	if err == nil {
+		x.list().recall(now)
 		err = x.request.Plan(&x.plan)
 	}
 	if err == nil {

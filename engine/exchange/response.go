@@ -74,6 +74,12 @@ func (x *Exchange) ResponseHeaders(now time.Time, headers mcp.Headers, end bool)
 		}
 		return x.refuse(now, proxyBufferFull())
 	}
+	if x.phase == running {
+		x.acceptance.learn(status)
+	}
+	if x.phase == running && x.acceptance.answer != nil && status < http.StatusMultipleChoices {
+		return x.acceptance.answer(now)
+	}
 	r := &response{x: x, status: status, headers: headers}
 	x.response = r
 	if x.phase != running { // The proxy itself has answered.

@@ -24,6 +24,8 @@ type ToolKey struct{ Endpoint, Name string }
 type Listing struct {
 	Hints mcp.Hints
 	At    time.Time
+	// Shared is when other replicas were last told of it, and Checked when theirs was last compared with it.
+	Shared, Checked time.Time
 }
 
 // maxToolBytes bounds a Tools, because callers choose the paths of an endpoint with a wildcard.

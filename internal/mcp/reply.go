@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/tidwall/gjson"
 
@@ -212,4 +213,23 @@ func OfTask(message, task string) string {
 // Complete gives a result the resultType that modern clients insist on.
 func Complete(result string) string {
 	return rawjson.SetMissing(result, rawjson.Path{"resultType"}, `"complete"`)
+}
+
+// AsNumber returns the numeric id that clients take a string id for, or "".
+// The TypeScript clients convert it with Number, and the Python ones with int.
+func (id ID) AsNumber() ID {
+	if !strings.HasPrefix(string(id), `"`) {
+		return ""
+	}
+	text := strings.TrimFunc(rawjson.Unquote(string(id)), func(c rune) bool { return unicode.IsSpace(c) || c == '\uFEFF' })
+	text = cmp.Or(strings.ReplaceAll(text, "_", ""), "0")
+	decimal, err := strconv.ParseFloat(text, 64)
+	if err == nil {
+		return ID(strconv.FormatFloat(decimal, 'f', -1, 64))
+	}
+	withBase, err := strconv.ParseInt(text, 0, 64)
+	if err == nil {
+		return ID(strconv.FormatInt(withBase, 10))
+	}
+	return ""
 }
