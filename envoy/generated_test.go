@@ -51,6 +51,9 @@ func TestExamplesAreWhatTheCommandWrites(t *testing.T) {
 	for _, name := range []string{"budgets-and-429", "prompts-and-plans", "shared-quota"} {
 		wantFresh(t, "../examples/"+name+"/envoy.yaml", "standalone", "../examples/"+name+"/policy.yaml", standaloneOptions())
 	}
+	byKey := standaloneOptions()
+	byKey.Issuer, byKey.JWKS, byKey.Resource, byKey.Authz = "", "", "", "http://127.0.0.1:4000/check"
+	wantFresh(t, "../examples/paid-plans/envoy.yaml", "standalone", "../examples/paid-plans/policy.yaml", byKey)
 }
 
 func TestReferencesAreWhatTheCommandWrites(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"mcplimit/engine/calls"
 	"mcplimit/engine/simulate"
 	"mcplimit/policy"
 	"mcplimit/policy/conf"
@@ -108,6 +109,8 @@ func (s *Server) adjust(r *http.Request, q *AdjustQuery, verb string) (*AdjustRe
 	}
 	log.Warn(verb, "repeated", change.Repeated)
 	c.Reading = change.Counters[0].Reading
+	alerts := c.Limit.AlertsAt(&c.Counter, store.Reading{})
+	calls.Raise(s.Observer, now, request.Policy, c.Limit, request.ShowOf(c.Limit.Per), alerts)
 	return &AdjustReport{request.Policy.Name, q.ID, !change.Repeated, chosen.describe(now, c)}, nil
 }
 
