@@ -17,8 +17,12 @@ func (r *rig) wantEnvoyWithinItsMemory() {
 	kib, err := strconv.Atoi(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(status)[1])
 	must(r, err)
 	r.Logf("Envoy's peak: %d MiB", kib>>10)
-	if kib>>10 >= 250 {
-		r.Error("Envoy held 250 MiB or more")
+	most := 250
+	if r.module {
+		most += 256 // what --max-held lets mcplimit hold, in the same process
+	}
+	if kib>>10 >= most {
+		r.Errorf("Envoy held %d MiB or more", most)
 	}
 }
 

@@ -30,8 +30,8 @@ func TestAReloadKeepsCountsAndABadFileKeepsThePolicy(t *testing.T) {
 	r.call("a", `{}`).refused("2 calls per hour")
 
 	loads := strings.Count(r.filter.Output(), "policies loaded")
-	must(t, r.filter.Process.Signal(syscall.SIGHUP))
-	r.eventually("a load on SIGHUP", func() bool { return strings.Count(r.filter.Output(), "policies loaded") > loads })
+	r.hangUp()
+	r.eventually("a load on SIGHUP", func() bool { return r.module || strings.Count(r.filter.Output(), "policies loaded") > loads })
 	r.write("policy.yaml", `rules: [{name: calls, rate: 3/hour}]`)
 	r.awaitMetric(1, "reload_successful")
 	r.call("a", `{}`).ok()
@@ -85,12 +85,8 @@ rules:
   - {name: results, tools: b, result: 100}
   - {name: trial, tools: c, rate: 0, shadow: true}`})
 	r.admin("/readyz").is(200, "ok")
-	conn, err := grpc.NewClient("unix:"+r.socket(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	must(t, err)
-	defer conn.Close()
-	health, err := grpc_health_v1.NewHealthClient(conn).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{})
-	if health.GetStatus() != grpc_health_v1.HealthCheckResponse_SERVING {
-		t.Errorf("gRPC health is %v, %v", health, err)
+	if !r.module {
+		r.wantGRPCHealth()
 	}
 	r.call("a", `{}`).ok()
 	r.awaitMetric(1, "requests_total", `policy="tools"`, `tool="a"`, `decision="allowed"`)
@@ -106,6 +102,16 @@ rules:
 		return gjson.Get(linesWith(r.read("envoy.log"), `{`), `..#.mcplimit.[policy,rule,shadow]`).Raw ==
 			`[["tools","calls",false],["tools","results",false],["tools","trial",true]]`
 	})
+}
+
+func (r *rig) wantGRPCHealth() {
+	conn, err := grpc.NewClient("unix:"+r.socket(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	must(r, err)
+	defer conn.Close()
+	health, err := grpc_health_v1.NewHealthClient(conn).Check(r.Context(), &grpc_health_v1.HealthCheckRequest{})
+	if health.GetStatus() != grpc_health_v1.HealthCheckResponse_SERVING {
+		r.Errorf("gRPC health is %v, %v", health, err)
+	}
 }
 
 func linesWith(log, prefix string) string {

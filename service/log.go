@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"sync/atomic"
 	"time"
+
+	"mcplimit/internal/rescue"
 )
 
 const (
@@ -74,6 +76,7 @@ func (q *logQueue) run() {
 
 // deliver writes a line. Once the reader has caught up, it is told how many lines it missed.
 func (q *logQueue) deliver(line []byte) {
+	defer rescue.Recover()
 	if _, err := q.output.Write(line); err != nil {
 		q.lose()
 		return

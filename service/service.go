@@ -87,6 +87,10 @@ type Service struct {
 
 	sendFailures observe.Throttle
 
+	// The collector runs when the heap has doubled. This block, which is never touched and so takes no memory, keeps it
+	// from running every few thousand calls while the heap is small, and unlike GOGC costs no more when it is large.
+	ballast []byte
+
 	ready  atomic.Bool
 	reload chan struct{}
 	failed chan error
@@ -102,6 +106,7 @@ func Open(ctx context.Context, config Config) (*Service, error) {
 		Policies: policy.NewSet(config.MaxInline),
 		Proxies:  &provision.Proxies{SharedStore: config.Shared.Server != nil},
 		config:   config,
+		ballast:  make([]byte, 16<<20),
 		metrics:  metrics.New(config.MaxToolLabels),
 		reload:   make(chan struct{}, 1),
 		failed:   make(chan error, 1),
@@ -167,19 +172,25 @@ func (s *Service) openTracer(ctx context.Context) (err error) {
 func (s *Service) startBackground(ctx context.Context) {
 	ctx, s.stopBackground = context.WithCancel(ctx)
 	s.keepResults(ctx)
-	s.background.Go(func() { s.local.Maintain(ctx, s.Engine.StoreFailed) })
-	s.background.Go(func() { rescue.Restart(ctx, func() { s.Engine.Blocks.Follow(ctx, s.Engine.StoreFailed) }) })
+	s.keepRunning(ctx, func() { s.local.Maintain(ctx, s.Engine.StoreFailed) })
+	s.keepRunning(ctx, func() { s.Engine.Blocks.Follow(ctx, s.Engine.StoreFailed) })
 	if s.webhooks != nil {
-		s.background.Go(func() { rescue.Restart(ctx, func() { s.webhooks.Run(ctx, s.outbox) }) })
+		s.keepRunning(ctx, func() { s.webhooks.Run(ctx, s.outbox) })
 	}
-	s.background.Go(func() { s.watchStore(ctx) })
-	s.background.Go(func() { s.captures.Run(ctx) })
-	s.background.Go(func() { s.loader.Watch(ctx, s.reload) })
+	s.keepRunning(ctx, func() { s.watchStore(ctx) })
+	s.keepRunning(ctx, func() { s.captures.Run(ctx) })
+	s.keepRunning(ctx, func() { s.loader.Watch(ctx, s.reload) })
 	s.background.Go(func() {
+		defer rescue.Recover()
 		if err := s.serveAdmin(ctx); err != nil {
 			s.failed <- err
 		}
 	})
+}
+
+// keepRunning does work in the background until ctx ends, and starts it again if it panics.
+func (s *Service) keepRunning(ctx context.Context, work func()) {
+	s.background.Go(func() { rescue.Restart(ctx, work) })
 }
 
 // AdminAddr is where the admin port listens.

@@ -3,7 +3,6 @@ package main
 import (
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 	"time"
 
@@ -29,12 +28,6 @@ func (f *drainFlags) delay(config *service.Config) time.Duration {
 
 // asDaemon prepares the process to serve calls, and runs serve with the channel on which SIGHUP arrives.
 func asDaemon(serve func(hangups <-chan os.Signal) error) error {
-	// The collector runs when the heap has doubled. This block, which is never
-	// touched and so takes no memory, keeps it from running every few thousand
-	// calls while the heap is small, and unlike GOGC costs no more when it is large.
-	ballast := make([]byte, 16<<20)
-	defer runtime.KeepAlive(ballast)
-
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	signal.Ignore(syscall.SIGPIPE) // or the next line of the log would end the process once its reader has gone

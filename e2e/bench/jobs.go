@@ -83,7 +83,8 @@ const (
   - {name: time, timeout: 55s}
   - {name: results, result: 6MB}
 `
-	passed = "Report 0"
+	metered = "meter: {per: [user, tool]}\n" + threeRates
+	passed  = "Report 0"
 )
 
 // thousandRules is threeRates among rules for other tools, by name and by glob.
@@ -109,6 +110,9 @@ func (b *bench) smallSetups() []setup {
 		rates.inModule(0.07), all.inModule(0.27), all.inModule(0.27).onTwoWorkers(), sharedRates.inModule(0.6), sharedAll.inModule(1),
 		rates, all, sharedRates, sharedAll,
 	}, b.peers(), []setup{
+		{name: "three rates and a meter", rules: metered, times: 1.2, like: rates.name},
+		{name: "three rates and a meter, Valkey", rules: metered, store: shared, times: 1.2, like: sharedRates.name},
+		{name: "module, three rates and a meter", rules: metered, module: true, times: 1.2, like: "module, " + rates.name},
 		{name: "1,000 rules", rules: thousandRules(), times: 1.2, like: rates.name},
 		{name: "1,000,000 callers", rules: threeRates, callers: 1_000_000, times: 1.2, like: rates.name},
 		{name: "a report in the data", rules: reported, want: "remaining"},

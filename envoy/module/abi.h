@@ -18,8 +18,8 @@ typedef struct {
 
 // A slot is what Envoy keeps for the module with each request.
 typedef struct {
-  uintptr_t config;  // a handle of the filter's configuration in Go
-  uintptr_t request; // a handle of the request in Go, or 0 while its hooks have nothing to do
+  void *config;  // the filter's configuration, pinned in Go's memory
+  void *request; // the request likewise, or NULL while its hooks have nothing to do
 } slot;
 
 // The hooks of a request, as they enter Go.

@@ -6,8 +6,8 @@ package module
 import "C"
 
 import (
-	"runtime/cgo"
 	"strings"
+	"unsafe"
 
 	"mcplimit/internal/rescue"
 )
@@ -29,15 +29,20 @@ const (
 // slot leads Envoy's hooks to a request. It is in C's memory, which is freed after the hook complete.
 type slot C.slot
 
-func (s *slot) attach(r *request) { s.request = C.uintptr_t(cgo.NewHandle(r)) }
+// attach pins a request and leaves it in the slot. A cgo.Handle would cost a tenth of a small call.
+func (s *slot) attach(r *request) {
+	r.pinner.Pin(r)
+	s.request = unsafe.Pointer(r)
+}
 
 // detach makes all further hooks of the request let everything pass.
 func (s *slot) detach() {
-	cgo.Handle(s.request).Delete()
-	s.request = 0
+	r := (*request)(s.request)
+	s.request = nil
+	r.pinner.Unpin()
 }
 
-// mcplimitConfigure returns the handle of a new filter configuration, or 0 to make Envoy reject it.
+// mcplimitConfigure returns the address of a new filter configuration, or 0 to make Envoy reject it.
 //
 //export mcplimitConfigure
 func mcplimitConfigure(name, settings C.text) C.uintptr_t {
@@ -47,13 +52,14 @@ func mcplimitConfigure(name, settings C.text) C.uintptr_t {
 		logError("mcplimit: " + err.Error())
 		return 0
 	}
-	return C.uintptr_t(cgo.NewHandle(c))
+	c.pinner.Pin(c)
+	return C.uintptr_t(uintptr(unsafe.Pointer(c)))
 }
 
 //export mcplimitUnconfigure
-func mcplimitUnconfigure(handle C.uintptr_t) {
+func mcplimitUnconfigure(c unsafe.Pointer) {
 	defer rescue.Recover()
-	cgo.Handle(handle).Delete()
+	(*config)(c).pinner.Unpin()
 	process.release()
 }
 
@@ -61,14 +67,13 @@ func mcplimitUnconfigure(handle C.uintptr_t) {
 func mcplimitBegin(envoy C.uintptr_t, s *C.slot, end C.bool) (result C.uint32_t) {
 	defer rescue.Recover()
 	result = C.uint32_t(stop)
-	r := newRequest(cgo.Handle(s.config).Value().(*config), filter(envoy), (*slot)(s))
+	r := newRequest((*config)(s.config), filter(envoy), (*slot)(s))
 	return C.uint32_t(r.turn(requestHeaders, bool(end)))
 }
 
 //export mcplimitHook
-func mcplimitHook(handle C.uintptr_t, kind C.uint32_t, end C.bool) (result C.uint32_t) {
+func mcplimitHook(r unsafe.Pointer, kind C.uint32_t, end C.bool) (result C.uint32_t) {
 	defer rescue.Recover()
 	result = C.uint32_t(stop)
-	r := cgo.Handle(handle).Value().(*request)
-	return C.uint32_t(r.turn(hook(kind), bool(end)))
+	return C.uint32_t((*request)(r).turn(hook(kind), bool(end)))
 }

@@ -3,6 +3,8 @@
 package module
 
 import (
+	"strconv"
+
 	"mcplimit/engine/body"
 	"mcplimit/internal/mcp"
 )
@@ -16,6 +18,9 @@ type flow struct {
 	length  string // the Content-Length
 	hasBody bool   // the headers were not the end
 	ended   bool
+	// early is a small body that has come in one chunk. Over HTTP/1.1 its end follows at once, in a hook of its own,
+	// and the stream gets the two as one event.
+	early string
 	// stopped is set while Envoy waits for us to let the flow go on.
 	stopped bool
 	// Envoy's buffer ends with spent bytes, which the stream has seen, and then parked ones, which it has not.
@@ -56,12 +61,28 @@ func (f *flow) park(size int) {
 // release returns out, which the caller sends.
 func (f *flow) release() string {
 	f.due, f.stopped = false, false
+	if f.passing {
+		f.out.Add(f.takeEarly())
+	}
 	f.passing = f.passing || f.whole
 	return f.out.Take()
 }
 
+// isSmallBody reports whether a chunk is a whole body that may wait for its end.
+func (f *flow) isSmallBody(chunk string) bool {
+	const small = 16 << 10
+	length, err := strconv.Atoi(f.length)
+	return err == nil && length == len(chunk) && length <= small
+}
+
+func (f *flow) takeEarly() (early string) {
+	early, f.early = f.early, ""
+	return early
+}
+
 // feed gives the stream the next part of a body.
 func (r *request) feed(f *flow, chunk string) {
+	chunk = f.takeEarly() + chunk
 	switch {
 	case f.passing:
 		f.out.Add(chunk)
@@ -116,9 +137,14 @@ func (r *request) takeChunk(f *flow, end bool) status {
 		return parkChunk
 	}
 	chunk := r.envoy.body(f.chunk, 0)
-	r.feed(f, chunk)
-	if f.overheard {
+	switch {
+	case f.overheard:
+		r.feed(f, chunk)
 		return goOn
+	case !end && !f.due && f.stopped && f.early == "" && f.isSmallBody(chunk):
+		f.early = chunk
+	default:
+		r.feed(f, chunk)
 	}
 	if r.mayGo(f) {
 		if out := f.release(); out != chunk {

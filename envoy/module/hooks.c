@@ -22,11 +22,13 @@ const char *envoy_dynamic_module_on_program_init(void) {
   return abi_version;
 }
 
-uintptr_t HOOK(config_new)(uintptr_t envoy_config, text name, text settings) { return mcplimitConfigure(name, settings); }
+void *HOOK(config_new)(uintptr_t envoy_config, text name, text settings) {
+  return (void *)mcplimitConfigure(name, settings);
+}
 
-void HOOK(config_destroy)(uintptr_t config) { mcplimitUnconfigure(config); }
+void HOOK(config_destroy)(void *config) { mcplimitUnconfigure(config); }
 
-slot *HOOK(new)(uintptr_t config, uintptr_t filter) {
+slot *HOOK(new)(void *config, uintptr_t filter) {
   slot *s = malloc(sizeof(slot));
   if (s == NULL) {
     abort(); // as Envoy itself does when it has no memory
@@ -37,7 +39,7 @@ slot *HOOK(new)(uintptr_t config, uintptr_t filter) {
 
 // enter returns the hook's status, of which 0 lets the request or the response go on.
 static uint32_t enter(slot *s, enum hook hook, bool end) {
-  return s == NULL || s->request == 0 ? 0 : mcplimitHook(s->request, hook, end);
+  return s == NULL || s->request == NULL ? 0 : mcplimitHook(s->request, hook, end);
 }
 
 uint32_t HOOK(request_headers)(uintptr_t filter, slot *s, bool end) { return mcplimitBegin(filter, s, end); }

@@ -31,6 +31,7 @@ type config struct {
 	service  *service.Service
 	provides *provision.Proxy
 	findPort sync.Once
+	pinner   runtime.Pinner
 }
 
 // server returns Server, with the listener's port as the first request shows it.

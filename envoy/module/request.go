@@ -4,6 +4,7 @@ package module
 
 import (
 	"cmp"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -24,6 +25,7 @@ type request struct {
 	config *config
 	envoy  filter
 	slot   *slot // nil once the request has left Go
+	pinner runtime.Pinner
 
 	driver stream.Stream
 	proxy  proxy

@@ -54,8 +54,9 @@ var builtInAttributes = [builtIns][]string{
 // Table holds the identities of one policy. It does not change once the policy is read.
 type Table struct {
 	defs []definition
-	// marks is worked out on first use, when the policy has been read.
+	// These are worked out on first use, when the policy has been read.
 	marks func() string
+	needs func() Needs
 }
 
 type definition struct {
@@ -107,6 +108,7 @@ func NewTable() *Table {
 		Tool:    {name: "tool", inputs: OnCall},
 	}}
 	t.marks = sync.OnceValue(t.writeMarks)
+	t.needs = sync.OnceValue(t.findNeeds)
 	return t
 }
 
@@ -335,8 +337,10 @@ type Needs struct {
 	Namespaces []string // of dynamic metadata
 }
 
-// Needs returns what this table reads from the proxy.
-func (t *Table) Needs() (needs Needs) {
+// Needs returns what this table reads from the proxy. Its lists are shared: do not modify them.
+func (t *Table) Needs() Needs { return t.needs() }
+
+func (t *Table) findNeeds() (needs Needs) {
 	for i, d := range t.defs {
 		if ref := Ref(i); ref == Address || ref < builtIns && d.named {
 			needs.Attributes = append(needs.Attributes, builtInAttributes[ref]...)
@@ -354,5 +358,5 @@ func (t *Table) Needs() (needs Needs) {
 	}
 	slices.Sort(needs.Attributes)
 	slices.Sort(needs.Namespaces)
-	return Needs{slices.Compact(needs.Attributes), slices.Compact(needs.Namespaces)}
+	return Needs{slices.Clip(slices.Compact(needs.Attributes)), slices.Clip(slices.Compact(needs.Namespaces))}
 }

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"mcplimit/internal/rescue"
 	"mcplimit/store"
 )
 
@@ -183,6 +184,7 @@ func (s *Store) Maintain(ctx context.Context, failed func(error)) {
 	}
 	var sweeps sync.WaitGroup
 	sweeps.Go(func() {
+		defer rescue.Recover()
 		sweep := func() { report(s.Sweep(time.Now())) }
 		sweep() // of what expired while no process ran
 		store.Every(ctx, sweepEvery, sweep)

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"time"
 
+	"mcplimit/internal/rescue"
+
 	client "github.com/valkey-io/valkey-go"
 )
 
@@ -93,7 +95,7 @@ func (s *Store) check(ctx context.Context, failed func(error)) error {
 		s.retire(old.client)
 		listening, stop := context.WithCancel(ctx)
 		s.stopListening = stop
-		s.work.Go(func() { s.listen(listening, c) })
+		s.work.Go(func() { rescue.Restart(listening, func() { s.listen(listening, c) }) })
 	}
 	return s.probeAll(ctx, k.primaries)
 }
@@ -105,6 +107,7 @@ func (s *Store) retire(c client.Client) {
 	}
 	s.stopListening() // Closing a Cluster's client does not always end a subscription that is just beginning.
 	s.work.Go(func() {
+		defer rescue.Recover()
 		select {
 		case <-time.After(s.options.Timeout):
 		case <-s.closed:
@@ -172,7 +175,12 @@ func (s *Store) askForSlots(ctx context.Context, nodes []client.Client) ([]clien
 	// The slower nodes are not cancelled, since that would break the connections that are being made to them.
 	time.AfterFunc(connectWithin, cancel)
 	for _, node := range nodes {
-		go func() { answers <- node.Do(ctx, node.B().ClusterSlots().Build()) }()
+		go func() {
+			var answer client.ValkeyResult
+			defer func() { answers <- answer }()
+			defer rescue.Recover()
+			answer = node.Do(ctx, node.B().ClusterSlots().Build())
+		}()
 	}
 	var failure error
 	for range nodes {

@@ -4,6 +4,8 @@ import (
 	"runtime"
 	"sync/atomic"
 	"time"
+
+	"mcplimit/internal/rescue"
 )
 
 const (
@@ -34,6 +36,7 @@ func startPatience(timeout time.Duration, expired func()) *patience {
 	p.left.Store(patienceSteps)
 	began := time.Now()
 	p.timer = time.AfterFunc(p.step, func() {
+		defer rescue.Recover()
 		if p.runOut(began) {
 			expired()
 		}

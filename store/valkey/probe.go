@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"mcplimit/internal/rescue"
 	"mcplimit/store"
 )
 
@@ -16,7 +17,11 @@ func (s *Store) probeAll(ctx context.Context, primaries []primary) error {
 	errs := make([]error, len(primaries))
 	var probes sync.WaitGroup
 	for i, p := range primaries {
-		probes.Go(func() { errs[i] = s.probe(ctx, p) })
+		probes.Go(func() {
+			defer rescue.Recover()
+			errs[i] = errors.New("the probe failed with an internal error") // unless it returns
+			errs[i] = s.probe(ctx, p)
+		})
 	}
 	probes.Wait()
 	return errors.Join(errs...)

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mcplimit/internal/rescue"
 	"mcplimit/store"
 )
 
@@ -84,10 +85,10 @@ func Open(ctx context.Context, server *Server, o Options) (*Store, error) {
 		return nil, errors.Join(fmt.Errorf("%s: %w", server, err), s.Close())
 	}
 	s.report(ctx, err)
-	s.upkeep.Go(func() { s.watch(ctx, err == nil) })
-	s.upkeep.Go(func() { s.keepUsage(ctx) })
+	s.upkeep.Go(func() { rescue.Restart(ctx, func() { s.watch(ctx, err == nil) }) })
+	s.upkeep.Go(func() { rescue.Restart(ctx, func() { s.keepUsage(ctx) }) })
 	if !o.Simulated {
-		s.upkeep.Go(func() { s.keepLeases(ctx) })
+		s.upkeep.Go(func() { rescue.Restart(ctx, func() { s.keepLeases(ctx) }) })
 	}
 	s.upkeep.Go(func() { store.Every(ctx, checkEvery, s.nudgeAll) })
 	return s, nil
