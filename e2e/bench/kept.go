@@ -27,15 +27,18 @@ func (b *bench) readParts(ctx context.Context, j *job) error {
 			_, err = cursorAfter(ctx, st, "read_more", `{"cursor":"`+cursor+`"}`)
 		}
 		milliseconds := float64(st.cpu().filter-before.filter) / parts / 1000
-		fmt.Printf("| CPU for a part of 20,000 tokens from a %s result | %.1f ms | the same at any size |\n", j.name, milliseconds)
+		fmt.Printf("| CPU for a part of 20,000 tokens from a %s result | %.1f ms | the same at any size |\n",
+			j.name, milliseconds)
 		return err
 	})
 }
 
 // cursorAfter calls a tool, and returns the cursor for what follows its result.
 func cursorAfter(ctx context.Context, st *stack, tool, arguments string) (string, error) {
-	call := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"` + tool + `","arguments":` + arguments + `}}`
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+st.envoy.Addr+"/mcp", strings.NewReader(call))
+	call := `{"jsonrpc":"2.0","id":1,"method":"tools/call",` +
+		`"params":{"name":"` + tool + `","arguments":` + arguments + `}}`
+	url := "http://" + st.envoy.Addr + "/mcp"
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(call))
 	if err != nil {
 		return "", err
 	}
@@ -53,7 +56,8 @@ func cursorAfter(ctx context.Context, st *stack, tool, arguments string) (string
 	return cursor, nil
 }
 
-// keepInALoop prints what one caller can take by asking for large results again and again. Another must still find room.
+// keepInALoop prints what one caller can take by asking for large results again and again.
+// Another must still find room.
 func (b *bench) keepInALoop(ctx context.Context, j *job, kind storeKind) error {
 	return b.with(ctx, j, setup{rules: fitted, store: kind}, func(st *stack) error {
 		const calls = 60
@@ -63,7 +67,8 @@ func (b *bench) keepInALoop(ctx context.Context, j *job, kind storeKind) error {
 		if kind == shared {
 			var info string
 			info, infoErr = st.ask(ctx, "INFO", "memory")
-			what, measured = "in Valkey", fmt.Sprintf("%s; Valkey has %d MiB", measured, numberAfter(info, "used_memory:")>>20)
+			what = "in Valkey"
+			measured += fmt.Sprintf("; Valkey has %d MiB", numberAfter(info, "used_memory:")>>20)
 		}
 		fmt.Printf("| One caller keeps %d results of %s %s | %s | 128 MiB kept |\n", calls, j.name, what, measured)
 		_, otherErr := cursorAfter(ctx, st, "search", "{}")

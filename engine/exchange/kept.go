@@ -95,7 +95,7 @@ func (k keeper) keep(ticket kept.Ticket, h kept.Header) bool {
 	if err != nil {
 		x.engine.Observer.StoreFailed(k.now, err)
 	} else if !ok {
-		x.engine.warn(k.now, "the rest of a result is not kept: --max-kept, the caller's share of it, or the store is full",
+		x.engine.warn(k.now, "the rest of a result is not kept: the caller's share of --max-kept, or the store, is full",
 			slog.String("policy", x.request.Policy.Name), slog.String("tool", rawjson.Clip(k.rules.Tool)))
 	}
 	return ok
@@ -117,7 +117,8 @@ func (x *Exchange) readMore(now time.Time) (string, *refusal.Facts) {
 	q := &x.request
 	find := q.Argument(rawjson.Path{"find"})
 	if find.Type == gjson.JSON || len(find.String()) > 4*fit.MaxFind {
-		return "", keptRefusal(http.StatusBadRequest, fmt.Sprintf("find must be a text of at most %d characters.", fit.MaxFind))
+		return "", keptRefusal(http.StatusBadRequest,
+			fmt.Sprintf("find must be a text of at most %d characters.", fit.MaxFind))
 	}
 	result, ticket, at, err := x.openKept(now, q.Argument(rawjson.Path{"cursor"}).Str)
 	if err == nil && result.Limits == nil { // It is kept for its fragments.
@@ -168,12 +169,15 @@ func (x *Exchange) admitPart(now time.Time, h *kept.Header) *refusal.Facts {
 func (x *Exchange) unread(now time.Time, err error) *refusal.Facts {
 	switch {
 	case errors.Is(err, kept.ErrGone) || errors.Is(err, fit.ErrPosition):
-		return keptRefusal(http.StatusNotFound, "This cursor is not valid or has expired, so call the tool again to get a new one.")
+		return keptRefusal(http.StatusNotFound,
+			"This cursor is not valid or has expired, so call the tool again to get a new one.")
 	case errors.Is(err, fit.ErrNoRoom):
-		return keptRefusal(http.StatusRequestEntityTooLarge, "The size limit leaves no room for this part. Ask the tool for less.")
+		return keptRefusal(http.StatusRequestEntityTooLarge,
+			"The size limit leaves no room for this part. Ask the tool for less.")
 	}
 	x.engine.Observer.StoreFailed(now, err)
-	return keptRefusal(http.StatusServiceUnavailable, "The rest of the result cannot be fetched just now. Try this cursor again soon.")
+	return keptRefusal(http.StatusServiceUnavailable,
+		"The rest of the result cannot be fetched just now. Try this cursor again soon.")
 }
 
 func keptRefusal(status int, message string) *refusal.Facts {

@@ -154,12 +154,14 @@ func (x *Exchange) parse(now time.Time) (err error) {
 	case q.Body == "" && method != http.MethodPost:
 		return nil
 	}
-	if err := cmp.Or(q.Headers.CheckEncoding(), rawjson.Check(q.Body, x.engine.Limits.MaxDepth)); err != nil {
+	body, err := rawjson.Validate(q.Body, x.engine.Limits.MaxDepth)
+	err = cmp.Or(q.Headers.CheckEncoding(), err)
+	if err != nil {
 		return err
 	}
 	root := gjson.Parse(q.Body)
 	if !root.IsArray() {
-		q.Request, err = mcp.ParseRequest(root)
+		q.Request, err = mcp.ReadRequest(body)
 		if err != nil {
 			return err
 		}

@@ -68,6 +68,7 @@ func (s *Shelf) Keep(now time.Time, t Ticket, h Header, owner store.Digest, keep
 		if i > 0 {
 			text = piece(buffer, h.Sections, (i-1)*chunkSize)
 		}
+		//nolint:gosec // Each result has a key of its own, under which no chunk's number comes twice.
 		return rawjson.String(sealer.Seal(nil, nonce(sealer, i), text, nil))
 	}
 	return s.Store.Keep(context.Background(), now, &kept, s.Room)

@@ -40,7 +40,8 @@ func (e *Edits) outputSchema(schema string) string {
 func allowSpareNotice(schema string, usual rawjson.Path) string {
 	mayBeTaken := false
 	editSchema(schema, nil, func(root *rawjson.Object) {
-		mayBeTaken = mayBeTaken || property(*root, usual[0]) != "" || strings.HasPrefix(root.Get("additionalProperties"), "{")
+		isMap := strings.HasPrefix(root.Get("additionalProperties"), "{")
+		mayBeTaken = mayBeTaken || isMap || property(*root, usual[0]) != ""
 	})
 	if !mayBeTaken {
 		return schema

@@ -77,7 +77,7 @@ func (f *fitter) cutAll(d draft, cuts []*cut) (draft, bool) {
 	for i, c := range cuts {
 		values[i] = value{cut: c, result: f.result}
 	}
-	fitted, ok := f.grow(search{cuts: cuts, slack: autoSlack}, func() draft {
+	fitted, ok := f.grow(search{cuts: cuts, how: evenBytes, slack: autoSlack}, func() draft {
 		built := d.with(splice(d.data, cuts))
 		built.shown = shown(values)
 		return built

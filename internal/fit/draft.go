@@ -62,7 +62,8 @@ func (f *fitter) render(d draft) string {
 	var placed bool
 	if d.next != "" {
 		data[mcp.Main], placed = place(data[mcp.Main], f.Fragments.Next, rawjson.Quote(d.next))
-		sentence := fmt.Sprintf("This is a part. For the next, call again with %s set to %s", f.Fragments.Argument, d.next)
+		const format = "This is a part. For the next, call again with %s set to %s"
+		sentence := fmt.Sprintf(format, f.Fragments.Argument, d.next)
 		if !placed {
 			notices = append(notices, sentence)
 		} else if needsText {

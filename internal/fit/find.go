@@ -169,7 +169,8 @@ func excerpt(line string, at, most int) string {
 func (s *finding) render() string {
 	count := s.cut.items()
 	quoted := `"` + s.cut.inside[:s.cut.kept] + `"`
-	notice := fmt.Sprintf("These are matches %d to %d of %d, each after its number.", s.skipped+1, s.skipped+count, s.total)
+	notice := fmt.Sprintf("These are matches %d to %d of %d, each after its number.",
+		s.skipped+1, s.skipped+count, s.total)
 	if count == len(s.places) {
 		return s.Wrap(mcp.TextResult("", quoted, rawjson.Quote(notice)))
 	}

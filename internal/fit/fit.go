@@ -78,7 +78,8 @@ func (m *Method) Fit(q Request) Outcome {
 		return Outcome{Verdict: TooLarge}
 	}
 	attempt := func(of *subject) Outcome {
-		f := fitter{Method: m, judge: judge{limits, q.At, of.counter}, result: of.parts(), cursor: q.Cursor, more: q.More}
+		f := fitter{Method: m, result: of.parts(), cursor: q.Cursor, more: q.More}
+		f.judge = judge{limits, q.At, of.counter}
 		return f.fit()
 	}
 	outcome := attempt(sent)
@@ -102,7 +103,8 @@ func (m *subject) withoutMedia(most int) *subject {
 // withoutCopiesOfMedia returns the message with a note wherever its data repeats a medium
 // of more than most bytes. Base64 is of no use to a model, whole or in parts.
 func (m *subject) withoutCopiesOfMedia(most int) *subject {
-	return m.changedTo(m.parts().ReplaceMediaCopies(most, "(left out to fit the size limit: the base64 of a block in content)"))
+	const note = "(left out to fit the size limit: the base64 of a block in content)"
+	return m.changedTo(m.parts().ReplaceMediaCopies(most, note))
 }
 
 func (m *subject) changedTo(message string) *subject {

@@ -12,8 +12,6 @@ import (
 // Method says how a result is measured and what may be done to one that is too large.
 type Method struct {
 	Scale
-	// PerCopy is set unless Measure is Message.
-	PerCopy   bool
 	Steps     []Step
 	Notice    rawjson.Path // the member that says what the steps did
 	Page      *Page

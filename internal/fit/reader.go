@@ -58,7 +58,8 @@ func (r *Reader) unsent(from int) (_ Position, ok bool) {
 }
 
 func (r *Reader) has(at Position) bool {
-	return at.Section >= 1 && at.Section <= len(r.Sections) && at.Offset >= 0 && at.Offset < r.Sections[at.Section-1].Bytes
+	return at.Section >= 1 && at.Section <= len(r.Sections) &&
+		at.Offset >= 0 && at.Offset < r.Sections[at.Section-1].Bytes
 }
 
 // Part returns the message with the part that begins at a position.

@@ -109,7 +109,8 @@ func (f *fitter) cutsOf(data mcp.Data, paths ...rawjson.Path) (cuts []*cut) {
 // survivors gives the emptied values that later steps have left their first text back.
 func survivors(left, all []*cut) []*cut {
 	for _, c := range left {
-		i := slices.IndexFunc(all, func(first *cut) bool { return first.doc == c.doc && slices.Equal(first.name, c.name) })
+		isSame := func(first *cut) bool { return first.doc == c.doc && slices.Equal(first.name, c.name) }
+		i := slices.IndexFunc(all, isSame)
 		if i >= 0 {
 			c.inside, all = all[i].inside, all[i+1:]
 		}

@@ -89,7 +89,8 @@ func (l *Layout) read(s *rawjson.Scanner, at rawjson.Path) {
 		return
 	}
 	start := s.At()
-	keys := []string{"content", "contents", "messages", "structuredContent", "_meta"} // The lists are in listKind's order.
+	// The lists are in listKind's order.
+	keys := []string{"content", "contents", "messages", "structuredContent", "_meta"}
 	for i := range s.Pick(keys...) {
 		switch {
 		case keys[i] == "_meta":

@@ -130,8 +130,8 @@ func repeats(quoted, value string) bool {
 	if value[0] != '"' {
 		return comparer(value)(quoted)
 	}
-	comparable := min(len(quoted), len(value))*rawjson.LongestEscape >= max(len(quoted), len(value))
-	return quoted == value || comparable && rawjson.Plain(quoted) == rawjson.Plain(value)
+	mayBeEqual := min(len(quoted), len(value))*rawjson.LongestEscape >= max(len(quoted), len(value))
+	return quoted == value || mayBeEqual && rawjson.Plain(quoted) == rawjson.Plain(value)
 }
 
 // OpenTexts follows OpenMain. It finds the texts that repeat a value of the main data, and sets

@@ -126,7 +126,8 @@ var endsToken = [trailer + 1][trailer + 1]bool{
 func wordEnd(text string) (end int, atBoundary bool) {
 	previous := other
 	for end < len(text) {
-		current, size := other, 1
+		var current class
+		size := 1
 		if c := text[end]; c < utf8.RuneSelf {
 			current = asciiClasses[c]
 		} else {

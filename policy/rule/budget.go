@@ -171,8 +171,8 @@ func (b *Budget) pageTooLarge(size, items int) *refusal.Facts {
 	f.Message = fmt.Sprintf("This page is too large for the limit %q (%s). Call again with %s %d or lower.",
 		b.Rule, most, f.Argument, items)
 	if items == 0 {
-		f.Message = fmt.Sprintf("This page is too large even with no results, for the limit %q (%s). Narrow the request.",
-			b.Rule, most)
+		f.Message = fmt.Sprintf(
+			"This page is too large even with no results, for the limit %q (%s). Narrow the request.", b.Rule, most)
 	}
 	return f
 }

@@ -24,8 +24,9 @@ func resultKind() *Kind {
 		value: schema.Either(schema.Size, schema.Tokens),
 		options: schema.Fields{
 			schema.Optional("measure", schema.Choice("message", "copy"),
-				"Whether the bytes of the whole JSON-RPC message are measured, or of each copy of the data on its own."),
-			schema.Optional("shrink", schema.List(schema.Either(schema.Choice(auto), stepFields.Object("drop", "shorten"))),
+				"Whether the bytes are those of the whole JSON-RPC message, or of each copy of the data."),
+			schema.Optional("shrink",
+				schema.List(schema.Either(schema.Choice(auto), stepFields.Object("drop", "shorten"))),
 				"Steps that are taken in order until the result fits. auto needs no paths, and keeps what it cuts."),
 			schema.Optional("notice", schema.Text, "The member that says what the steps did. The default is notice."),
 			schema.Optional("page", pageFields.Object(),
@@ -36,7 +37,8 @@ func resultKind() *Kind {
 		},
 		doc:   "A budget on the bytes or the tokens of a result.",
 		Topic: "Result size",
-		About: "A result is never just cut off. One that is too large is refused, unless it can be made to fit as described here.",
+		About: "A result is never just cut off. " +
+			"One that is too large is refused, unless it can be made to fit as described here.",
 	}
 }
 
@@ -59,7 +61,6 @@ func readResult(s *settings) behaviour {
 	if s.fields.Has("notice") {
 		b.Notice = s.fields.Get("notice").Member()
 	}
-	b.PerCopy = b.Measure != fit.Message
 	b.Added = append(slices.Clip(s.Reported), b.Notice)
 	readShrinking(s.fields, &b.Method)
 	b.forOthers = &b.Method
@@ -178,10 +179,12 @@ func (b *result) widen(e *catalog.Edits) {
 
 func (b fragmented) show(_ *identity.Caller, e *catalog.Edits) {
 	description := fmt.Sprintf(
-		"A long value comes in parts. To get the next, repeat the call with the %s of the last result here.", b.Fragments.Next)
+		"A long value comes in parts. To get the next, repeat the call with the %s of the last result here.",
+		b.Fragments.Next)
 	e.Arguments = append(e.Arguments, catalog.Member{
-		Path:   b.Fragments.Argument,
-		Schema: `{"type":"string","maxLength":` + strconv.Itoa(fit.MaxCursor) + `,"description":` + rawjson.Quote(description) + `}`,
+		Path: b.Fragments.Argument,
+		Schema: `{"type":"string","maxLength":` + strconv.Itoa(fit.MaxCursor) +
+			`,"description":` + rawjson.Quote(description) + `}`,
 	})
 }
 
@@ -198,12 +201,14 @@ func (b *result) describe(l *Limit, n int64, _ Audience) Description {
 	case fit.Copy:
 		d.note("`structuredContent` and the text are each measured on their own.")
 	case fit.Tokens:
-		d.note("`structuredContent` and the text are each counted on their own, with the tokenizer `%s`.", tokens.Encoding)
+		d.note("`structuredContent` and the text are each counted on their own, with the tokenizer `%s`.",
+			tokens.Encoding)
 	}
 	if b.Media == Unlimited {
 		d.note("Images, audio and blobs do not count.")
 	} else if b.Media > 0 {
-		d.note("Images, audio and blobs do not count, but one of more than %s is replaced by a sentence.", SizeWords(int64(b.Media)))
+		d.note("Images, audio and blobs do not count, but one of more than %s is replaced by a sentence.",
+			SizeWords(int64(b.Media)))
 	}
 	b.describeSteps(&d)
 	if b.Page != nil {

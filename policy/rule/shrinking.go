@@ -72,7 +72,9 @@ func readPage(n conf.Node) *fit.Page {
 
 func readFragments(n conf.Node) *fit.Fragments {
 	f := n.Fields(fragmentFields.Names()...)
-	fragments := &fit.Fragments{Field: f.Need(n, "field", "content").Path(), Argument: f.Get("argument").Member(), Next: f.Get("next").Member()}
+	fragments := &fit.Fragments{
+		Field: f.Need(n, "field", "content").Path(), Argument: f.Get("argument").Member(), Next: f.Get("next").Member(),
+	}
 	if fragments.Field.Many() {
 		f.Get("field").Errorf("fragments are cut from one string; name it without #")
 	}
@@ -101,8 +103,9 @@ func readStep(n conf.Node, whole []rawjson.Path) fit.Step {
 		case len(path) == 0 && step.Action == fit.Drop:
 			item.Errorf("the whole result cannot be dropped; name a member, or use shorten")
 		case slices.ContainsFunc(whole, func(kept rawjson.Path) bool { return kept != nil && cuts(path, kept) }):
-			item.Errorf("this would cut what page or fragments must keep whole, and the cursor would skip what was left out; remove the step")
-		case slices.ContainsFunc(step.Paths, func(other rawjson.Path) bool { return leadsInto(other, path) || leadsInto(path, other) }):
+			item.Errorf("this would cut what page or fragments must keep whole, " +
+				"and the cursor would skip what was left out; remove the step")
+		case slices.ContainsFunc(step.Paths, func(other rawjson.Path) bool { return overlap(other, path) }):
 			item.Errorf("this path overlaps another of the same step; give each a step of its own")
 		default:
 			step.Paths = append(step.Paths, path)
@@ -120,8 +123,11 @@ func cuts(path, kept rawjson.Path) bool {
 	return path.Contains(kept) || slices.Equal(path, kept.Join(rawjson.Each))
 }
 
+func overlap(a, b rawjson.Path) bool { return leadsInto(a, b) || leadsInto(b, a) }
+
 // leadsInto reports whether inner can be outer or a part of it. A step acts on
 // "." only where that is a text or an array, perhaps in a {"result": …} wrapper.
 func leadsInto(outer, inner rawjson.Path) bool {
-	return outer.Contains(inner) && (len(outer) > 0 || len(inner) == 0 || inner[0] == rawjson.Each || inner[0] == "result")
+	return outer.Contains(inner) &&
+		(len(outer) > 0 || len(inner) == 0 || inner[0] == rawjson.Each || inner[0] == "result")
 }

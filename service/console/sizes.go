@@ -98,7 +98,7 @@ func (v *sizesView) addBudgets(r *ruleView) {
 		switch {
 		case !isBudget || l.Written() == rule.Unlimited:
 		case budget.Measure == fit.Tokens:
-		case budget.PerCopy:
+		case budget.Measure != fit.Message:
 			m.Whose += ", on each copy"
 		default:
 			places[l.Written()] = cmp.Or(places[l.Written()], len(places)+1)

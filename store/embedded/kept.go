@@ -29,7 +29,9 @@ type keptResult struct {
 
 // Keep implements store.Keeper.
 func (k *Keeper) Keep(_ context.Context, now time.Time, kept *store.Kept, room int64) (bool, error) {
-	result := &keptResult{id: kept.ID, owner: kept.Owner, bytes: kept.Bytes + store.KeptOverhead, expiry: now.Add(kept.For)}
+	result := &keptResult{
+		id: kept.ID, owner: kept.Owner, bytes: kept.Bytes + store.KeptOverhead, expiry: now.Add(kept.For),
+	}
 	if !k.reserve(now, result, room) {
 		return false, nil
 	}
