@@ -50,6 +50,8 @@ func (o *Oversized) Add(now time.Time, policy string, result *observe.Result) {
 		return
 	}
 	paths := fit.Largest(result.Message, result.At) // This reads the whole message, so it holds no lock.
+	isTrifle := func(s fit.Share) bool { return s.Bytes*100 < len(result.Message) }
+	paths = slices.DeleteFunc(paths, isTrifle)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	t.Paths = paths
