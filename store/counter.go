@@ -109,7 +109,8 @@ type Reading struct {
 	// Overflow is set if the rule has too many keys, and the counter that its
 	// newcomers share stood in. A balance refuses them instead.
 	Overflow bool
-	// ForAll is set if a Breaker is open for all callers. Opened is set if this settlement opened it, after it was closed.
+	// ForAll is set if a Breaker is open for all callers.
+	// Opened is set if it was closed, and this settlement has opened it.
 	ForAll, Opened bool
 
 	// Used includes this step's change. For a Breaker it is the failures in a row.
@@ -143,4 +144,6 @@ const (
 )
 
 // CallerNumber returns a positive number that stands for the Caller in the state which all callers of a Breaker share.
-func (c *Counter) CallerNumber() int64 { return int64(binary.BigEndian.Uint64(c.Caller[:])>>16) + 1 } //nolint:gosec // 48 bits
+func (c *Counter) CallerNumber() int64 {
+	return int64(binary.BigEndian.Uint64(c.Caller[:])>>16) + 1
+}

@@ -56,7 +56,8 @@ func PeriodOf(length time.Duration) (Window, error) {
 				return Window{Period: unit}, nil
 			}
 			if length%unit.length() == 0 {
-				return Window{Period: unit, Count: int32(length / unit.length())}, nil //nolint:gosec // within MaxPeriod
+				count := int32(length / unit.length()) //nolint:gosec // within MaxPeriod
+				return Window{Period: unit, Count: count}, nil
 			}
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"sync"
 	"syscall"
 )
@@ -59,7 +61,7 @@ func (l *changeLog) replay(t *table, book *usageBook) error {
 		return nil
 	}
 	split := at % uint64(len(ring))
-	rest := append(ring[split:], ring[:split]...)
+	rest := slices.Concat(ring[split:], ring[:split])
 	for len(rest) > logHeader {
 		size, sum := uint64(binary.LittleEndian.Uint32(rest)), binary.LittleEndian.Uint32(rest[4:])
 		rest = rest[logHeader:]
@@ -99,7 +101,8 @@ func (l *changeLog) create() (err error) {
 func (l *changeLog) appendLocked(usage []byte, changed []place) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	record := append(l.record[:0], make([]byte, logHeader)...)
+	record := l.record[:0]
+	record = append(record, make([]byte, logHeader)...)
 	record = append(record, usage...)
 	for i, p := range changed {
 		l.packed = p.findLocked().encode(l.packed[:0])
@@ -119,7 +122,15 @@ func (l *changeLog) appendLocked(usage []byte, changed []place) {
 	tallies := record[logHeader:]
 	binary.LittleEndian.PutUint32(record, uint32(len(tallies))) //nolint:gosec // within the ring
 	binary.LittleEndian.PutUint32(record[4:], checksum(l.head, tallies))
-	copied := copy(l.ring[l.head%size:], record)
+	l.putLocked(record)
+}
+
+// putLocked copies a record to the head of the ring. That faults if the disk has no block for the page, as on
+// a full file system that copies on write. The record is then left out, like one for which the ring has no room.
+func (l *changeLog) putLocked(record []byte) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() { _ = recover() }()
+	copied := copy(l.ring[l.head%uint64(len(l.ring)):], record)
 	copy(l.ring, record[copied:])
 	l.head += uint64(len(record))
 }

@@ -91,6 +91,13 @@ func TestAFullLogRefusesOnlyWhatMustNotBeForgotten(t *testing.T) {
 	l.Want(true, call(credits))
 }
 
+func TestALogThatTheDiskDoesNotBackFailsNoCall(t *testing.T) {
+	s, l := open(t, Options{Dir: t.TempDir()})
+	must(t, os.Truncate(s.journal.log.path, 0))
+	l.Want(true, call(storetest.Quota("month", 1)))
+	l.Want(false, call(storetest.Quota("month", 1)))
+}
+
 func TestACleanCloseLeavesNoLog(t *testing.T) {
 	dir := t.TempDir()
 	s, l := open(t, Options{Dir: dir})

@@ -22,7 +22,8 @@ type record struct {
 const recordHeader = 8 + 1 + len(store.Digest{})
 
 func (r *record) encode() []byte {
-	out := binary.BigEndian.AppendUint64(make([]byte, 0, recordHeader+len(r.answer)), uint64(r.expiry)) //nolint:gosec // never negative
+	out := make([]byte, 0, recordHeader+len(r.answer))
+	out = binary.BigEndian.AppendUint64(out, uint64(r.expiry)) //nolint:gosec // never negative
 	out = append(out, 0)
 	if r.done {
 		out[8] = 1

@@ -120,9 +120,11 @@ func explain(path string, err error) error {
 	case err == nil || fromSystem:
 		return err
 	case errors.Is(err, bolterrors.ErrTimeout):
-		return fmt.Errorf("%s is in use by another mcplimit; give each its own --store, or all the same redis:// URL", path)
+		return fmt.Errorf("%s is in use by another mcplimit; "+
+			"give each its own --store, or all the same redis:// URL", path)
 	case errors.Is(err, errDamaged), errors.Is(err, bolterrors.ErrInvalid), errors.Is(err, bolterrors.ErrChecksum):
-		return fmt.Errorf("%s is damaged, and has been left as it is; restore it, or move it away to start without what it holds", path)
+		return fmt.Errorf("%s is damaged, and has been left as it is; "+
+			"restore it, or move it away to start without what it holds", path)
 	}
 	return fmt.Errorf("%s: %w", path, err)
 }
@@ -137,7 +139,8 @@ func openFile(path string, f format) (*bolt.DB, error) {
 		}
 		defer os.Remove(draft.Name())
 		db, err := bolt.Open(draft.Name(), 0o600, options)
-		if err = errors.Join(err, draft.Close()); err == nil {
+		err = errors.Join(err, draft.Close())
+		if err == nil {
 			err = errors.Join(db.Update(f.make), db.Close())
 		}
 		if err != nil {

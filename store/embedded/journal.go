@@ -58,7 +58,8 @@ func (j *journal) load(tx *bolt.Tx) error {
 			if cut < 0 {
 				return errDamaged
 			}
-			return j.table.writeLocked(place{j.table.scope(string(k[:cut])), store.Digest(k[cut:])}, nil, true).decode(v)
+			p := place{j.table.scope(string(k[:cut])), store.Digest(k[cut:])}
+			return j.table.writeLocked(p, nil, true).decode(v)
 		})
 	}
 	if position := tx.Bucket(metaBucket).Get(loggedKey); position != nil {

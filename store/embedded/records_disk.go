@@ -148,8 +148,10 @@ func (d *diskRecords) sweep(now int64) error {
 		err := d.update(func(records, expiries *bolt.Bucket) error {
 			var due [][]byte
 			cursor := expiries.Cursor()
-			for k, _ := cursor.First(); k != nil && bytes.Compare(k, limit) < 0 && len(due) < batch; k, _ = cursor.Next() {
-				due = append(due, bytes.Clone(k))
+			next, _ := cursor.First()
+			for next != nil && bytes.Compare(next, limit) < 0 && len(due) < batch {
+				due = append(due, bytes.Clone(next))
+				next, _ = cursor.Next()
 			}
 			more = len(due) == batch
 			for _, k := range due {

@@ -20,5 +20,6 @@ func roomFor(dir string, size int64) (int64, error) {
 	if disk.Blocks == 0 {                    // The file system does not say.
 		free = math.MaxInt64
 	}
-	return min(int64(min(free, math.MaxInt64)), int64(min(limit.Cur, math.MaxInt64))-size), nil //nolint:gosec // bounded
+	signed := func(n uint64) int64 { return int64(min(n, math.MaxInt64)) }
+	return min(signed(free), signed(limit.Cur)-size), nil
 }

@@ -49,7 +49,8 @@ func (b *usageBook) add(page meter.Page, entry meter.Entry, log *changeLog, chan
 	if log == nil {
 		return
 	}
-	record := append(b.record[:0], usageMark)
+	record := b.record[:0]
+	record = append(record, usageMark)
 	for _, n := range [...]int64{int64(page.Hour), int64(page.Keep), int64(len(page.Policy)), int64(len(entry))} {
 		record = binary.AppendVarint(record, n)
 	}

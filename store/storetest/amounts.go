@@ -18,7 +18,8 @@ import (
 
 // Balance returns a counter of credit that starts at limit, and whose costs are reservations.
 func Balance(name string, limit int64) store.Counter {
-	return store.Counter{Key: key(name), Window: store.Window{Period: store.Lifetime}, Limit: limit, Cost: 1, Provisional: true}
+	forever := store.Window{Period: store.Lifetime}
+	return store.Counter{Key: key(name), Window: forever, Limit: limit, Cost: 1, Provisional: true}
 }
 
 // Costing returns a counter with another cost.

@@ -11,7 +11,9 @@ const pause = 30 * time.Second
 
 // Breaker returns a caller's counter for a breaker that opens at three failures.
 func Breaker(name string, caller byte) store.Counter {
-	return store.Counter{Key: key(name), Kind: store.Breaker, Limit: 3, Cost: 1, Pause: pause, Caller: store.Digest{caller}}
+	return store.Counter{
+		Key: key(name), Kind: store.Breaker, Limit: 3, Cost: 1, Pause: pause, Caller: store.Digest{caller},
+	}
 }
 
 // circuit is a timeline of the calls under one breaker.

@@ -18,11 +18,12 @@ func filledBucket() store.Counter {
 // calls midway before the last changes, which are to quotas and balances.
 func (l *Timeline) Fill(midway func()) {
 	l.Want(true, Call(Costing(5, filledBucket())))
-	l.Settle(l.Want(true, Call(Breaker("breaker", ann))), store.Settlement{Health: store.Failing, RetryAfter: time.Hour})
+	failing := l.Want(true, Call(Breaker("breaker", ann)))
+	l.Settle(failing, store.Settlement{Health: store.Failing, RetryAfter: time.Hour})
 	l.Adjust(nil, Grant(500, Balance("credits", 0), 1))
-	l.Adjust(nil, Grant(10, billed("month", 300, 0), 1))
+	l.Adjust(nil, Grant(10, billed(300, 0), 1))
 	midway()
-	l.Want(true, Call(Costing(20, Balance("credits", 0)), Costing(310, billed("month", 300, 0))))
+	l.Want(true, Call(Costing(20, Balance("credits", 0)), Costing(310, billed(300, 0))))
 }
 
 // WantFilled wants all that Fill leaves.
@@ -31,11 +32,11 @@ func (l *Timeline) WantFilled() {
 	l.WantLeft(2, filledBucket())
 	l.Want(false, Call(Breaker("breaker", ann)))
 	l.WantLeft(480, Balance("credits", 0))
-	l.WantLeft(0, billed("month", 300, 0))
+	l.WantLeft(0, billed(300, 0))
 	l.Adjust(store.ErrIDReused, Grant(1, Balance("credits", 0), 1))
 	if has, err := l.Store.HasGrants(l.Now, key("credits").Scope); !has || err != nil {
 		l.Errorf("HasGrants is %v, %v", has, err)
 	}
 	l.Now = Start.AddDate(0, 1, 0)
-	l.WantUsed(110, billed("month", 300, 20))
+	l.WantUsed(110, billed(300, 20))
 }

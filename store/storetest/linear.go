@@ -45,17 +45,22 @@ func (l ledger) step(e event, got finding) (bool, ledger) {
 		}
 		if !e.replay {
 			l.running--
-			l.keys[e.key] = map[store.Outcome]store.State{store.Succeeded: store.Done, store.Failed: store.Fresh, store.Abandoned: store.Unknown}[e.outcome]
+			l.keys[e.key] = map[store.Outcome]store.State{
+				store.Succeeded: store.Done, store.Failed: store.Fresh, store.Abandoned: store.Unknown,
+			}[e.outcome]
 		}
 	} else {
 		want := finding{state: l.keys[e.key]}
-		want.admitted = l.spent < historyRate && (want.state == store.Done || want.state == store.Fresh && l.running < historySlots)
+		mayRun := want.state == store.Fresh && l.running < historySlots
+		want.admitted = l.spent < historyRate && (want.state == store.Done || mayRun)
 		if want.admitted {
-			if l.spent++; want.state == store.Fresh {
+			l.spent++
+			if want.state == store.Fresh {
 				l.running, l.keys[e.key] = l.running+1, store.Running
 			}
 		}
-		if want.spent = l.spent; got != want {
+		want.spent = l.spent
+		if got != want {
 			return false, l
 		}
 	}
@@ -125,7 +130,8 @@ func (h *history) call(t *testing.T, s store.Store, random *rand.Rand) {
 		return
 	}
 	e.settles, e.replay = true, a.Replay() != nil
-	e.outcome = []store.Outcome{store.Succeeded, store.Failed, store.Failed, store.Failed, store.Abandoned}[random.IntN(5)]
+	outcomes := []store.Outcome{store.Succeeded, store.Failed, store.Failed, store.Failed, store.Abandoned}
+	e.outcome = outcomes[random.IntN(len(outcomes))]
 	h.record(e, func() finding {
 		if err := s.Settle(Start, a, store.Settlement{Outcome: e.outcome, Answer: "done"}); err != nil {
 			t.Error(err)

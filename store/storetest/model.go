@@ -34,7 +34,9 @@ type running struct {
 }
 
 // Outcomes lists every way in which a call can end.
-var Outcomes = []store.Outcome{store.Succeeded, store.Failed, store.Broken, store.Deferred, store.Abandoned, store.NotRun}
+var Outcomes = []store.Outcome{
+	store.Succeeded, store.Failed, store.Broken, store.Deferred, store.Abandoned, store.NotRun,
+}
 
 var never = store.Never()
 
@@ -59,13 +61,15 @@ func (m *model) drawCall(t *rapid.T) *store.Admission {
 	a := &store.Admission{Dry: rapid.IntRange(0, 9).Draw(t, "dry") == 0}
 	for _, i := range rapid.SliceOfNDistinct(rapid.IntRange(0, len(windows)-1), 1, 4, rapid.ID).Draw(t, "rules") {
 		c := store.Counter{
-			Key: store.Key{Scope: fmt.Sprint(m.scope, i), ID: store.Digest{rapid.ByteRange(0, 1).Draw(t, "caller")}}, Window: windows[i],
-			Limit: rapid.Int64Range(0, 12).Draw(t, "limit"), Cost: rapid.Int64Range(1, 3).Draw(t, "cost"),
+			Key:    store.Key{Scope: fmt.Sprint(m.scope, i), ID: store.Digest{rapid.ByteRange(0, 1).Draw(t, "caller")}},
+			Window: windows[i],
+			Limit:  rapid.Int64Range(0, 12).Draw(t, "limit"), Cost: rapid.Int64Range(1, 3).Draw(t, "cost"),
 			Shadow: rapid.IntRange(0, 5).Draw(t, "shadow") == 0, Refund: rapid.Bool().Draw(t, "refund"),
 			Provisional: rapid.Bool().Draw(t, "provisional"),
 		}
 		if c.Window == (store.Window{}) {
-			c.Kind, c.Cost, c.Linger = store.Slot, 1, rapid.SampledFrom([]time.Duration{0, time.Second}).Draw(t, "linger")
+			c.Kind, c.Cost = store.Slot, 1
+			c.Linger = rapid.SampledFrom([]time.Duration{0, time.Second}).Draw(t, "linger")
 		}
 		a.Counters = append(a.Counters, c)
 	}
@@ -77,7 +81,8 @@ func (m *model) admit(t *rapid.T) {
 	if err := m.store.Admit(m.now, call.Admission); err != nil {
 		t.Fatal(err)
 	}
-	if blocked := slices.ContainsFunc(call.Counters, func(c store.Counter) bool { return c.Refused && !c.Shadow }); call.Admitted != (!blocked && !call.Dry) {
+	blocked := slices.ContainsFunc(call.Counters, func(c store.Counter) bool { return c.Refused && !c.Shadow })
+	if call.Admitted != (!blocked && !call.Dry) {
 		t.Fatalf("admitted is %v with %+v", call.Admitted, call.Counters)
 	}
 	for _, c := range call.Counters {
@@ -117,7 +122,8 @@ func (m *model) checkReading(t *rapid.T, c *store.Counter, admitted bool) {
 	}
 	then, _ := m.used(c.Key, m.now.Add(c.Wait))
 	_, justBefore := m.used(c.Key, m.now.Add(c.Wait-tick))
-	if possible := c.Cost <= c.Limit; possible != (c.Wait > 0) || possible && (then+c.Cost > c.Limit || justBefore+c.Cost <= c.Limit) {
+	possible := c.Cost <= c.Limit
+	if possible != (c.Wait > 0) || possible && (then+c.Cost > c.Limit || justBefore+c.Cost <= c.Limit) {
 		t.Fatalf("the wait of %+v is not true: %d is held then, and %d just before", c, then, justBefore)
 	}
 }
@@ -156,7 +162,8 @@ func (m *model) settle(t *rapid.T) {
 
 func (m *model) advance(t *rapid.T) {
 	const ms = time.Millisecond
-	m.now = m.now.Add(rapid.SampledFrom([]time.Duration{tick, 4 * ms, 250 * ms, 999 * ms, time.Second, 20 * time.Second, 59 * time.Second}).Draw(t, "step"))
+	steps := []time.Duration{tick, 4 * ms, 250 * ms, 999 * ms, time.Second, 20 * time.Second, 59 * time.Second}
+	m.now = m.now.Add(rapid.SampledFrom(steps).Draw(t, "step"))
 	if leaser, ok := m.store.(Leaser); ok {
 		leaser.Renew(m.now)
 	}

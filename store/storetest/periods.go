@@ -36,8 +36,8 @@ func PeriodCases(t testing.TB) (cases []PeriodCase) {
 		zone, anchor, start, end string
 	}{
 		{"the 31st in February", store.Month, 1, "UTC", "2029-12-31 09:00Z", "2030-01-31 09:00Z", "2030-02-28 09:00Z"},
-		{"the 31st after February", store.Month, 1, "UTC", "2029-12-31 09:00Z", "2030-02-28 09:00Z", "2030-03-31 09:00Z"},
-		{"the 30th in a leap year", store.Month, 1, "UTC", "2029-11-30 00:00Z", "2032-02-29 00:00Z", "2032-03-30 00:00Z"},
+		{"the 31st in March", store.Month, 1, "UTC", "2029-12-31 09:00Z", "2030-02-28 09:00Z", "2030-03-31 09:00Z"},
+		{"the 30th, leap year", store.Month, 1, "UTC", "2029-11-30 00:00Z", "2032-02-29 00:00Z", "2032-03-30 00:00Z"},
 		{"a year from a leap day", store.Year, 1, "UTC", "2028-02-29 00:00Z", "2031-02-28 00:00Z", "2032-02-29 00:00Z"},
 		{"2100 has no leap day", store.Year, 1, "UTC", "2028-02-29 00:00Z", "2099-02-28 00:00Z", "2100-02-28 00:00Z"},
 		{"an anchor yet to come", store.Month, 1, "UTC", "2040-05-31 00:00Z", "2030-04-30 00:00Z", "2030-05-31 00:00Z"},
@@ -46,10 +46,10 @@ func PeriodCases(t testing.TB) (cases []PeriodCase) {
 		{"a week", store.Week, 1, "Europe/Berlin", "", "2030-03-25 00:00+01:00", "2030-04-01 00:00+02:00"},
 		{"a day of 23 hours", store.Day, 1, "Europe/Berlin", "", "2030-03-31 00:00+01:00", "2030-04-01 00:00+02:00"},
 		{"a day of 25 hours", store.Day, 1, "Europe/Berlin", "", "2030-10-27 00:00+02:00", "2030-10-28 00:00+01:00"},
-		{"six hours that are five", store.Hour, 6, "Europe/Berlin", "", "2030-03-31 00:00+01:00", "2030-03-31 06:00+02:00"},
-		{"an hour that comes twice", store.Hour, 1, "Europe/Berlin", "", "2030-10-27 02:00+02:00", "2030-10-27 02:00+01:00"},
+		{"6h that are five", store.Hour, 6, "Europe/Berlin", "", "2030-03-31 00:00+01:00", "2030-03-31 06:00+02:00"},
+		{"a repeated hour", store.Hour, 1, "Europe/Berlin", "", "2030-10-27 02:00+02:00", "2030-10-27 02:00+01:00"},
 		{"an hour in India", store.Hour, 1, "Asia/Kolkata", "", "2030-01-01 10:00+05:30", "2030-01-01 11:00+05:30"},
-		{"a day with no midnight", store.Day, 1, "America/Santiago", "", "2030-09-08 01:00-03:00", "2030-09-09 00:00-03:00"},
+		{"no midnight", store.Day, 1, "America/Santiago", "", "2030-09-08 01:00-03:00", "2030-09-09 00:00-03:00"},
 		{
 			"a billing time that is skipped", store.Month, 1, "Europe/Berlin", "2030-01-31 02:30+01:00",
 			"2030-03-31 03:00+02:00", "2030-04-30 02:30+02:00",
@@ -91,25 +91,25 @@ func testPeriods(t *testing.T, s store.Store) {
 const day = 24 * time.Hour
 
 // billed returns a monthly quota whose periods start so many days after the first of January.
-func billed(name string, limit int64, days int) store.Counter {
-	c := Quota(name, limit)
+func billed(limit int64, days int) store.Counter {
+	c := Quota("month", limit)
 	c.Window.Movable, c.Window.Anchor = true, Start.AddDate(0, 0, days).Unix()
 	return c
 }
 
 func testMovedAnchor(t *testing.T, s store.Store) {
 	l := Timeline{t, s, Start.Add(5 * day)}
-	l.Want(true, Call(Costing(310, billed("month", 310, 0))))
+	l.Want(true, Call(Costing(310, billed(310, 0))))
 	l.Now = Start.Add(20 * day) // By the new anchor, a period has just begun.
-	if wait := l.Want(false, Call(billed("month", 310, 20))).Counters[0].Wait; wait != 11*day {
+	if wait := l.Want(false, Call(billed(310, 20))).Counters[0].Wait; wait != 11*day {
 		t.Errorf("the wait is %v", wait)
 	}
 	l.Now = Start.Add(31 * day) // Of the new period's 31 days, 11 lay in the old one.
-	l.WantUsed(110, billed("month", 310, 20))
-	l.Want(true, Call(Costing(200, billed("month", 310, 20))))
-	l.Want(false, Call(billed("month", 310, 20)))
+	l.WantUsed(110, billed(310, 20))
+	l.Want(true, Call(Costing(200, billed(310, 20))))
+	l.Want(false, Call(billed(310, 20)))
 	l.Now = Start.AddDate(0, 1, 20)
-	l.WantUsed(0, billed("month", 310, 20))
+	l.WantUsed(0, billed(310, 20))
 
 	// A caller who spends all that they can, and moves the anchor at will, gains nothing by that.
 	runs := 0

@@ -16,12 +16,28 @@ import (
 // them is left to open.
 func Run(t *testing.T, open func(*testing.T) store.Store) {
 	for name, test := range map[string]func(*testing.T, store.Store){
-		"model": testModel, "race": testRace, "claims": testClaims, "racing claims": testRacingClaims,
-		"prompts": testPrompts, "repeats": testRepeats, "waiters ahead": testAhead, "calendar": testCalendar, "reset": testReset,
-		"periods": testPeriods, "moved anchor": testMovedAnchor, "waiters for a quota": testWaitersForAQuota,
-		"buckets": testBuckets, "final costs": testFinalCosts, "costs across a period's end": testCostsAcrossAPeriodsEnd,
-		"grants": testGrants, "racing grants": testRacingGrants, "attempts": testAttempts, "breakers": testBreakers,
-		"not run": testNotRun, "clock steps": testClockSteps, "histories": func(t *testing.T, s store.Store) { Linearizable(t, s) },
+		"model":                       testModel,
+		"race":                        testRace,
+		"claims":                      testClaims,
+		"racing claims":               testRacingClaims,
+		"prompts":                     testPrompts,
+		"repeats":                     testRepeats,
+		"waiters ahead":               testAhead,
+		"calendar":                    testCalendar,
+		"reset":                       testReset,
+		"periods":                     testPeriods,
+		"moved anchor":                testMovedAnchor,
+		"waiters for a quota":         testWaitersForAQuota,
+		"buckets":                     testBuckets,
+		"final costs":                 testFinalCosts,
+		"costs across a period's end": testCostsAcrossAPeriodsEnd,
+		"grants":                      testGrants,
+		"racing grants":               testRacingGrants,
+		"attempts":                    testAttempts,
+		"breakers":                    testBreakers,
+		"not run":                     testNotRun,
+		"clock steps":                 testClockSteps,
+		"histories":                   func(t *testing.T, s store.Store) { Linearizable(t, s) },
 	} {
 		t.Run(name, func(t *testing.T) { test(t, open(t)) })
 	}
@@ -61,7 +77,8 @@ func Call(counters ...store.Counter) *store.Admission { return &store.Admission{
 
 // Keyed returns an admission with a claim that is kept for an hour, and these counters.
 func Keyed(name string, arguments byte, counters ...store.Counter) *store.Admission {
-	return &store.Admission{Counters: counters, Claims: []store.Claim{{Key: key(name), Arguments: store.Digest{arguments}, Keep: time.Hour}}}
+	claim := store.Claim{Key: key(name), Arguments: store.Digest{arguments}, Keep: time.Hour}
+	return &store.Admission{Counters: counters, Claims: []store.Claim{claim}}
 }
 
 // Timeline makes calls at a time that the test moves.
@@ -98,7 +115,7 @@ func (l *Timeline) Settle(a *store.Admission, s store.Settlement) {
 }
 
 // race makes calls from many goroutines, and counts those that count says yes to.
-func race(t *testing.T, s store.Store, call func(caller int) *store.Admission, count func(*store.Admission) bool) int64 {
+func race(t *testing.T, s store.Store, call func(int) *store.Admission, count func(*store.Admission) bool) int64 {
 	var total atomic.Int64
 	var callers sync.WaitGroup
 	for caller := range 64 {
@@ -130,7 +147,8 @@ func testRace(t *testing.T, s store.Store) {
 }
 
 func testRacingClaims(t *testing.T, s store.Store) {
-	ran := race(t, s, func(caller int) *store.Admission { return Keyed(strconv.Itoa(caller%8), 1) }, func(a *store.Admission) bool {
+	call := func(caller int) *store.Admission { return Keyed(strconv.Itoa(caller%8), 1) }
+	ran := race(t, s, call, func(a *store.Admission) bool {
 		if err := s.Settle(Start, a, store.Settlement{Answer: "done"}); err != nil {
 			t.Error(err)
 		}
@@ -160,7 +178,10 @@ func testClaims(t *testing.T, s store.Store) {
 	l.Want(false, Keyed("a", 1, Rate("rate", 3)))
 	l.WantState(store.Conflict, Keyed("a", 2))
 
-	for outcome, state := range map[store.Outcome]store.State{store.Failed: store.Fresh, store.Deferred: store.Fresh, store.Broken: store.Unknown, store.Abandoned: store.Unknown} {
+	for outcome, state := range map[store.Outcome]store.State{
+		store.Failed: store.Fresh, store.Deferred: store.Fresh,
+		store.Broken: store.Unknown, store.Abandoned: store.Unknown,
+	} {
 		name := "outcome " + strconv.Itoa(int(outcome))
 		l.Settle(l.WantState(store.Fresh, Keyed(name, 1)), store.Settlement{Outcome: outcome})
 		l.WantState(state, Keyed(name, 1))

@@ -14,17 +14,59 @@ import (
 	"mcplimit/store/valkey/valkeytest"
 )
 
+// cpuOf returns the seconds of CPU that a server has used.
+func cpuOf(server *valkeytest.Server) (seconds float64) {
+	for _, m := range regexp.MustCompile(`used_cpu_(?:sys|user):(\S+)`).FindAllStringSubmatch(server.Do("INFO", "cpu"), -1) {
+		part, _ := strconv.ParseFloat(m[1], 64)
+		seconds += part
+	}
+	return seconds
+}
+
+// BenchmarkClaim is a call with a new idempotency key, from each of 16 callers. With a replica it waits for that.
+func BenchmarkClaim(b *testing.B) {
+	for replicas := range 2 {
+		b.Run(fmt.Sprint(replicas, " replicas"), func(b *testing.B) {
+			server := valkeytest.Start(b, valkeytest.Valkey)
+			for range replicas {
+				server.Replica()
+				server.Await("state=online", "INFO", "replication")
+			}
+			s, err := connect(b, server.URL(), Options{Timeout: patient}, &replica{})
+			if err != nil {
+				b.Fatal(err)
+			}
+			b.ResetTimer()
+			before := cpuOf(server)
+			inParallel(b, 16, func(n int64) bool {
+				a := storetest.Keyed(strconv.FormatInt(n, 10), 1)
+				return s.Admit(time.Time{}, a) == nil && s.Settle(time.Time{}, a, store.Settlement{Answer: "done"}) == nil
+			})
+			b.ReportMetric((cpuOf(server)-before)*1e6/float64(b.N), "server-µs/op")
+		})
+	}
+}
+
+// inParallel makes the benchmark's calls, so many at once. Each reports whether it went well.
+func inParallel(b *testing.B, together int, call func(n int64) bool) {
+	var calls atomic.Int64
+	var callers sync.WaitGroup
+	for range together {
+		callers.Go(func() {
+			for n := calls.Add(1); n <= int64(b.N); n = calls.Add(1) {
+				if !call(n) {
+					b.Error("a call failed")
+				}
+			}
+		})
+	}
+	callers.Wait()
+}
+
 // BenchmarkServer reports the server's CPU for a call with three rates, and for one that also has a
 // prompt quota and a slot, by how many of a replica's calls are on their way at once.
 func BenchmarkServer(b *testing.B) {
 	server := valkeytest.Start(b, valkeytest.Valkey)
-	cpu := func() (seconds float64) {
-		for _, m := range regexp.MustCompile(`used_cpu_(?:sys|user):(\S+)`).FindAllStringSubmatch(server.Do("INFO", "cpu"), -1) {
-			part, _ := strconv.ParseFloat(m[1], 64)
-			seconds += part
-		}
-		return seconds
-	}
 	for _, kind := range []string{"rates", "all"} {
 		for _, together := range []int{1, 8, 256} {
 			b.Run(fmt.Sprint(kind, "/", together), func(b *testing.B) {
@@ -32,21 +74,12 @@ func BenchmarkServer(b *testing.B) {
 				if err != nil {
 					b.Fatal(err)
 				}
-				var calls atomic.Int64
-				var callers sync.WaitGroup
-				before := cpu()
-				for range together {
-					callers.Go(func() {
-						for n := calls.Add(1); n <= int64(b.N); n = calls.Add(1) {
-							a := benchmarkCall(n%1000, kind == "all")
-							if s.Admit(time.Time{}, a) != nil || !a.Admitted || s.Settle(time.Time{}, a, store.Settlement{}) != nil {
-								b.Error("a call failed")
-							}
-						}
-					})
-				}
-				callers.Wait()
-				b.ReportMetric((cpu()-before)*1e6/float64(b.N), "server-µs/op")
+				before := cpuOf(server)
+				inParallel(b, together, func(n int64) bool {
+					a := benchmarkCall(n%1000, kind == "all")
+					return s.Admit(time.Time{}, a) == nil && a.Admitted && s.Settle(time.Time{}, a, store.Settlement{}) == nil
+				})
+				b.ReportMetric((cpuOf(server)-before)*1e6/float64(b.N), "server-µs/op")
 			})
 		}
 	}

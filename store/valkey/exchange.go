@@ -54,7 +54,8 @@ func (b *batch) script() script {
 	return scriptWith(needed)
 }
 
-// exchange sends a batch, as a rule in one round trip. It sends an op again only if the server says that it did not run.
+// exchange sends a batch, as a rule in one round trip.
+// It sends an op again only if the server says that it did not run.
 func (br *batcher) exchange(ctx context.Context, b *batch) []result {
 	results := make([]result, len(b.ops))
 	unsent := make([]int, len(b.ops))

@@ -83,7 +83,8 @@ func (br *batcher) readWait(answer client.ValkeyResult, wanted int) error {
 	}
 	if confirmed < int64(wanted) {
 		br.failedWaits.Add(1)
-		return fmt.Errorf("%w: %d of %d answered within %v", errUnreplicated, confirmed, wanted, br.store.confirmWithin())
+		within := br.store.confirmWithin()
+		return fmt.Errorf("%w: %d of %d answered within %v", errUnreplicated, confirmed, wanted, within)
 	}
 	br.failedWaits.Store(0)
 	return nil

@@ -121,7 +121,8 @@ func (q *retryQueue) sendLater(u *update) {
 	q.keepLocked(u, queued, limit)
 }
 
-// keepUntilReplicated notes that a primary has an update. It leaves half of the room to updates that were not delivered.
+// keepUntilReplicated notes that a primary has an update.
+// It leaves half of the room to updates that were not delivered.
 func (q *retryQueue) keepUntilReplicated(u *update, primary *primaryState) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"mcplimit/store"
 )
 
 //go:embed lua/[0-9]-*.lua
@@ -62,7 +60,8 @@ func scriptWith(wanted parts) script {
 	if known, ok := scripts.Load(wanted); ok {
 		return known.(script)
 	}
-	joined := []string{"#!lua"}        // With this line, a server that cannot write refuses the script before it starts.
+	// With this line, a server that cannot write refuses the script before it starts.
+	joined := []string{"#!lua"}
 	entries, _ := files.ReadDir("lua") // embedded, so there is no error
 	for _, entry := range entries {
 		if users := neededBy(entry.Name()); users == 0 || users&wanted != 0 {
@@ -156,7 +155,9 @@ func (w writer) float(f float64) writer {
 
 func (w writer) duration(d time.Duration) writer { return w.number(d.Microseconds()) }
 
-func (w writer) size(n int) writer { return binary.LittleEndian.AppendUint32(w, uint32(n)) } //nolint:gosec // far below 4 GiB
+func (w writer) size(n int) writer {
+	return binary.LittleEndian.AppendUint32(w, uint32(n)) //nolint:gosec // far below 4 GiB
+}
 
 func (w writer) text(s string) writer { return append(w.size(len(s)), s...) }
 
@@ -181,11 +182,6 @@ func (r *reader) unsigned(size int) uint64 {
 	var bytes [8]byte
 	copy(bytes[:], r.take(size))
 	return binary.LittleEndian.Uint64(bytes[:])
-}
-
-func (r *reader) digest() (d store.Digest) {
-	copy(d[:], r.take(len(d)))
-	return d
 }
 
 func (r *reader) flag() bool { return r.unsigned(1) == 1 }

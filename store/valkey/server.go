@@ -30,8 +30,8 @@ type Server struct {
 func ParseURL(text, password string) (*Server, error) {
 	u, err := url.Parse(strings.TrimSpace(text))
 	if err != nil || splitsPassword(u) {
-		return nil, errors.New("this is not a valid URL; in a password, write / as %2F, ? as %3F, # as %23 and % as %25, " +
-			"or give it as --store-password")
+		return nil, errors.New("this is not a valid URL; in a password, write / as %2F, ? as %3F, " +
+			"# as %23 and % as %25, or give it as --store-password")
 	}
 	if !slices.Contains([]string{"redis", "rediss", "valkey", "valkeys"}, u.Scheme) {
 		return nil, errors.New("a store's URL begins with redis:// or, for TLS, rediss://")
@@ -78,7 +78,8 @@ func splitsPassword(u *url.URL) bool {
 	return u.Fragment != "" || strings.Contains(u.Path, "@") || u.User == nil && strings.Contains(u.RawQuery, "@")
 }
 
-// dialTLS wants a certificate for the host that is dialled. A node that is known only by its address may have the URL's instead.
+// dialTLS wants a certificate for the host that is dialled.
+// A node that is known only by its address may have the URL's instead.
 func dialTLS(ctx context.Context, addr string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
 	host, _, _ := net.SplitHostPort(addr)
 	if net.ParseIP(host) != nil {
@@ -123,7 +124,7 @@ func loadTLS(config *tls.Config, query url.Values) error {
 		return errors.New("ca, cert and key are for TLS; begin the URL with rediss://")
 	}
 	if ca != "" {
-		pem, err := os.ReadFile(ca)
+		pem, err := os.ReadFile(ca) //nolint:gosec // The operator names the file.
 		config.RootCAs = x509.NewCertPool()
 		if !config.RootCAs.AppendCertsFromPEM(pem) {
 			return fmt.Errorf("ca: %w", cmp.Or(err, errors.New(ca+" holds no PEM certificate")))
@@ -181,7 +182,9 @@ func (s *Server) discreet(err error) error {
 	_, refused := errors.AsType[*client.ValkeyError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	code, _, _ := strings.Cut(text, " ")
-	passing := []string{"LOADING", "BUSY", "OOM", "READONLY", "MASTERDOWN", "CLUSTERDOWN", "MISCONF", "NOREPLICAS", "max"}
+	passing := []string{
+		"LOADING", "BUSY", "OOM", "READONLY", "MASTERDOWN", "CLUSTERDOWN", "MISCONF", "NOREPLICAS", "max",
+	}
 	switch {
 	case strings.Contains(text, "Error compiling script"):
 		return fmt.Errorf("%w: it must be Valkey, or Redis 7 or later", errSetUp)

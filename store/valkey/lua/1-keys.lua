@@ -21,7 +21,8 @@ local function call_or_name(command, ...)
 	return reply
 end
 
--- How many milliseconds a key outlives its value. A test gives the time, which may stand still, so its keys last longer.
+-- How many milliseconds a key outlives its value.
+-- A test gives the time, which may stand still, so its keys last longer.
 local grace = 3600000
 if now == 0 then
 	local time = call_or_name("TIME")
@@ -41,7 +42,8 @@ local NEVER = 8e15
 local verbs = {}
 
 ---values has the content of each key that is a string, or "". Those that have an entry in expiries are written or
----deleted once, after the last op. No key is deleted sooner: while a Cluster moves its slot, it could not be made again.
+---deleted once, after the last op. No key is deleted sooner: while a Cluster moves its slot,
+---it could not be made again.
 ---@type table<string, string>, table<string, number|false>
 local values, expiries = {}, {}
 for first = 0, #keys - 1, 4000 do -- Lua passes 8,000 arguments at most.

@@ -18,7 +18,10 @@ local function state_of(key, at)
 	if max(expiry, lease) <= now then
 		return FRESH
 	end
-	local state = arguments ~= unpack_from(CLAIM, ops, at) and CONFLICT or done == 1 and DONE or lease > now and RUNNING or UNKNOWN
+	local state = done == 1 and DONE or lease > now and RUNNING or UNKNOWN
+	if arguments ~= unpack_from(CLAIM, ops, at) then
+		state = CONFLICT
+	end
 	return state, done == 0 and owner or nil
 end
 
@@ -37,7 +40,8 @@ local function save_records(claims, key, from, ticket, lease, answer)
 		if state == FRESH or owner == ticket then
 			local arguments, keep = unpack_from(CLAIM, ops, at)
 			local expiry = lease and now + keep or 0
-			call("HSET", name, "state", pack(RECORD, answer and 1 or 0, expiry, lease or 0, ticket, arguments), "answer", answer or "")
+			local record = pack(RECORD, answer and 1 or 0, expiry, lease or 0, ticket, arguments)
+			call("HSET", name, "state", record, "answer", answer or "")
 			expiries[name] = not lease and 0
 			if expiry == math.huge then
 				call("PERSIST", name)

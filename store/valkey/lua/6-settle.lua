@@ -75,7 +75,8 @@ end
 ---Settle: ends a call. It is given only the counters that have something to do. The reply has
 ---the place among those, and the reading, of each breaker and each counter whose amount has changed.
 verbs[3] = function(first_key, from, mark, marks)
-	local outcome, health, retry_after, result, answer, ticket, counters, claims, claims_at = unpack_from(SETTLE, ops, from)
+	local outcome, health, retry_after, result, answer, ticket, counters, claims, claims_at =
+		unpack_from(SETTLE, ops, from)
 	local first = first_settlement(keys[marks], mark, outcome)
 	local never_ran = outcome == NOT_RUN or outcome == UNDONE
 	local index, at, reply = first_key + claims, claims_at + claims * CLAIM_SIZE, ""

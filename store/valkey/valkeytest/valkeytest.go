@@ -116,7 +116,10 @@ func (s *Server) do(command []string) client.ValkeyMessage {
 }
 
 func (s *Server) try(command []string) (client.ValkeyMessage, error) {
-	c, err := client.NewClient(client.ClientOption{InitAddress: []string{s.Addr}, ForceSingleClient: true, DisableCache: true, AlwaysRESP2: true, ReadBufferEachConn: 4096, WriteBufferEachConn: 4096})
+	c, err := client.NewClient(client.ClientOption{
+		InitAddress: []string{s.Addr}, ForceSingleClient: true, DisableCache: true, AlwaysRESP2: true,
+		ReadBufferEachConn: 4096, WriteBufferEachConn: 4096,
+	})
 	if err != nil {
 		return client.ValkeyMessage{}, err
 	}
@@ -144,7 +147,8 @@ func (s *Server) List(command ...string) []string {
 // Await repeats a command until its reply holds the words.
 func (s *Server) Await(words string, command ...string) {
 	s.t.Helper()
-	Eventually(s.t, fmt.Sprint(command, " to say ", words), func() bool { return strings.Contains(s.Do(command...), words) })
+	what := fmt.Sprint(command, " to say ", words)
+	Eventually(s.t, what, func() bool { return strings.Contains(s.Do(command...), words) })
 }
 
 // Eventually waits for what should come within seconds, on a busy machine.
@@ -168,7 +172,9 @@ func (s *Server) Replica() *Server {
 // Sentinel starts a Sentinel that watches s, as "limits", and knows of its replica.
 func (s *Server) Sentinel() *Server {
 	config := filepath.Join(s.t.TempDir(), "sentinel.conf")
-	must(s.t, os.WriteFile(config, []byte("sentinel monitor limits 127.0.0.1 "+s.Port+" 1\nsentinel down-after-milliseconds limits 1500\nsentinel failover-timeout limits 5000\n"), 0o600))
+	settings := "sentinel monitor limits 127.0.0.1 " + s.Port + " 1\n" +
+		"sentinel down-after-milliseconds limits 1500\nsentinel failover-timeout limits 5000\n"
+	must(s.t, os.WriteFile(config, []byte(settings), 0o600))
 	sentinel := Start(s.t, filepath.Base(s.program), config, "--sentinel")
 	sentinel.Await("master-link-status ok", "SENTINEL", "REPLICAS", "limits")
 	return sentinel
