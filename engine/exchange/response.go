@@ -3,6 +3,7 @@ package exchange
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,6 +20,8 @@ const (
 	clientPatience = 60 * time.Second
 	// headHold is how long a stream's head is held when the call may outlast that.
 	headHold = 30 * time.Second
+	// longestHeadHold is how long Node's fetch, and so most other clients, wait for response headers.
+	longestHeadHold = 300 * time.Second
 )
 
 // handling says what is done with the body of a response.
@@ -135,11 +138,18 @@ func (r *response) begin(now time.Time, status int, headers mcp.Headers, end boo
 	if !r.holdsHead() || end {
 		return r.relay(r.takeHead(now), end)
 	}
-	limit := x.timeLimit()
-	if r.framer.Events() && x.link.Delivery == Duplex && (limit == 0 || limit > clientPatience) {
+	if r.framer.Events() && x.link.Delivery == Duplex && !x.holdsHeadToLimit() {
 		r.headDue = x.outcome.Began.Add(headHold)
 	}
 	return Step{}
+}
+
+// holdsHeadToLimit reports whether a silent stream's head is held until the time limit, so that the refusal can be sent.
+// Some clients give up on the head before a long limit. That is the price only where a rule has promised its own text.
+func (x *Exchange) holdsHeadToLimit() bool {
+	limit := x.timeLimit()
+	promises := func(t rule.Timeout) bool { return !t.Shadow && t.After == limit && t.Refusal != nil }
+	return limit > 0 && (limit <= clientPatience || limit <= longestHeadHold && slices.ContainsFunc(x.plan.Timeouts, promises))
 }
 
 // holdsHead reports whether to keep the head until there is a body to go with it.
