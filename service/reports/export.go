@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"time"
 
 	"mcplimit/service/admin"
@@ -93,9 +92,7 @@ func writeHour(to rowWriter, hour meter.Hour, chunks []meter.Chunk) error {
 	if err != nil {
 		return err
 	}
-	rows := sheet.Rows()
-	slices.SortFunc(rows, func(a, b *meter.Row) int { return cmp.Compare(a.Labels, b.Labels) })
-	for _, row := range rows {
+	for _, row := range sheet.Sorted() {
 		if err := to.write(hour, row); err != nil {
 			return err
 		}

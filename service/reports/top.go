@@ -108,7 +108,7 @@ func (s *Server) Top(ctx context.Context, q TopQuery) (*Top, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the usage: %w", err)
 	}
-	rows = slices.DeleteFunc(rows, func(row *meter.Row) bool { return measure(&row.Totals) == 0 })
+	rows = slices.DeleteFunc(slices.Clone(rows), func(row *meter.Row) bool { return measure(&row.Totals) == 0 })
 	top.Callers = len(rows)
 	for _, row := range highest(rows, cmp.Or(q.Limit, DefaultLimit), measure) {
 		top.Rows = append(top.Rows, TopRow{valuesOf(row.Labels, top.Per), totalsOf(&row.Totals)})

@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -70,25 +71,44 @@ type Row struct {
 // Sheet adds entries up. The zero value is empty.
 type Sheet struct {
 	rows  []*Row
-	index map[Labels]*Row
+	index map[Labels]int
+	// last is the row that was added to last.
+	last int
 }
 
 // Add adds to a combination's totals, and keeps none of the arguments' memory.
 func (s *Sheet) Add(labels Labels, t *Totals) {
-	row := s.index[labels]
-	if row == nil {
-		if s.index == nil {
-			s.index = map[Labels]*Row{}
-		}
-		row = &Row{Labels: Labels(strings.Clone(string(labels)))}
-		s.index[row.Labels] = row
-		s.rows = append(s.rows, row)
-	}
-	row.Add(t)
+	s.last = s.find(labels)
+	s.rows[s.last].Add(t)
 }
 
-// Rows returns the rows in the order in which they first came. The caller may sort them.
+// find returns the place of a combination's row, which it makes if there is none. Merged chunks are sorted,
+// so that is most often the last row or the next. Trying those first spares the index's cache misses.
+func (s *Sheet) find(labels Labels) int {
+	for i := s.last; i < min(s.last+2, len(s.rows)); i++ {
+		if s.rows[i].Labels == labels {
+			return i
+		}
+	}
+	if i, found := s.index[labels]; found {
+		return i
+	}
+	if s.index == nil {
+		s.index = map[Labels]int{}
+	}
+	row := &Row{Labels: Labels(strings.Clone(string(labels)))}
+	s.index[row.Labels] = len(s.rows)
+	s.rows = append(s.rows, row)
+	return len(s.rows) - 1
+}
+
+// Rows returns the rows in the order in which they first came. The slice is shared: do not modify it.
 func (s *Sheet) Rows() []*Row { return s.rows }
+
+// Sorted returns the rows in the order of their labels.
+func (s *Sheet) Sorted() []*Row {
+	return slices.SortedFunc(slices.Values(s.rows), func(a, b *Row) int { return cmp.Compare(a.Labels, b.Labels) })
+}
 
 // Sum returns the sheet of some chunks.
 func Sum(chunks []Chunk) (*Sheet, error) {
@@ -103,7 +123,7 @@ func Sum(chunks []Chunk) (*Sheet, error) {
 
 // Entry returns one entry for each row.
 func (s *Sheet) Entry() (e Entry) {
-	for _, row := range s.rows {
+	for _, row := range s.Sorted() {
 		e = e.Row(row.Labels).Totals(&row.Totals)
 	}
 	return e
