@@ -144,6 +144,13 @@ rules: [{name: calls, tools: counted, rate: 50/hour}, {name: slots, tools: slow,
 	awaitTurn().ok()
 }
 
+// The limit is beyond what clients wait for headers, so those are let go after 30 s.
+func TestTheModuleEndsASilentStreamWithItsRefusal(t *testing.T) {
+	aboutTheModule(t)
+	r := startNow(t, setup{module: true, policy: `rules: [{name: time, timeout: 61s, refusal: tool_error}]`})
+	r.call("a", `{"sse":true,"hold":true}`).refused("Time limit").hasHeader("Content-Type", "text/event-stream")
+}
+
 const (
 	bufferRequests = `          - name: buffer
             typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.buffer.v3.Buffer, max_request_bytes: 8000000}

@@ -80,6 +80,8 @@ type Link struct {
 	// AlwaysGuard refuses MCP off the endpoints even under a policy in shadow.
 	// It is set where the proxy asks for a token only on the endpoints.
 	AlwaysGuard bool
+	// EndsSilentStreams is set if the proxy can end a response with a body even though the server has sent none.
+	EndsSilentStreams bool
 	// FixDelivery says which setting to change when a rule needs more than Delivery.
 	FixDelivery string
 	// Server is where the operator lets mcplimit cancel or poll the request's work, or "".

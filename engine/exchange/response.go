@@ -149,7 +149,10 @@ func (r *response) begin(now time.Time, status int, headers mcp.Headers, end boo
 func (x *Exchange) holdsHeadToLimit() bool {
 	limit := x.timeLimit()
 	promises := func(t rule.Timeout) bool { return !t.Shadow && t.After == limit && t.Refusal != nil }
-	return limit > 0 && (limit <= clientPatience || limit <= longestHeadHold && slices.ContainsFunc(x.plan.Timeouts, promises))
+	if limit <= clientPatience {
+		return limit > 0
+	}
+	return !x.link.EndsSilentStreams && limit <= longestHeadHold && slices.ContainsFunc(x.plan.Timeouts, promises)
 }
 
 // holdsHead reports whether to keep the head until there is a body to go with it.
@@ -330,8 +333,11 @@ func (x *Exchange) cut(now time.Time, f *refusal.Facts) Step {
 
 // canCarryRefusal reports whether a refusal can be sent as the rest of this response. r may be nil.
 func (r *response) canCarryRefusal() bool {
-	if r == nil || !r.chunkSeen || r.handling != held || r.framer.Mode() == body.Passing {
+	if r == nil || r.handling != held || r.framer.Mode() == body.Passing {
 		return false
+	}
+	if !r.chunkSeen {
+		return r.headSent && r.x.link.EndsSilentStreams
 	}
 	// Only a duplex proxy takes a body that is no answer to a chunk.
 	return r.stop != nil || r.x.link.Delivery == Duplex

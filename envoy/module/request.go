@@ -117,7 +117,7 @@ func (r *request) begin(end bool) status {
 	r.proxy.envoy = r.envoy
 	named := cmp.Or(strings.TrimSpace(r.envoy.state(settings.PolicyKey)), r.config.Policy)
 	link := exchange.Link{
-		Delivery: exchange.Duplex, StreamsRequest: true, NeverBlock: true,
+		Delivery: exchange.Duplex, StreamsRequest: true, EndsSilentStreams: true, NeverBlock: true,
 		AlwaysGuard: r.config.Guard, Server: r.config.server(r.envoy),
 	}
 	p := r.driver.Open(r.config.service.Policies, named, headers, &r.proxy, link)
