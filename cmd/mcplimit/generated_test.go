@@ -2,7 +2,6 @@ package main
 
 import (
 	"flag"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -47,49 +46,17 @@ func TestGeneratedFilesAreCurrent(t *testing.T) {
 	}
 }
 
-// reference returns the page of all commands.
+// reference returns the page that lists the commands.
 func reference(app *kong.Application) string {
-	var index [][]string
-	var pages []string
-	for _, command := range app.Leaves(true) {
-		name := command.Path()
-		index = append(index, []string{fmt.Sprintf("[`%s`](#%s)", name, strings.ReplaceAll(name, " ", "-")), command.Help})
-		pages = append(pages, "## "+name, markdown.Block("", app.Name+" "+command.Summary()), command.Help, command.Detail, flagTable(command))
-	}
-	var page strings.Builder
-	for _, block := range append([]string{
-		"# Commands",
-		"This page is made from the program's own help by `make generate`. The exit status is 0 for success, 1 for a failure\nand 2 for a wrong command line.",
-		markdown.Table([]string{"Command", "Does"}, index), flagTable(app.Node),
-	}, pages...) {
-		if block = strings.Trim(block, "\n"); block != "" {
-			page.WriteString("\n" + block + "\n")
-		}
-	}
-	return page.String()[1:]
-}
-
-// flagTable returns the table of a command's arguments and flags, or "".
-func flagTable(command *kong.Node) string {
 	var rows [][]string
-	prose := strings.NewReplacer("*", `\*`, "<", `\<`)
-	row := func(form string, v *kong.Value, variables []string) {
-		fallback := ""
-		if v.Default != "" {
-			fallback = markdown.Code(v.Default)
-		}
-		rows = append(rows, []string{markdown.Code(form), prose.Replace(v.Help), fallback, strings.Join(markdown.Codes(variables), ", ")})
+	for _, command := range app.Leaves(true) {
+		rows = append(rows, []string{markdown.Code(strings.TrimSuffix(command.Summary(), " [flags]")), command.Help})
 	}
-	for _, argument := range command.Positional {
-		row(argument.Summary(), argument, nil)
-	}
-	for _, f := range command.Flags {
-		if !f.Hidden {
-			row(f.String(), f.Value, f.Envs)
-		}
-	}
-	if rows == nil {
-		return ""
-	}
-	return markdown.Table([]string{"Argument", "Meaning", "Default", "Variable"}, rows)
+	return `# Commands
+
+` + "`mcplimit COMMAND --help`" + ` has each command's flags, with their defaults and examples. It also names the
+environment variable that can stand for a flag. The exit status is 0 for success, 1 for a failure and 2 for a wrong
+command line.
+
+` + strings.Trim(markdown.Table([]string{"Command", "Does"}, rows), "\n") + "\n"
 }

@@ -51,13 +51,13 @@ func TestEveryExampleHasTestsThatPass(t *testing.T) {
 
 func TestTheManualsTestsPassUnderItsPolicy(t *testing.T) {
 	t.Parallel()
-	text, err := os.ReadFile("../../docs/tools.md")
+	text, err := os.ReadFile("../../docs/authoring.md")
 	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(text, -1)
 	if len(blocks) < 2 {
 		t.Fatal("the page lacks a policy and a test", err)
 	}
 	for _, block := range blocks[1:] {
-		passes(t, "tools.md", block[1], func(string, bool) (*policy.Policy, error) {
+		passes(t, "authoring.md", block[1], func(string, bool) (*policy.Policy, error) {
 			p, problems := policy.Parse("policy.yaml", blocks[0][1])
 			return p, problems.Err()
 		})

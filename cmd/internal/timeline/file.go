@@ -1,5 +1,5 @@
 // Package timeline reads and runs a policy's tests: who calls what and when,
-// how the server answers, and what should come of it. docs/tools.md is its contract.
+// how the server answers, and what should come of it. docs/authoring.md is its contract.
 package timeline
 
 import (
