@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mcplimit/internal/rescue"
 	"mcplimit/store"
 )
 
@@ -70,12 +71,21 @@ func (b *batch) finish(results []result, err error) bool {
 		return false
 	}
 	for i, r := range results {
-		if onReply := b.ops[i].onReply; onReply != nil && r.err == nil {
-			onReply(r)
+		if b.ops[i].onReply != nil && r.err == nil && !b.ops[i].read(r) {
+			results[i].err = errUnread
 		}
 	}
 	b.results, b.err = results, err
 	close(b.done)
+	return true
+}
+
+var errUnread = fmt.Errorf("%w in a way that could be read", store.ErrUnanswered)
+
+// read calls onReply, and reports whether that returned. A panic there fails this op, and not its batch.
+func (o *op) read(r result) (returned bool) {
+	defer rescue.Recover()
+	o.onReply(r)
 	return true
 }
 
@@ -116,7 +126,9 @@ func (br *batcher) add(now time.Time, o routed) pending {
 }
 
 // run sends batches until none is left. One goroutine at a time does this.
+// After a panic the batch on its way times out, which starts another.
 func (br *batcher) run() {
+	defer rescue.Recover()
 	for {
 		runtime.Gosched() // Calls that are ready to run can join the batch.
 		time.Sleep(br.delay())
@@ -191,7 +203,10 @@ func (br *batcher) expire(b *batch) {
 		if p.batcher != br && !p.batcher.down.Load() {
 			p.batcher.fail(err)
 			// The regular check would first reconnect, which the primary at fault can hold up.
-			go func() { _ = br.store.probe(context.Background(), p) }()
+			go func() {
+				defer rescue.Recover()
+				_ = br.store.probe(context.Background(), p)
+			}()
 		}
 	}
 	br.fail(err)

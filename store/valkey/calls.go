@@ -37,6 +37,7 @@ func (s *Store) Admit(now time.Time, a *store.Admission) error {
 	o := s.prepare(call)
 	primary := s.primaryOf(o)
 	if _, err := s.do(now, o); err != nil {
+		a.Admitted = false
 		return s.admitAlone(call, err)
 	}
 	if call.unconfirmed != nil {

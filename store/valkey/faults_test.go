@@ -409,3 +409,14 @@ func TestOneSlowReplyDoesNotMoveTheClock(t *testing.T) {
 		t.Errorf("the clock moved by %v", moved)
 	}
 }
+
+func TestAPanicAtOneReplyFailsOnlyItsOp(t *testing.T) {
+	t.Parallel()
+	r := open(t, valkeytest.Start(t, valkeytest.Valkey).URL(), Options{Timeout: patient})
+	o := r.admitOp(storetest.Call(storetest.Rate("rate", 9)), takeNothing, r.Now)
+	o.onReply = func(result) { panic("on purpose") }
+	if _, err := r.do(r.Now, o); !errors.Is(err, errUnread) {
+		t.Errorf("got %v", err)
+	}
+	r.Want(true, storetest.Call(storetest.Rate("rate", 9)))
+}
