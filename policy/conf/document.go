@@ -9,6 +9,8 @@ import (
 	"regexp"
 
 	"go.yaml.in/yaml/v4"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"mcplimit/internal/rawjson"
 )
@@ -36,7 +38,8 @@ func Read(file string, text []byte) (*Document, Node) {
 
 // ReadAs is Read for any sort of file. Its advice names the sort, and shows how one starts.
 func ReadAs(sort, start, file string, text []byte) (*Document, Node) {
-	d, text := &Document{file: file}, bytes.TrimPrefix(text, []byte("\uFEFF"))
+	d := &Document{file: file}
+	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // The parser reports what is no text.
 	if bytes.Contains(bytes.ToLower(text), []byte(`\ud`)) && rawjson.Check(string(text), maxDepth) == nil {
 		text = []byte(rawjson.Plain(string(text))) // YAML has all of JSON's escapes but its surrogate pairs
 	}
@@ -91,11 +94,13 @@ var hints = []struct {
 }{
 	{regexp.MustCompile(`\x{00A0}`), "there is a no-break space on this line or the one before; type it again as a plain space"},
 	{regexp.MustCompile("(?m)^```"), "remove the ``` lines around the policy"},
-	{regexp.MustCompile(`(?m)^\s*//`), "start a comment with #, not //"},
 	{regexp.MustCompile(`(?m)^ *\t.*\z`), "indent with spaces, not tabs"},
 	{regexp.MustCompile(`[\[,:-] *\*.*\z`), `put a pattern that begins with * in quotes, as in "*_list"`},
 	{regexp.MustCompile(`\{\w+\}.*\z`), `put text that holds {braces} in quotes`},
 }
+
+// slashComment is looked for in the whole text. The parser takes one for a value, and fails only lines later.
+var slashComment = regexp.MustCompile(`(?m)^\s*//`)
 
 func (d *Document) syntaxError(text []byte, err error) {
 	p := Problem{File: d.file, Line: 1, Column: 1, Message: err.Error()}
@@ -106,7 +111,10 @@ func (d *Document) syntaxError(text []byte, err error) {
 		}
 	}
 	p.Message = "not valid YAML: " + p.Message
-	if lines := bytes.Split(text, []byte("\n")); p.Line <= len(lines) {
+	lines := bytes.Split(text, []byte("\n"))
+	if slashComment.Match(text) {
+		p.Message += "; start a comment with #, not //"
+	} else if p.Line <= len(lines) {
 		for _, hint := range hints {
 			if hint.lines.Match(bytes.Join(lines[max(p.Line-2, 0):p.Line], []byte("\n"))) {
 				p.Message += "; " + hint.say

@@ -21,8 +21,8 @@ type action struct {
 var actions = map[string]action{
 	"reset":   {"Reset", "The allowance was reset.", (*Console).prepareReset, (*Console).reset},
 	"grant":   {"Grant", "The grant was made.", (*Console).prepareGrant, (*Console).grant},
-	"block":   {"Block", "The caller is blocked, on every replica.", (*Console).prepareBlock, (*Console).block},
-	"unblock": {"Unblock", "The block is lifted, on every replica.", (*Console).prepareUnblock, (*Console).unblock},
+	"block":   {"Block", "The block was set, on every replica.", (*Console).prepareBlock, (*Console).block},
+	"unblock": {"Unblock", "The block was lifted, on every replica.", (*Console).prepareUnblock, (*Console).unblock},
 }
 
 // confirmation is the page that asks before an action.
