@@ -239,7 +239,9 @@ func (c *carrier) finish(now time.Time, r *rule.Result, outcome store.Outcome) {
 		}
 		x.rules.Warnings = slices.Concat(x.rules.Warnings, warnings)
 		c.call = nil
-	} else if outcome == store.NotRun && x.plan.Admission.Admitted {
+	}
+	// A quota gives back a call that did not run, even if nothing else needs a settlement.
+	if outcome == store.NotRun && x.plan.Admission.Admitted && !x.needs.settles {
 		x.engine.calls().Settle(now, &x.plan.Admission, store.Settlement{Outcome: outcome})
 	}
 	mayHaveChanged := func(c store.Counter) bool { return c.Provisional || c.GivesBack(outcome) }
