@@ -319,7 +319,7 @@ func (c *Call) Finish(now time.Time, r *rule.Result, outcome store.Outcome) (amb
 	case Attached:
 		c.finish(now, resultNews(r, outcome), ambiguous)
 	case Ended:
-		c.chargeAside(now, c.spec.Rules.Tab.FinalCosts(r, outcome).ForEach(r))
+		c.chargeAside(now, c.unpaidCosts(r, outcome).ForEach(r))
 	default:
 	}
 	return ambiguous, c.warnings

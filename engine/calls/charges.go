@@ -99,7 +99,21 @@ func (c *Call) chargeAside(now time.Time, costs *rule.Tab) {
 
 // Head takes the head of the call's response. A cost in its headers is charged however the call then ends.
 func (c *Call) Head(r *rule.Result) {
-	c.locked(func() { c.headCosts = c.spec.Rules.Tab.CostsInHead(r) })
+	c.locked(func() {
+		if c.unsettled {
+			c.headCosts = c.spec.Rules.Tab.CostsInHead(r)
+		}
+	})
+}
+
+// unpaidCosts returns the final costs of a result on the call's own stream, without those
+// in its head if the settlement has them. It needs Call.mu.
+func (c *Call) unpaidCosts(r *rule.Result, outcome store.Outcome) *rule.Tab {
+	result := *r
+	if c.headCosts != nil {
+		result.Headers = nil
+	}
+	return c.spec.Rules.Tab.FinalCosts(&result, outcome)
 }
 
 // prepareSettlement adds what the limits need of a settlement besides the result. It needs Call.mu.

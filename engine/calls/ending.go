@@ -48,7 +48,7 @@ func (c *Call) finish(now time.Time, n *news, doubtful bool) {
 	case doubtful:
 		c.spec.Plan = lingering(c.spec.Plan, func(*rule.Limit) time.Duration { return 0 })
 		if n.result != nil && !n.result.Elsewhere {
-			c.chargeAside(now, c.spec.Rules.Tab.FinalCosts(n.result, s.Outcome).Increases().ForEach(n.result))
+			c.chargeAside(now, c.unpaidCosts(n.result, s.Outcome).Increases().ForEach(n.result))
 		}
 		s = store.Settlement{Outcome: store.Abandoned}
 	case n.result != nil:

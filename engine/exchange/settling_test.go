@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"strings"
 	"testing"
 
 	"mcplimit/internal/mcp"
@@ -22,4 +23,36 @@ func TestACallThatNeverReachedTheServerIsGivenBackWhateverElseFollowsIt(t *testi
 func (w *world) inSession() *world {
 	w.headers = mcp.Headers{{Name: "mcp-session-id", Value: "s"}}
 	return w
+}
+
+// withCredit returns a world in a session, whose calls reserve 10 of 100 credits.
+func withCredit(t *testing.T, trueCost string, options ...string) *world {
+	rule := strings.Join(append(options, "name: a, balance: 100, cost: {reserve: 10, "+trueCost+"}"), ", ")
+	return newWorld(t, "{name: a, report: {tool: usage}, rules: [{"+rule+"}]}").inSession()
+}
+
+// ask runs a request that the server answers with a result, and returns what the client gets.
+func (w *world) ask(id mcp.ID, method, params, result string) string {
+	request := `{"jsonrpc":"2.0","id":` + string(id) + `,"method":"` + method + `","params":` + params + `}`
+	got, _ := w.exchange("/mcp", request, mcp.JSON, mcp.ResultMessage(id, result))
+	return got
+}
+
+func (w *world) wantCredit(left string) {
+	w.Helper()
+	if got := w.ask("99", "tools/call", `{"name":"usage"}`, ""); !strings.Contains(got, " "+left+" credits are left") {
+		w.Errorf("want %s credits, got %s", left, got)
+	}
+}
+
+func TestACostInAHeaderIsChargedOnceWhenCallsShareAnID(t *testing.T) {
+	w := withCredit(t, "response_header: x-cost")
+	first, _ := w.send("/mcp", aCall)
+	second, _ := w.send("/mcp", aCall)
+	for _, x := range []*Exchange{second, first} {
+		x.ResponseHeaders(w.now, append(head(mcp.JSON), mcp.Header{Name: "x-cost", Value: "25"}), false)
+		x.ResponseBody(w.now, mcp.ResultMessage("1", `{"content":[]}`), true)
+		x.Close(w.now)
+	}
+	w.wantCredit("50")
 }
