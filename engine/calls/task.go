@@ -110,6 +110,9 @@ func (c *Call) takeStatus(now time.Time, state mcp.TaskState, r *rule.Result, s 
 	if r != nil {
 		c.spec.Plan.Settle(r, &s)
 	}
+	if s.Outcome == store.Failed { // Its result can still be fetched, and must not correct what is refunded.
+		c.spec.Rules.Tab = c.spec.Rules.Tab.Refunded(&s)
+	}
 	c.end(now, s, answered)
 }
 

@@ -56,3 +56,23 @@ func TestACostInAHeaderIsChargedOnceWhenCallsShareAnID(t *testing.T) {
 	}
 	w.wantCredit("50")
 }
+
+const (
+	aTask      = `{"taskId":"t"}`
+	failedTask = `{"taskId":"t","status":"failed"}`
+)
+
+func (w *world) startTask() {
+	w.ask("1", "tools/call", `{"name":"a","task":{}}`, `{"task":{"taskId":"t","status":"working"}}`)
+}
+
+func TestTheResultOfARefundedTaskGivesNothingBackAgain(t *testing.T) {
+	for _, refund := range []string{"refund: true", "refund: [rpc_error]"} {
+		w := withCredit(t, "result: _meta.credits", refund)
+		w.ask("9", "tools/call", `{"name":"a"}`, `{"content":[],"_meta":{"credits":30}}`)
+		w.startTask()
+		w.ask("2", "tasks/get", aTask, failedTask)
+		w.ask("3", "tasks/result", aTask, `{"content":[],"_meta":{"credits":0}}`)
+		w.wantCredit("70")
+	}
+}

@@ -65,6 +65,18 @@ func (t *Tab) Paid() *Tab {
 	return cmp.Or(t.pick(func(e *TabEntry) (int64, bool) { return 0, e.Limit.Has(CountsDelivered) }), &Tab{})
 }
 
+// Refunded returns the tab of a call that has failed, without the reservations that its
+// settlement gives back. It is nil only if t is.
+func (t *Tab) Refunded(s *store.Settlement) *Tab {
+	if t == nil {
+		return nil
+	}
+	stands := func(e *TabEntry) (int64, bool) {
+		return e.Counter.Cost, e.Limit.Has(CountsDelivered) || e.Counter.FinalCost(s) > 0
+	}
+	return cmp.Or(t.pick(stands), &Tab{})
+}
+
 // FinalCosts returns the tab with what a result's true cost adds to each reservation as the counter's Cost,
 // or nil if it adds nothing. It leaves out a failure that is refunded, which only a settlement does. t may be nil.
 func (t *Tab) FinalCosts(r *Result, outcome store.Outcome) *Tab {
