@@ -94,7 +94,7 @@ func (c *Call) takeStatus(now time.Time, state mcp.TaskState, r *rule.Result, s 
 	case mcp.TaskCompleted:
 		s.Answer = t.handle // A retry gets the same task.
 	case mcp.TaskFailed:
-		s.Outcome, r = store.Failed, cmp.Or(r, &rule.Result{Elsewhere: true})
+		s.Outcome, r = store.Failed, cmp.Or(r, &rule.Result{Elsewhere: true, Unexplained: !state.HasError})
 	case mcp.TaskCancelled:
 		s = store.Settlement{Outcome: store.Abandoned}
 	default:

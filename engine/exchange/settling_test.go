@@ -76,3 +76,16 @@ func TestTheResultOfARefundedTaskGivesNothingBackAgain(t *testing.T) {
 		w.wantCredit("70")
 	}
 }
+
+func TestAFailedTaskIsRefundedForTheFailuresThatItMayHaveHad(t *testing.T) {
+	const withError = `{"taskId":"t","status":"failed","error":{"code":-32603,"message":"no"}}`
+	for _, c := range []struct{ refund, state, left string }{
+		{"tool_error", failedTask, "100"}, {"rpc_error", failedTask, "100"}, {"5xx", failedTask, "90"},
+		{"tool_error", withError, "90"}, {"rpc_error", withError, "100"},
+	} {
+		w := withCredit(t, "result: _meta.credits", "refund: ["+c.refund+"]")
+		w.startTask()
+		w.ask("2", "tasks/get", aTask, c.state)
+		w.wantCredit(c.left)
+	}
+}

@@ -28,6 +28,8 @@ type TaskState struct {
 	ID, Status string
 	// TTL is how long after its creation the server keeps the task. It is 0 if that has no end.
 	TTL time.Duration
+	// HasError is set if it has failed with a JSON-RPC error. Before 2026-07-28 a state does not say how.
+	HasError bool
 }
 
 // Final reports whether the task's work is over.
@@ -50,11 +52,14 @@ func (r *Reply) TaskState() TaskState {
 	case r.isTaskNews():
 		state = r.Params
 	}
-	var m [4]gjson.Result
-	_ = rawjson.Members(state, []string{"taskId", "status", "ttl", "ttlMs"}, m[:]) // What was read still counts.
+	var m [5]gjson.Result
+	names := []string{"taskId", "status", "ttl", "ttlMs", "error"}
+	_ = rawjson.Members(state, names, m[:]) // What was read still counts.
 	const century = 100 * 365 * 24 * time.Hour
 	milliseconds := min(max(m[2].Num, m[3].Num, 0), float64(century.Milliseconds()))
-	return TaskState{ID: m[0].Str, Status: m[1].Str, TTL: time.Duration(milliseconds) * time.Millisecond}
+	return TaskState{
+		ID: m[0].Str, Status: m[1].Str, TTL: time.Duration(milliseconds) * time.Millisecond, HasError: m[4].IsObject(),
+	}
 }
 
 // CompleteTask returns a message with a task's state as if the task had completed with a tool result.

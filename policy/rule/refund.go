@@ -66,6 +66,8 @@ func (r *refund) covers(result *Result, outcome store.Outcome) bool {
 		names = []string{status, status[:1] + "xx"}
 	} else if m := result.Message; m != nil && m.Failed() && m.Error.Type == gjson.Null {
 		names = []string{refusal.ToolError}
+	} else if result.Unexplained {
+		names = append(names, refusal.ToolError)
 	}
 	return r.all || slices.ContainsFunc(names, func(name string) bool { return slices.Contains(r.failures, name) })
 }

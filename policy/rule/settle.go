@@ -25,6 +25,8 @@ type Result struct {
 	FromMemory bool
 	// Elsewhere is set if the result has not come on the call's own stream. Its cost is then charged through the Tab.
 	Elsewhere bool
+	// Unexplained is set if a task has failed, and its status does not say whether with a tool error or a JSON-RPC error.
+	Unexplained bool
 }
 
 // Settle lets the limit look at a call's result and adjust its settlement.
