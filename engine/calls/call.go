@@ -193,10 +193,14 @@ func (c *Call) note() Note {
 	if c.state == Task {
 		clock = rule.TaskClock
 	}
-	return Note{
+	n := Note{
 		Rules:   c.spec.Rules.With(c.history.earlier),
 		running: true, unanswered: c.history.unanswered, deadline: c.watch.deadline(clock),
 	}
+	if c.history.used {
+		n.serial = c.serial
+	}
+	return n
 }
 
 // Start takes over the call's admission and what that has added to its rules, and starts its clocks.

@@ -86,6 +86,9 @@ func (r *Registry) chargeElsewhere(now time.Time, s *Scope, n *news, note *Note)
 	}
 	n.tab = note.Tab
 	costs := note.Tab.FinalCosts(n.result, n.Settlement.Outcome)
+	if note.serial != 0 && note.serial != n.Serial { // The server may be replaying the result of an earlier call.
+		costs = costs.Increases()
+	}
 	if n.Kind == resultPassed {
 		costs = costs.ForEach(n.result)
 	}

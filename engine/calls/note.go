@@ -23,6 +23,7 @@ type Note struct {
 	unanswered bool
 	deadline   deadline
 	// The note of an event says whose it is. serial tells apart calls that had the same id.
+	// The note of a call has a serial only if its id has been used before.
 	id     mcp.ID
 	serial uint64
 	// handle is the result with which the server announced a task.

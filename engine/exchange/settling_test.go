@@ -89,3 +89,47 @@ func TestAFailedTaskIsRefundedForTheFailuresThatItMayHaveHad(t *testing.T) {
 		w.wantCredit(c.left)
 	}
 }
+
+// resume opens a stream again after an event. The server's head has passed, unless the step is an answer.
+func (w *world) resume(event string) (*Exchange, Step) {
+	headers := append(mcp.Headers{
+		{Name: ":method", Value: "GET"}, {Name: ":path", Value: "/mcp"}, {Name: "last-event-id", Value: event},
+	}, w.headers...)
+	x := w.engine.Begin(w.now, w.policy, headers, ann, Link{Wake: func() {}})
+	w.Cleanup(func() { x.Close(w.now) })
+	step := x.RequestHeaders(w.now, true)
+	if step.Do == Forward {
+		step = x.ResponseHeaders(w.now, head(mcp.EventStream), false)
+	}
+	return x, step
+}
+
+// resumed returns what the client gets of a result on a stream that it has resumed.
+func (w *world) resumed(event string, id mcp.ID, result string) string {
+	x, step := w.resume(event)
+	if step.Do == Answer {
+		return step.Body
+	}
+	return x.ResponseBody(w.now, "data: "+mcp.ResultMessage(id, result)+"\n\n", false).Body
+}
+
+// abandon sends a request, whose stream closes after an event.
+func (w *world) abandon(request, event string) {
+	w.exchange("/mcp", request, mcp.EventStream, "id: "+event+"\ndata: \n\n")
+}
+
+func TestAReplayedResultGivesNothingBackToALaterCallWithItsID(t *testing.T) {
+	const cheap = `{"content":[],"_meta":{"credits":1}}`
+	w := withCredit(t, "result: _meta.credits")
+	w.ask("1", "tools/call", `{"name":"a"}`, cheap)
+	later, _ := w.send("/mcp", aCall)
+	w.resumed("of-the-first", "1", cheap)
+	later.ResponseHeaders(w.now, head(mcp.JSON), false)
+	later.ResponseBody(w.now, mcp.ResultMessage("1", cheap), true)
+	later.Close(w.now)
+	w.wantCredit("98")
+
+	w.abandon(aCall, "own")
+	w.resumed("own", "1", cheap)
+	w.wantCredit("97")
+}
