@@ -47,10 +47,13 @@ func (r *Registry) Resume(now time.Time, s *Scope, lastEventID string) *Listener
 	return l
 }
 
-// Await begins to listen for the result of a task. Tick must follow.
-func (r *Registry) Await(now time.Time, s *Scope, task string) *Listener {
+// Await begins to listen for the result of a task, for the request with this id. Tick must follow.
+func (r *Registry) Await(now time.Time, s *Scope, task string, id mcp.ID) *Listener {
 	l := r.newListener(now, s)
 	l.key = s.taskKey(task)
+	if s.Session != "" && len(task) <= maxHandle {
+		l.call.id, l.call.task = id, task
+	}
 	return l
 }
 
@@ -59,7 +62,12 @@ func (r *Registry) newListener(now time.Time, s *Scope) *Listener {
 }
 
 // ID returns the id of the call whose stream has been resumed, or "" if that is not known.
-func (l *Listener) ID() mcp.ID { return l.call.id }
+func (l *Listener) ID() mcp.ID {
+	if l.from == (eventID{}) {
+		return ""
+	}
+	return l.call.id
+}
 
 // Rules returns those of the result that the listener waits for.
 func (l *Listener) Rules() Rules { return l.call.Rules }
@@ -85,8 +93,19 @@ func (l *Listener) find(now time.Time) bool {
 		l.tries++
 		l.call = l.registry.recall(now, &l.scope, l.scope.eventKey(l.from))
 		l.key, _ = l.scope.callKey(l.call.id)
+		if l.call.task != "" {
+			l.key, l.call.serial = l.scope.taskKey(l.call.task), 0
+		}
 	}
 	return l.key != store.Digest{}
+}
+
+// taskOf returns the task whose result the response with this id is, or "". l may be nil.
+func (l *Listener) taskOf(now time.Time, id mcp.ID) string {
+	if l == nil || !l.find(now) || !l.call.id.Same(id) {
+		return ""
+	}
+	return l.call.task
 }
 
 // Tick tells the call's home that somebody listens. It returns the refusal to send if the call's time is up.
@@ -182,7 +201,7 @@ func (r *Registry) noteEvents(now time.Time, s *Scope, t *trail, call Note) {
 	if call.id == "" || len(call.id) > maxNotedID {
 		return
 	}
-	n := Note{id: mcp.ID(strings.Clone(string(call.id))), serial: call.serial}
+	n := Note{id: mcp.ID(strings.Clone(string(call.id))), serial: call.serial, task: strings.Clone(call.task)}
 	if call.deadline.expired {
 		n.Rules, n.deadline = call.Rules, call.deadline
 	}

@@ -26,6 +26,8 @@ type Note struct {
 	// The note of a call has a serial only if its id has been used before.
 	id     mcp.ID
 	serial uint64
+	// task is in the note of an event if its request waits for the result of that task.
+	task string
 	// handle is the result with which the server announced a task.
 	handle string
 }
@@ -75,6 +77,7 @@ type storedNote struct {
 	ID         mcp.ID            `json:"i,omitempty"`
 	Serial     uint64            `json:"s,omitempty"`
 	Handle     string            `json:"h,omitempty"`
+	Task       string            `json:"k,omitempty"`
 }
 
 type storedBudget struct {
@@ -105,7 +108,8 @@ func (n *Note) encode(p *policy.Policy) string {
 	s := storedNote{
 		Tool: rawjson.Clip(n.Tool), ToolResult: n.ToolResult, List: n.List,
 		Running: n.running, Unanswered: n.unanswered, Idle: n.deadline.idle,
-		ID: n.id, Serial: n.serial, Handle: n.handle, Tab: p.StoreTab(n.Tab), Warnings: n.Warnings,
+		ID: n.id, Serial: n.serial, Handle: n.handle, Task: n.task,
+		Tab: p.StoreTab(n.Tab), Warnings: n.Warnings,
 	}
 	for i := range n.Budgets {
 		b := &n.Budgets[i]
@@ -131,7 +135,7 @@ func decodeNote(p *policy.Policy, text string) Note {
 	n := Note{
 		Rules:   Rules{Tool: s.Tool, ToolResult: s.ToolResult, List: s.List, Tab: p.RestoreTab(s.Tab), Warnings: s.Warnings},
 		Known:   true,
-		running: s.Running, unanswered: s.Unanswered, id: s.ID, serial: s.Serial, handle: s.Handle,
+		running: s.Running, unanswered: s.Unanswered, id: s.ID, serial: s.Serial, handle: s.Handle, task: s.Task,
 	}
 	for _, stored := range s.Budgets {
 		if b, ok := p.Limit(stored.Rule, stored.Override).Budget(stored.Bytes, stored.Cursor); ok {

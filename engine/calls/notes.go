@@ -1,6 +1,7 @@
 package calls
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -47,6 +48,7 @@ func (r *Registry) keep(s *Scope, key store.Digest, n Note) Note {
 	return r.notes.Update(s.Caller, key, func(kept *keptNote) {
 		earlier := kept.read(s)
 		n.Rules, n.unanswered = n.With(earlier.Rules), n.unanswered || earlier.unanswered
+		n.task = cmp.Or(n.task, earlier.task) // Both the listener and the call of a tasks/result note its events.
 		*kept = keptNote{Note: n}
 	}).Note
 }

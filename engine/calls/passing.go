@@ -55,6 +55,14 @@ func (r *Registry) Result(now time.Time, s *Scope, l *Listener, m *mcp.Reply, un
 	if n.Task.ID != "" && note.ToolResult {
 		r.NoteTask(now, s, n.Task.ID, note.Rules)
 	}
+	if task := l.taskOf(now, m.ID); task != "" {
+		l.Done()
+		if note.running { // A rule covers tasks/result itself.
+			n.From = l.from
+			r.report(now, s, n, homeTime)
+		}
+		return r.TaskResult(now, s, task, n.result)
+	}
 	if l != nil {
 		note = l.sawResult(now, n, note)
 	}

@@ -143,7 +143,7 @@ func (c *carrier) listen(now time.Time) *refusal.Facts {
 	}
 	switch from := q.Headers.Get("last-event-id"); {
 	case q.Request.Method == mcp.TasksResult:
-		c.listener = c.x.engine.calls().Await(now, c.scope(), q.Request.Name)
+		c.listener = c.x.engine.calls().Await(now, c.scope(), q.Request.Name, q.Request.ID)
 	case q.Request.Method == http.MethodGet && q.Request.ID == "" && from != "" && q.Headers.Session() != "":
 		c.listener = c.x.engine.calls().Resume(now, c.scope(), from)
 	default:

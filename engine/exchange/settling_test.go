@@ -3,6 +3,7 @@ package exchange
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"mcplimit/internal/mcp"
 )
@@ -132,4 +133,26 @@ func TestAReplayedResultGivesNothingBackToALaterCallWithItsID(t *testing.T) {
 	w.abandon(aCall, "own")
 	w.resumed("own", "1", cheap)
 	w.wantCredit("97")
+}
+
+const awaitTask = `{"jsonrpc":"2.0","id":2,"method":"tasks/result","params":{"taskId":"t"}}`
+
+func TestAResumedStreamOfATasksResultIsThatTasks(t *testing.T) {
+	const costly = `{"content":[],"_meta":{"credits":35}}`
+	w := withCredit(t, "result: _meta.credits")
+	w.startTask()
+	w.abandon(awaitTask, "e")
+	w.resumed("e", "2", costly)
+	w.ask("3", "tasks/result", aTask, costly)
+	w.wantCredit("65")
+
+	w = newWorld(t, "rules: [{name: slots, concurrency: 1}, {name: time, timeout: 1h}]").inSession()
+	w.startTask()
+	w.abandon(awaitTask, "e")
+	w.denied(`"slots"`).resumed("e", "2", costly)
+	w.allowed(1).startTask()
+	w.abandon(awaitTask, "f")
+	if got := w.after(2*time.Hour).resumed("f", "2", costly); !strings.Contains(got, `"id":2,"result"`) || !strings.Contains(got, "Time limit") {
+		t.Errorf("after its time limit: %s", got)
+	}
 }
