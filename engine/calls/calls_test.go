@@ -206,3 +206,23 @@ func TestAReviewCancelsTheCallsOfOneCaller(t *testing.T) {
 	w.wantSettled(task, store.Abandoned)
 	w.wantRunning(others)
 }
+
+func TestAStreamThatIsResumedLongBeforeItsDisconnectIsSeenFindsItsCall(t *testing.T) {
+	w := newWorld(t.Fatalf, "rules: [{name: slots, concurrency: 1}, {name: time, timeout: 5m}]")
+	c := w.start(0, "ann", "s", "1")
+	l := w.resume(1, c)
+	listen := func(d time.Duration) {
+		for range d / time.Second {
+			w.pass(time.Second)
+			l.Tick(w.now)
+		}
+	}
+	listen(30 * time.Second)
+	c.Leave(w.now, true, true)
+	listen(2 * time.Minute)
+	w.wantRunning(c)
+	listen(3 * time.Minute)
+	if l.Refusal() == nil {
+		t.Error("the listener is not told that the time is up")
+	}
+}

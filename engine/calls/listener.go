@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// findAgain is how soon a resumed stream looks for its call a second time. A client can
-	// be back before its disconnect has been seen.
+	// findAgain is how soon a resumed stream looks for its call a second time. It goes on looking, less and
+	// less often: after a break in the network a client is back long before its disconnect is seen.
 	findAgain = 250 * time.Millisecond
 	// recheck is how often a listener looks whether the home has ended a call whose time is up.
 	recheck = 100 * time.Millisecond
@@ -27,8 +27,9 @@ type Listener struct {
 	scope    Scope
 	name     uint64
 	// from is the event that the stream was resumed from.
-	from  eventID
-	tries int
+	from eventID
+	// findAfter is how long it has last waited to look for the call again.
+	findAfter time.Duration
 	// key is zero until the call has been found, and after its result. call is the note that it was found by.
 	key  store.Digest
 	call Note
@@ -90,7 +91,6 @@ func (l *Listener) Event(id string) { l.trail.add(id) }
 // find looks for the call of a resumed stream, and reports whether it is known.
 func (l *Listener) find(now time.Time) bool {
 	if l.key == (store.Digest{}) && l.call.id == "" && l.from != (eventID{}) {
-		l.tries++
 		l.call = l.registry.recall(now, &l.scope, l.scope.eventKey(l.from))
 		l.key, _ = l.scope.callKey(l.call.id)
 		if l.call.task != "" {
@@ -115,9 +115,8 @@ func (l *Listener) Tick(now time.Time) *refusal.Facts {
 	}
 	l.next = time.Time{}
 	if !l.find(now) {
-		if l.tries == 1 {
-			l.next = now.Add(findAgain)
-		}
+		l.findAfter = min(max(2*l.findAfter, findAgain), listenRenewal)
+		l.next = now.Add(l.findAfter)
 		return nil
 	}
 	r, note := l.registry, l.note(now)
@@ -170,7 +169,7 @@ func (l *Listener) sawResult(now time.Time, n *news, note Note) Note {
 }
 
 // Done says that the result has passed, so that there is nothing left to listen for.
-func (l *Listener) Done() { l.key, l.next, l.tries = store.Digest{}, time.Time{}, l.tries+1 }
+func (l *Listener) Done() { l.key, l.next = store.Digest{}, time.Time{} }
 
 // Asked stops the call's clocks, because the server has made a request of the client on this stream.
 // It returns false if the call is not known.
