@@ -226,3 +226,20 @@ func TestAStreamThatIsResumedLongBeforeItsDisconnectIsSeenFindsItsCall(t *testin
 		t.Error("the listener is not told that the time is up")
 	}
 }
+
+func TestATaskWithNoHomeIsTimedByTheServersOwnDates(t *testing.T) {
+	for updated, refused := range map[string]bool{"10:00:00.9": false, "10:00:01.1": true, "10:00:00": true} {
+		w := newWorld(t.Fatalf, oneSecond)
+		c := w.start(0, "ann", "", "1")
+		w.answer(c, c.handle())
+		w.restart(0)
+		w.pass(time.Hour)
+		m := c.reply(`{"taskId":"` + c.task() + `","status":"completed",` +
+			`"createdAt":"2020-01-01T10:00:00Z","lastUpdatedAt":"2020-01-01T` + updated + `Z"}`)
+		state := w.replicas[0].TaskState(w.now, &c.scope, m, m.TaskState())
+		result := w.replicas[1].OfTask(w.now, &c.scope, c.task())
+		if (state.TimedOut(w.now) != nil) != refused || (result.TimedOut(w.now) != nil) != refused {
+			t.Errorf("updated at %s: its state gets %+v, and its result %+v", updated, state.TimedOut(w.now), result.TimedOut(w.now))
+		}
+	}
+}

@@ -57,6 +57,12 @@ func (n *Note) TimedOut(now time.Time) *refusal.Facts {
 	return f
 }
 
+// endedInTime reports whether the server's dates show that a task has ended within its limit. They
+// count only where the task's home has not ended it, as when that has been restarted.
+func (n *Note) endedInTime(state mcp.TaskState) bool {
+	return state.Final() && !n.deadline.expired && state.Took > 0 && state.Took <= n.deadline.After
+}
+
 // pending reports whether the server may still send a result under the note's id.
 func (n *Note) pending() bool { return n.running || n.unanswered }
 

@@ -109,8 +109,12 @@ func (r *Registry) reportTask(now time.Time, s *Scope, n *news) Note {
 	n.Key = s.taskKey(n.Task.ID)
 	note := r.recall(now, s, n.Key)
 	r.chargeElsewhere(now, s, n, &note)
+	late := note.TimedOut(now) != nil
 	switch {
-	case note.TimedOut(now) != nil:
+	case late && note.endedInTime(n.Task):
+		r.clearDeadline(now, s, n.Key, note, keepTask)
+		note.deadline = deadline{}
+	case late:
 	case note.running && n.Task.Final():
 		r.report(now, s, n, homeTime)
 		if r.Fleet != nil { // Its home may be dead.

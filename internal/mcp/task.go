@@ -30,6 +30,8 @@ type TaskState struct {
 	TTL time.Duration
 	// HasError is set if it has failed with a JSON-RPC error. Before 2026-07-28 a state does not say how.
 	HasError bool
+	// Took is the time from its creation to its latest change, on the server's clock. It is 0 if that is not known.
+	Took time.Duration
 }
 
 // Final reports whether the task's work is over.
@@ -52,14 +54,25 @@ func (r *Reply) TaskState() TaskState {
 	case r.isTaskNews():
 		state = r.Params
 	}
-	var m [5]gjson.Result
-	names := []string{"taskId", "status", "ttl", "ttlMs", "error"}
+	var m [7]gjson.Result
+	names := []string{"taskId", "status", "ttl", "ttlMs", "error", "createdAt", "lastUpdatedAt"}
 	_ = rawjson.Members(state, names, m[:]) // What was read still counts.
 	const century = 100 * 365 * 24 * time.Hour
 	milliseconds := min(max(m[2].Num, m[3].Num, 0), float64(century.Milliseconds()))
 	return TaskState{
 		ID: m[0].Str, Status: m[1].Str, TTL: time.Duration(milliseconds) * time.Millisecond, HasError: m[4].IsObject(),
+		Took: timeBetween(m[5].Str, m[6].Str),
 	}
+}
+
+// timeBetween returns the time from one RFC 3339 date to a later one, or 0 if they are not that.
+func timeBetween(first, second string) time.Duration {
+	from, fromErr := time.Parse(time.RFC3339, first)
+	to, toErr := time.Parse(time.RFC3339, second)
+	if fromErr != nil || toErr != nil {
+		return 0
+	}
+	return max(to.Sub(from), 0)
 }
 
 // CompleteTask returns a message with a task's state as if the task had completed with a tool result.
