@@ -243,3 +243,16 @@ func TestATaskWithNoHomeIsTimedByTheServersOwnDates(t *testing.T) {
 		}
 	}
 }
+
+func TestDeletingItsSessionDoesNotLiftATasksTimeLimit(t *testing.T) {
+	w := newWorld(t.Fatalf, oneSecond)
+	c := w.start(0, "ann", "s", "1")
+	w.answer(c, c.handle())
+	w.replicas[1].DeleteSession(w.now, &c.scope)
+	w.wantSettled(c, store.Abandoned)
+	w.pass(time.Second)
+	c.scope.Session = "next"
+	if note := w.status(1, c, mcp.TaskCompleted); note.TimedOut(w.now) == nil {
+		t.Error("another session gets its result")
+	}
+}

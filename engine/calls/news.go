@@ -148,7 +148,11 @@ func (c *Call) hear(now time.Time, n *news) bool {
 		if n.Endpoint != c.spec.Endpoint || c.state == Waiting {
 			return false
 		}
-		c.interrupt(now, Ending{Cancelled: c.spec.Interrupts})
+		if c.state == Task { // The server may go on with it, and give its result to another session.
+			c.end(now, store.Settlement{Outcome: store.Abandoned}, overdue)
+		} else {
+			c.interrupt(now, Ending{Cancelled: c.spec.Interrupts})
+		}
 	}
 	return true
 }
