@@ -256,3 +256,15 @@ func TestDeletingItsSessionDoesNotLiftATasksTimeLimit(t *testing.T) {
 		t.Error("another session gets its result")
 	}
 }
+
+func TestATaskGetsALastPollAtEachDeadlineThatItReaches(t *testing.T) {
+	w := newWorld(t.Fatalf, oneSecond)
+	c := w.start(0, "ann", "", "1")
+	w.answer(c, c.handle())
+	w.pass(time.Second)
+	w.serve(mcp.TaskInputRequired)
+	w.pass(30 * time.Second)
+	w.status(1, c, mcp.TaskWorking)
+	w.serve(mcp.TaskCompleted)
+	w.wantSettled(c, store.Succeeded)
+}

@@ -129,6 +129,7 @@ func (c *Call) advanceTask(now time.Time) (next time.Time) {
 	if limit.Limit != nil && !now.Before(due) {
 		return c.expireTask(now, limit)
 	}
+	t.lastPoll = time.Time{} // It may have shown that the clock stands still.
 	if c.unsettled && !t.polling && !now.Before(t.polled.Add(pollAfter)) && !c.poll() {
 		c.release(now)
 	}
