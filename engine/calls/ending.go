@@ -50,7 +50,7 @@ func (c *Call) finish(now time.Time, n *news, doubtful bool) {
 		if n.result != nil && !n.result.Elsewhere {
 			c.chargeAside(now, c.unpaidCosts(n.result, s.Outcome).Increases().ForEach(n.result))
 		}
-		s = store.Settlement{Outcome: store.Abandoned}
+		s = store.Settlement{Outcome: store.Abandoned, Health: store.Healthy} // Whichever call it is for, the server answers.
 	case n.result != nil:
 		c.spec.Plan.Settle(n.result, &s)
 		if !n.result.Elsewhere {

@@ -156,3 +156,13 @@ func TestAResumedStreamOfATasksResultIsThatTasks(t *testing.T) {
 		t.Errorf("after its time limit: %s", got)
 	}
 }
+
+func TestAClientThatGivesEveryCallOneIDCanCloseABreaker(t *testing.T) {
+	w := newWorld(t, "rules: [{name: time, timeout: 1s}, {name: fuse, breaker: 2}]").inSession()
+	for range 3 {
+		x, _ := w.send("/mcp", aCall)
+		x.Wake(w.after(time.Second).now)
+		x.Close(w.now)
+		w.allowed(1) // The failures are not in a row.
+	}
+}
