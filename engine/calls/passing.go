@@ -86,6 +86,22 @@ func (r *Registry) TaskState(now time.Time, s *Scope, m *mcp.Reply, state mcp.Ta
 	return r.reportTask(now, s, n)
 }
 
+// TasksListed takes a page of tasks/list, and ends the tasks that it shows to be over.
+func (r *Registry) TasksListed(now time.Time, s *Scope, m *mcp.Reply) {
+	// Each task of another replica takes a round trip. The polls of their homes end those past this number.
+	const mostElsewhere = 32
+	elsewhere := 0
+	for _, state := range m.FinishedTasks() {
+		if r.newest(s.taskKey(state.ID)) == nil {
+			elsewhere++
+			if r.Fleet == nil || elsewhere > mostElsewhere {
+				continue
+			}
+		}
+		r.reportTask(now, s, &news{Kind: statusPassed, Task: state})
+	}
+}
+
 // TaskResult takes the answer to tasks/result, and returns the note of the task.
 // If the task's time is up, the answer must not be delivered.
 func (r *Registry) TaskResult(now time.Time, s *Scope, task string, result *rule.Result) Note {

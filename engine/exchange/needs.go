@@ -55,7 +55,7 @@ func carriesOthers(method string) bool {
 
 // showsOthers reports whether the response to a method can say anything about other calls.
 func showsOthers(method string) bool {
-	return carriesOthers(method) || method == mcp.TasksCancel || method == mcp.TasksUpdate
+	return carriesOthers(method) || method == mcp.TasksCancel || method == mcp.TasksUpdate || method == mcp.TasksList
 }
 
 // assess works out the needs of the planned request, and the rules for its result.

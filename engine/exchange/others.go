@@ -76,6 +76,9 @@ func (x *Exchange) taskRules(note *calls.Note) calls.Rules {
 // answer is its state. It returns the refusal that stands for a result whose time is up.
 func (c checker) reportTaskAnswer(now time.Time, r *rule.Result) *refusal.Facts {
 	x, request := c.x, &c.x.request.Request
+	if x.request.Policy.WatchesCalls && request.Method == mcp.TasksList {
+		x.engine.calls().TasksListed(now, x.carrier.scope(), r.Message)
+	}
 	if !x.request.Policy.WatchesCalls || !showsOthers(request.Method) || request.Name == "" {
 		return nil
 	}

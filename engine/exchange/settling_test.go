@@ -166,3 +166,11 @@ func TestAClientThatGivesEveryCallOneIDCanCloseABreaker(t *testing.T) {
 		w.allowed(1) // The failures are not in a row.
 	}
 }
+
+func TestAFinalStatusInAListOfTasksFreesTheSlot(t *testing.T) {
+	w := newWorld(t, "rules: [{name: slots, concurrency: 1}]").inSession()
+	w.startTask()
+	w.ask("2", "tasks/list", `{}`, `{"tasks":[{"taskId":"t","status":"working"},{"taskId":"u","status":"failed"}]}`)
+	w.denied(`"slots"`).ask("3", "tasks/list", `{}`, `{"tasks":[{"taskId":"t","status":"completed"}]}`)
+	w.allowed(1)
+}

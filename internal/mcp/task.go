@@ -8,8 +8,9 @@ import (
 	"mcplimit/internal/rawjson"
 )
 
-// The methods that change a task.
+// The methods that list and change tasks.
 const (
+	TasksList   = "tasks/list"
 	TasksCancel = "tasks/cancel"
 	TasksUpdate = "tasks/update"
 )
@@ -54,6 +55,20 @@ func (r *Reply) TaskState() TaskState {
 	case r.isTaskNews():
 		state = r.Params
 	}
+	return taskStateOf(state)
+}
+
+// FinishedTasks returns the states on a page of tasks/list that are final.
+func (r *Reply) FinishedTasks() (states []TaskState) {
+	for listed := range rawjson.Member(r.Result, "tasks").Values() {
+		if state := taskStateOf(listed); state.Final() {
+			states = append(states, state)
+		}
+	}
+	return states
+}
+
+func taskStateOf(state gjson.Result) TaskState {
 	var m [7]gjson.Result
 	names := []string{"taskId", "status", "ttl", "ttlMs", "error", "createdAt", "lastUpdatedAt"}
 	_ = rawjson.Members(state, names, m[:]) // What was read still counts.
