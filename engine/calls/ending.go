@@ -1,6 +1,7 @@
 package calls
 
 import (
+	"slices"
 	"time"
 
 	"mcplimit/engine/observe"
@@ -87,7 +88,7 @@ func (c *Call) endWith(now time.Time, s store.Settlement, last Note) {
 	if last.unanswered && c.state == Attached || last.deadline.expired {
 		c.noteEvents(now, last)
 	}
-	wait := c.leaveKey(now, last)
+	wait, keep := c.leaveKey(now, last), c.keepFor()
 	c.state = Ended
 	c.publishDue()
 	c.registry.unregister(c)
@@ -96,6 +97,11 @@ func (c *Call) endWith(now time.Time, s store.Settlement, last Note) {
 	}
 	c.settle(now, s)
 	wait() // The fleet hears of the id in the same round trip as of the settlement.
+	// The settlement has crossed a threshold, and the result passes on another request.
+	if c.away != nil && len(c.warnings) > 0 {
+		last.Warnings = slices.Concat(last.Warnings, c.warnings)
+		c.registry.save(now, &c.spec.Scope, c.key, last, keep)
+	}
 }
 
 // leaveKey writes the last note under the call's key, and gives up its hold in the fleet.
@@ -126,12 +132,16 @@ func (c *Call) hasLimits() bool { return len(c.watch.limits) > 0 }
 
 // save writes a note of the call where every replica, and a later process, finds it.
 func (c *Call) save(now time.Time, n Note) {
-	keep := keepCall
-	if c.state == Task {
-		keep = keepTask
-	}
 	c.history.saved = true
-	c.registry.save(now, &c.spec.Scope, c.key, n, keep)
+	c.registry.save(now, &c.spec.Scope, c.key, n, c.keepFor())
+}
+
+// keepFor returns how long the call's note is kept.
+func (c *Call) keepFor() time.Duration {
+	if c.state == Task {
+		return keepTask
+	}
+	return keepCall
 }
 
 func (c *Call) saveIfItMatters(now time.Time) {

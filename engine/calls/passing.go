@@ -1,6 +1,7 @@
 package calls
 
 import (
+	"slices"
 	"time"
 
 	"mcplimit/internal/mcp"
@@ -71,7 +72,7 @@ func (r *Registry) Result(now time.Time, s *Scope, l *Listener, m *mcp.Reply, un
 		return note
 	}
 	if note.running {
-		r.report(now, s, n, homeTime)
+		r.reportEnd(now, s, n, &note)
 	} else {
 		r.clearDeadline(now, s, key, note, keepCall)
 	}
@@ -132,9 +133,9 @@ func (r *Registry) reportTask(now time.Time, s *Scope, n *news) Note {
 		note.deadline = deadline{}
 	case late:
 	case note.running && n.Task.Final():
-		r.report(now, s, n, homeTime)
-		if r.Fleet != nil { // Its home may be dead.
-			r.clearDeadline(now, s, n.Key, note, keepTask)
+		latest := r.reportEnd(now, s, n, &note)
+		if r.Fleet != nil && latest.running { // Its home may be dead.
+			r.clearDeadline(now, s, n.Key, latest, keepTask)
 		}
 	case note.running:
 		r.report(now, s, n, 0)
@@ -142,6 +143,19 @@ func (r *Registry) reportTask(now time.Time, s *Scope, n *news) Note {
 		r.clearDeadline(now, s, n.Key, note, keepTask)
 	}
 	return note
+}
+
+// reportEnd tells a call's home of its end, and adds the warnings of its settlement to the note.
+// It returns the note as the home has left it.
+func (r *Registry) reportEnd(now time.Time, s *Scope, n *news, note *Note) (latest Note) {
+	r.report(now, s, n, homeTime)
+	latest = r.recall(now, s, n.Key)
+	for _, warning := range latest.Warnings {
+		if !slices.Contains(note.Warnings, warning) {
+			note.Warnings = append(slices.Clip(note.Warnings), warning)
+		}
+	}
+	return latest
 }
 
 // clearDeadline notes that a call which has no home has ended in time, so that its result can be fetched again later.

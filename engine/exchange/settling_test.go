@@ -174,3 +174,24 @@ func TestAFinalStatusInAListOfTasksFreesTheSlot(t *testing.T) {
 	w.denied(`"slots"`).ask("3", "tasks/list", `{}`, `{"tasks":[{"taskId":"t","status":"completed"}]}`)
 	w.allowed(1)
 }
+
+func TestTheResultOfATaskThatCrossesAThresholdHasTheWarning(t *testing.T) {
+	for _, polled := range []bool{true, false} {
+		w := newWorld(t, "rules: [{name: a, quota: 1/day, refund: true, warn: 100%}]")
+		w.startTask()
+		if polled {
+			w.ask("2", "tasks/get", aTask, `{"taskId":"t","status":"completed"}`)
+		}
+		if got := w.ask("3", "tasks/result", aTask, `{"content":[]}`); strings.Count(got, "Warning") != 1 {
+			t.Errorf("polled %t: got %s", polled, got)
+		}
+	}
+}
+
+func TestAResultOnAResumedStreamHasTheWarning(t *testing.T) {
+	w := newWorld(t, "rules: [{name: a, quota: 1/day, refund: true, warn: 100%}]").inSession()
+	w.abandon(aCall, "e")
+	if got := w.resumed("e", "1", `{"content":[]}`); strings.Count(got, "Warning") != 1 {
+		t.Error(got)
+	}
+}
