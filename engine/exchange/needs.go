@@ -15,9 +15,8 @@ import (
 type level uint8
 
 const (
-	ignore level = iota
-	// watch: the response must be shown to us.
-	watch
+	// watch: the response must be shown to us. Below this level it is ignored.
+	watch level = iota + 1
 	// read: its messages must be parsed, if only to measure or capture them.
 	read
 	// hold: a result must not reach the client before we have acted on it.
@@ -69,36 +68,49 @@ func (x *Exchange) assess(now time.Time) {
 		note := x.engine.calls().OfTask(now, x.carrier.scope(), message.Name)
 		x.rules = x.rules.With(x.taskRules(&note))
 	}
+	n.captures = captured(&x.request)
+	enforced, reported, givesBack := x.assessCounters()
+	enforced = enforced || x.hasTimeLimit()
+	x.assessHolding(enforced, reported)
+	observes := x.assessReading()
+
+	insists := enforced || reported && p.Report.InHeaders() ||
+		(p.WatchesCalls || p.AnswersItself) && x.carrier.deletesSession()
+	n.raise(watch, insists || observes || givesBack)
+	n.raise(watch, x.metering.row != nil) // for its bytes
+	n.enforced = n.enforced || insists
+}
+
+// assessHolding works out whether results are held or checked. enforced is set if a rule that is
+// enforced depends on how the call ends, and reported if there is a counter for a report to describe.
+func (x *Exchange) assessHolding(enforced, reported bool) {
+	p, message, n := x.request.Policy, &x.request.Request, &x.needs
 	awaits := message.ID != ""
 	isGet := message.Method == http.MethodGet && !awaits
-	n.captures = captured(&x.request)
-
 	n.raise(check, x.rules.Enforced() || x.rules.List)
 	n.raise(check, (p.Ceiling != nil || p.ChargesResults) && carriesOthers(message.Method) || p.EditsList && isGet)
 	n.raise(check, awaits && slices.ContainsFunc(x.plan.Counters, (*rule.Limit).ChargesResults))
 
-	enforced, reported, givesBack := x.assessCounters()
-	enforced = enforced || x.hasTimeLimit()
 	n.raise(hold, awaits && enforced || reported && p.Report.InResults() && x.rules.ToolResult)
 	n.raise(hold, p.FollowsCalls && showsOthers(message.Method) && x.link.Delivery != Unseen)
 	fetchesTask := message.Method == mcp.TasksGet || message.Method == mcp.TasksResult
 	n.raise(hold, p.Report.InResults() && fetchesTask)
 	n.raise(hold, x.carrier.cancelsOnDisconnect() && x.link.Delivery != Unseen)
+}
 
+// assessReading works out whether messages are parsed. It reports whether anything looks at the request's own result.
+func (x *Exchange) assessReading() (observes bool) {
+	p, message, n := x.request.Policy, &x.request.Request, &x.needs
+	awaits := message.ID != ""
 	// A task that we have not seen begin would get the largest budget, although its tool may have none.
-	observes := n.settles || len(x.plan.Timeouts)+len(x.plan.Budgets) > 0 || n.captures || x.outcome.Span != nil ||
+	observes = n.settles || len(x.plan.Timeouts)+len(x.plan.Budgets) > 0 || n.captures || x.outcome.Span != nil ||
 		p.Ceiling != nil && !n.to(check) && message.MayBecomeTask()
 	// Any stream may say that the tools have changed, and the kept lists must then go.
 	observes = observes || awaits && p.Catalog.Every > 0
 	n.raise(read, awaits && observes || p.WatchesCalls && showsOthers(message.Method))
 
 	n.raise(read, awaits && x.plan.Admission.Meter != nil) // for its failure
-	n.raise(watch, x.metering.row != nil)                  // for its bytes
-
-	insists := enforced || reported && p.Report.InHeaders() ||
-		(p.WatchesCalls || p.AnswersItself) && x.carrier.deletesSession()
-	n.raise(watch, insists || observes || givesBack)
-	n.enforced = n.enforced || insists
+	return observes
 }
 
 // assessCounters works out what the store has to be told. It reports whether a rule that is enforced depends on
