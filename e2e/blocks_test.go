@@ -12,26 +12,19 @@ func (r *rig) operate(args ...string) string {
 	return r.command(append(args, "--admin", r.filter.Ready[1])...)
 }
 
-func (r *rig) awaitBlock(headers ...string) *response {
-	r.Helper()
-	var got *response
-	r.eventually("the block to arrive", func() bool {
-		got = r.call("a", `{}`, headers...)
-		return got.text() != "ok"
-	})
-	return got.refused("has blocked you")
-}
-
 func TestABlockRefusesOneCallerUntilItIsLiftedAndOutlivesAKill(t *testing.T) {
-	r := start(t, setup{policy: byUser + `rules: [{name: month, per: user, quota: 2/month, count: attempts}]`})
+	r := start(t, setup{policy: byUser + `
+rules: [{name: month, tools: a, per: user, quota: 2/month, count: attempts}, {name: fit, result: 2KiB, shrink: auto}]`})
+	cursor := r.call("long", `{"size":9000}`, ann).get("result._meta.mcplimit/more.cursor").Raw
 	r.operate("block", "user=ann", "--for", "1h", "--reason", "runaway loop")
 	r.awaitLog(`"msg":"block","caller":"user=ann"`)
+	r.call("read_more", `{"cursor":`+cursor+`}`, ann).refused("has blocked you")
 	r.restart(syscall.SIGKILL)
 
 	r.call("a", `{}`, ann).refused("The reason is: runaway loop. The block ends")
 	r.post(rpc("1", "resources/read", `{"uri":"a"}`), ann).has("error.code", "403")
 	r.post("["+rpc("1", "resources/read", `{"uri":"a"}`)+"]", ann).is(400, "a batch holds")
-	r.seen.wantCalls(0)
+	r.seen.wantCalls(1)
 	r.post(rpc("1", "initialize", `{}`), ann).ok()
 	r.post(rpc("1", "tools/list", `{}`), ann).ok()
 	r.call("a", `{}`, bob).ok()

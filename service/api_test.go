@@ -259,7 +259,7 @@ func TestABadQueryIsToldWhyAndChangesNothing(t *testing.T) {
 		{"GET /top", "by=cals", 400, `did you mean "calls"`},
 		{"GET /top", "per=key", 400, `its per is [org, tool]`},
 		{"GET /top", "limit=many", 400, `a whole number`},
-		{"GET /export", "untill=2027-01-01", 400, `did you mean "until"`},
+		{"GET /export", "unti=2027-01-01", 400, `did you mean "until"`},
 		{"GET /export", "since=01/02/2027", 400, `write a date such as`},
 		{"GET /export", "since=2027-02-01&until=2027-01-01", 400, `is not before until`},
 		{"GET /export", "format=xls", 400, `neither csv nor cloudevents`},
@@ -302,7 +302,7 @@ func TestNeitherAWebPageNorAnotherMachineCanUseTheAPI(t *testing.T) {
 // FuzzAdminAPI wants every answer to be as described, and no query to pass for a failure of the store.
 func FuzzAdminAPI(f *testing.F) {
 	for i, step := range conversation {
-		f.Add(uint8(i), step.query) //nolint:gosec // There are few.
+		f.Add(uint8(i), step.query)
 	}
 	c := openAPI(f, configFor(f, paidPolicy, ""))
 	f.Fuzz(func(t *testing.T, step uint8, query string) {

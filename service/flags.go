@@ -99,11 +99,11 @@ func (f *Flags) Config() (Config, error) {
 		return Config{}, err
 	}
 	if f.Webhook != "" {
-		receiver, err := webhook.NewReceiver(f.Webhook, os.Getenv(webhook.SecretVariable))
+		receiver, err := webhook.ParseURL(f.Webhook)
 		if err != nil {
 			return Config{}, fmt.Errorf("--webhook: %w", err)
 		}
-		config.Webhook = receiver
+		config.Webhook, config.WebhookSecret = receiver, os.Getenv(webhook.SecretVariable)
 	}
 	files := cmp.Or(config.Store.Dir, stateDir(), ".")
 	config.CaptureDir = cmp.Or(f.CaptureDir, filepath.Join(files, "captures"))

@@ -31,8 +31,8 @@ const keptUsage = `hour,org,tool,calls,refusals,failures,bytes,charged_credits
 2027-01-01T11:00:00Z,Zoë,,1,0,0,0,-7
 `
 
-// receiving returns a receiver that answers with a status, and the bodies that it is sent.
-func receiving(t *testing.T, status int) (*webhook.Receiver, <-chan string) {
+// receiving gives a service a receiver that answers with a status, and returns the bodies that it is sent.
+func receiving(t *testing.T, config *Config, status int) <-chan string {
 	bodies := make(chan string, 100)
 	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -43,14 +43,14 @@ func receiving(t *testing.T, status int) (*webhook.Receiver, <-chan string) {
 		}
 	}))
 	t.Cleanup(web.Close)
-	receiver, err := webhook.NewReceiver(web.URL, "c2VjcmV0")
+	receiver, err := webhook.ParseURL(web.URL)
 	must(t, err)
-	return receiver, bodies
+	config.Webhook, config.WebhookSecret = receiver, "c2VjcmV0"
+	return bodies
 }
 
 func fillBilling(t *testing.T, config Config) {
-	var bodies <-chan string
-	config.Webhook, bodies = receiving(t, http.StatusServiceUnavailable)
+	bodies := receiving(t, &config, http.StatusServiceUnavailable)
 	c := openAPI(t, config)
 	use := func(hour int, org, tool string, totals meter.Totals) {
 		at := time.Date(2027, 1, 1, hour, 0, 0, 0, time.UTC)
@@ -67,8 +67,7 @@ func fillBilling(t *testing.T, config Config) {
 }
 
 func wantBilling(t *testing.T, config Config) {
-	var bodies <-chan string
-	config.Webhook, bodies = receiving(t, http.StatusNoContent)
+	bodies := receiving(t, &config, http.StatusNoContent)
 	c := openAPI(t, config)
 	c.want(t, "GET /export", "", http.StatusOK, keptUsage)
 	c.want(t, "POST /usage", `{"identities":{"key":["k1"]}}`, http.StatusOK, `"reason":"runaway loop"`)

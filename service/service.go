@@ -11,6 +11,7 @@ package service
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -55,8 +56,9 @@ type Config struct {
 	// Trace exports spans: to Collector or, if that is nil, where the OTEL_* variables say.
 	Trace     bool
 	Collector *url.URL
-	// Webhook, if not nil, is where events are posted.
-	Webhook *webhook.Receiver
+	// Webhook, if not nil, is where events are posted. Only Open needs the secret, so flags can be checked without it.
+	Webhook       *url.URL
+	WebhookSecret string
 	// LogFormat makes the handler that formats the log, which goes to standard error.
 	LogFormat func(io.Writer) slog.Handler
 	// Follower is set if the front end writes Envoy's configuration itself.
@@ -130,6 +132,9 @@ func (s *Service) open(ctx context.Context) error {
 	if err := s.openTracer(ctx); err != nil {
 		return err
 	}
+	if err := s.openWebhooks(); err != nil {
+		return err
+	}
 	s.buildEngine()
 	if err := s.openStore(ctx); err != nil {
 		return err
@@ -151,11 +156,20 @@ func (s *Service) buildEngine() {
 	s.observer = observer
 	s.captures = capture.NewWriter(s.config.CaptureDir, observer.CaptureLost)
 	observer.Captures = s.captures
-	if s.config.Webhook != nil {
-		s.webhooks = webhook.NewSender(s.config.Webhook, s.Log, s.metrics.CountWebhooks)
-		observer.Webhooks = s.webhooks
-	}
+	observer.Webhooks = s.webhooks
 	s.Engine = &exchange.Engine{Limits: s.config.Limits, Observer: observer, Log: s.Log}
+}
+
+func (s *Service) openWebhooks() error {
+	if s.config.Webhook == nil {
+		return nil
+	}
+	receiver, err := webhook.NewReceiver(s.config.Webhook, s.config.WebhookSecret)
+	if err != nil {
+		return fmt.Errorf("--webhook: %w", err)
+	}
+	s.webhooks = webhook.NewSender(receiver, s.Log, s.metrics.CountWebhooks)
+	return nil
 }
 
 func (s *Service) openTracer(ctx context.Context) (err error) {
@@ -175,6 +189,7 @@ func (s *Service) startBackground(ctx context.Context) {
 	s.keepRunning(ctx, func() { s.local.Maintain(ctx, s.Engine.StoreFailed) })
 	s.keepRunning(ctx, func() { s.Engine.Blocks.Follow(ctx, s.Engine.StoreFailed) })
 	if s.webhooks != nil {
+		s.webhooks.Logged = s.local.LogEvent
 		s.keepRunning(ctx, func() { s.webhooks.Run(ctx, s.outbox) })
 	}
 	s.keepRunning(ctx, func() { s.watchStore(ctx) })
@@ -222,9 +237,9 @@ func (s *Service) Failed() <-chan error { return s.failed }
 // Close ends the background work, writes the last counts, captures and spans, and closes the stores and the admin
 // port. No request may use the engine during or after it.
 func (s *Service) Close() error {
+	s.Engine.Running().Close(time.Now()) // It can raise events, which the background work still stores.
 	s.stopBackground()
 	s.background.Wait()
-	s.Engine.Running().Close(time.Now())
 	if s.notebook != nil {
 		s.notebook.Close()
 	}

@@ -47,7 +47,9 @@ Example:
     mcplimit grant org=acme --rule credits --amount 500 --id invoice-17`
 }
 
-func (c *grantCommand) Run(ctx context.Context) error { return c.Flags.send(ctx, usage.GrantPath, "Granted") }
+func (c *grantCommand) Run(ctx context.Context) error {
+	return c.Flags.send(ctx, usage.GrantPath, "Granted")
+}
 
 type chargeCommand struct {
 	Flags adjustFlags `embed:""`
@@ -61,4 +63,6 @@ Example:
     mcplimit charge org=acme --rule month --amount 2 --id job-991`
 }
 
-func (c *chargeCommand) Run(ctx context.Context) error { return c.Flags.send(ctx, usage.ChargePath, "Charged") }
+func (c *chargeCommand) Run(ctx context.Context) error {
+	return c.Flags.send(ctx, usage.ChargePath, "Charged")
+}

@@ -3,6 +3,7 @@ package reports
 import (
 	"bufio"
 	"encoding/hex"
+	"maps"
 	"net/url"
 	"time"
 
@@ -46,10 +47,7 @@ func (w *eventWriter) write(hour meter.Hour, row *meter.Row) error {
 	if per := w.policy.Meter.Per; len(per) > 0 {
 		e.SetSubject(row.Labels.Get(w.policy.Identities.Name(per[0])))
 	}
-	data := eventData{hour.Start(), map[string]string{}, totalsOf(&row.Totals)}
-	for name, value := range row.Labels.All() {
-		data.Identities[name] = value
-	}
+	data := eventData{hour.Start(), maps.Collect(row.Labels.All()), totalsOf(&row.Totals)}
 	if err := e.SetData(event.ApplicationJSON, data); err != nil {
 		return err
 	}

@@ -28,12 +28,17 @@ type Receiver struct {
 	client *http.Client
 }
 
-// NewReceiver checks an address and a secret. No error repeats either, since the address may hold a token too.
-func NewReceiver(address, secret string) (*Receiver, error) {
+// ParseURL reads a receiver's address. No error repeats it, since it may hold a token.
+func ParseURL(address string) (*url.URL, error) {
 	u, err := url.Parse(strings.TrimSpace(address))
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, errors.New("write an http or https URL, such as https://billing.example.com/events")
 	}
+	return u, nil
+}
+
+// NewReceiver returns the receiver at an address, whose events are signed with a secret.
+func NewReceiver(u *url.URL, secret string) (*Receiver, error) {
 	const advice = "make one with: echo whsec_$(openssl rand -base64 32)"
 	secret = strings.TrimSpace(secret)
 	if secret == "" {

@@ -46,6 +46,9 @@ const (
 
 // Sender delivers events. Its methods may be called from any goroutine.
 type Sender struct {
+	// Logged, if it is set before the first event, is given each one at once, so that it can outlive a kill.
+	Logged func(event string)
+
 	receiver *Receiver
 	log      *slog.Logger
 	count    func(result string, n int)
@@ -90,6 +93,9 @@ func (s *Sender) Raise(now time.Time, e observe.Event) {
 	if err != nil {
 		s.lose(1, err.Error())
 		return
+	}
+	if s.Logged != nil {
+		s.Logged(event)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -79,7 +80,7 @@ func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
 
 // start runs a sender, as a new process would.
 func (w *world) start() (_ *Sender, stop func()) {
-	receiver, err := NewReceiver("http://127.0.0.1:1/events", secret)
+	receiver, err := NewReceiver(&url.URL{Scheme: "http", Host: "127.0.0.1:1"}, secret)
 	if err != nil {
 		w.Fatal(err)
 	}
@@ -188,12 +189,15 @@ func TestABadAddressOrSecretIsNamedAndNotRepeated(t *testing.T) {
 		{"https://billing.example", "", "set " + SecretVariable},
 		{"https://billing.example", "hunter2!", "is not base64"},
 	} {
-		_, err := NewReceiver(c.address, c.secret)
+		u, err := ParseURL(c.address)
+		if err == nil {
+			_, err = NewReceiver(u, c.secret)
+		}
 		if err == nil || !strings.Contains(err.Error(), c.words) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%v: %v", c, err)
 		}
 	}
-	if _, err := NewReceiver("https://billing.example", secret+"\n"); err != nil {
+	if _, err := NewReceiver(&url.URL{}, secret+"\n"); err != nil {
 		t.Errorf("a secret from a file that ends in a newline: %v", err)
 	}
 }

@@ -30,6 +30,17 @@ func (o *outbox) load(from shelf) error {
 	})
 }
 
+// eventMark begins a record of the change log that is an event.
+const eventMark = 'e'
+
+// LogEvent lets an event that is on its way to AddEvents outlive a kill, and does not wait. The next
+// process adds it, even if it has been delivered meanwhile. The log forgets it at the next flush.
+func (s *Store) LogEvent(event string) {
+	if log := s.counters.log; log != nil {
+		log.appendLocked(append([]byte{eventMark}, event...), nil)
+	}
+}
+
 // AddEvents implements store.Outbox.
 func (s *Store) AddEvents(_ context.Context, now time.Time, events []string) (int, error) {
 	o := &s.billing.outbox

@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"context"
 	"encoding/binary"
 	"sync"
 	"time"
@@ -30,6 +31,8 @@ type usageBook struct {
 	mu      sync.Mutex
 	pending meter.Pending
 	record  []byte
+	// replayed holds the events that the last process has left in the log, until the outbox has them.
+	replayed []string
 }
 
 func (b *usageBook) load(from shelf) error {
@@ -60,6 +63,10 @@ func (b *usageBook) add(page meter.Page, entry meter.Entry, log *changeLog, chan
 
 // replay takes the entry of a record whose checksum has been found right, unless the shelf has it. It returns the tallies.
 func (b *usageBook) replay(position uint64, record []byte) (tallies []byte) {
+	if record[0] == eventMark {
+		b.replayed = append(b.replayed, string(record[1:]))
+		return nil
+	}
 	if record[0] != usageMark {
 		return record
 	}
@@ -146,4 +153,14 @@ func (s *Store) Record(now time.Time, call *meter.Call, _ store.Digest, t *meter
 	s.counters.book.add(call.PageAt(now, store.Digest{}), entry, s.counters.log, nil)
 }
 
-func (s *Store) flushUsage() error { return s.counters.book.flush(s.billing.shelf, s.counters.log) }
+// flushUsage writes to the shelf what it lacks of the change log.
+func (s *Store) flushUsage() error {
+	book := &s.counters.book
+	if book.replayed != nil { // This is the flush with which the store opens.
+		if _, err := s.AddEvents(context.Background(), time.Unix(0, 0), book.replayed); err != nil {
+			return err
+		}
+		book.replayed = nil
+	}
+	return book.flush(s.billing.shelf, s.counters.log)
+}

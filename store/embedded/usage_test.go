@@ -77,3 +77,26 @@ func TestASweepMergesAnHourAndDeletesItWhenItHasBeenKeptLongEnough(t *testing.T)
 		sweep(49*time.Hour, 0)
 	})
 }
+
+func TestAnEventOutlivesAKillThatComesBeforeItIsStored(t *testing.T) {
+	dir := t.TempDir()
+	s, l := open(t, Options{Dir: dir})
+	s.LogEvent("raised")
+	l.Want(true, storetest.Call(storetest.Priced("month", 1, 1)))
+	s, l = open(t, Options{Dir: killed(t, dir)})
+	if events, err := s.TakeEvents(t.Context(), l.Now, l.Now, 9); len(events) != 1 || events[0] != "raised" {
+		t.Errorf("the outbox has %q (%v)", events, err)
+	}
+	l.Want(false, storetest.Call(storetest.Priced("month", 1, 1)))
+}
+
+// The change log outlives a process, so the next release may have to read these records.
+func TestTheChangeLogsRecordsOfUsageAndEventsStillOpen(t *testing.T) {
+	var book usageBook
+	tallies := book.replay(0, []byte("u\xa4\xff\x3c\x02\x02\x1apr\x09\x04user\x03annc\x02\x00tallies"))
+	book.replay(0, []byte("e{}"))
+	batch := book.pending.Take()[meter.Page{Policy: "p", Hour: 499666, Keep: 1}]
+	if batch == nil || string(batch.Entries) != "r\x09\x04user\x03annc\x02" || string(tallies) != "\x00tallies" || book.replayed[0] != "{}" {
+		t.Errorf("got %v, %q and %q", batch, tallies, book.replayed)
+	}
+}
