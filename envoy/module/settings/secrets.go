@@ -18,7 +18,7 @@ func IsSecret(name, value string) bool {
 		return true // A password is the likeliest part to break a URL.
 	}
 	return address.User != nil && (name != "store" || hasPassword(address)) ||
-		strings.Contains(strings.ToLower(address.RawQuery), "password")
+		strings.Contains(strings.ToLower(address.RawQuery), "password") || name == "webhook" && address.RawQuery != ""
 }
 
 func hasPassword(address *url.URL) bool {
