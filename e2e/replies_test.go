@@ -128,3 +128,19 @@ func TestAHiddenToolIsNotThereForAnOfficialClient(t *testing.T) {
 		t.Errorf("the call gave %s", got[1].Raw)
 	}
 }
+
+func TestAStoredAnswerReachesANewOriginInTheModernEra(t *testing.T) {
+	r := start(t, setup{
+		policy:   "identity: {user: {header: x-user}}\nrules: [{name: once, per: [user], idempotency: {header: idempotency-key}}]",
+		upstream: goServer(t, "go", &mcp.StreamableHTTPOptions{Stateless: true}),
+	})
+	const params = `{"name":"search","arguments":{"size":3},"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28",` +
+		`"io.modelcontextprotocol/clientInfo":{"name":"e2e","version":"1"},"io.modelcontextprotocol/clientCapabilities":{}}}`
+	headers := []string{
+		"Mcp-Protocol-Version: 2026-07-28", "Mcp-Method: tools/call", "Mcp-Name: search", "X-User: ann", "Idempotency-Key: k",
+	}
+	r.post(rpc("1", "tools/call", params), headers...).ok()
+	retry := r.post(rpc("2", "tools/call", params), append(headers, "Origin: http://"+r.envoy.Addr)...)
+	retry.ok().has("id", "2").has("result.structuredContent.hits.0.title", `"go"`)
+	r.awaitMetric(1, "requests_total", `decision="replayed"`)
+}

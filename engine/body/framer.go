@@ -179,14 +179,14 @@ func (f *Framer) Peek() Frame { return f.parse(f.held.String()) }
 
 // Beginning returns the beginning of the current frame's message, without joining all that is held.
 func (f *Framer) Beginning() string {
-	var raw string
+	var raw strings.Builder
 	for chunk := range f.held.From(0) {
-		raw += chunk[:min(len(chunk), edge)]
-		if len(raw) >= edge {
+		raw.WriteString(chunk[:min(len(chunk), edge-raw.Len())])
+		if raw.Len() == edge {
 			break
 		}
 	}
-	return f.parse(raw).Message
+	return f.parse(raw.String()).Message
 }
 
 func (f *Framer) parse(raw string) Frame {

@@ -147,6 +147,7 @@ func (s style) jobs(size int) []job {
 		{"report", `{report: {result: [_meta.left, left]}, rules: [{name: r, rate: 1e9/m}]}`, aCall, mcp.JSON, reply, "remaining", chunked},
 		{"hide tools", `rules: [` + hiding + `]`, aList, mcp.JSON, s.list(size), "private", chunked},
 		{"edit tools", `rules: [` + hiding + `, {name: b, bounds: {limit: {max: 5}}}, {name: r, result: 1MB, shrink: {drop: a}}]`, aList, mcp.JSON, s.list(size), "private", chunked},
+		{"trim tools", `catalog: {hide: "*_1", max_description: 50, drop: outputSchema}`, aList, mcp.JSON, s.list(size), "tool0", chunked},
 	}
 }
 

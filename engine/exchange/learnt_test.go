@@ -25,7 +25,7 @@ func (w *world) soon(body, reply, words string) {
 const noDestruction = `rules: [{name: safe, hints: [destructive], rate: 0}, {name: results, result: 1MB}]`
 
 func TestReplicasShareTheHintsThatOneHasSeen(t *testing.T) {
-	onEachStore(t, noDestruction, func(t *testing.T, a, b *world) {
+	onEachStore(t, noDestruction, func(_ *testing.T, a, b *world) {
 		call, ran := callOf(1, "find", `{}`), resultOf(1, "ran")
 		b.gets(call, ran, `"rule":"safe"`)
 		a.lists(`{"tools":[{"name":"find","annotations":{"readOnlyHint":true}}]}`, `["find"]`)
@@ -36,7 +36,7 @@ func TestReplicasShareTheHintsThatOneHasSeen(t *testing.T) {
 }
 
 func TestAnOwnToolYieldsAtEveryReplica(t *testing.T) {
-	onEachStore(t, `rules: [{name: results, result: 1MB}]`, func(t *testing.T, a, b *world) {
+	onEachStore(t, `rules: [{name: results, result: 1MB}]`, func(_ *testing.T, a, b *world) {
 		call := callOf(1, "help", `{}`)
 		a.withOwnTool().lists(`{"tools":[{"name":"help"}]}`, `["help"]`)
 		b.withOwnTool().soon(call, resultOf(1, "theirs"), "theirs")

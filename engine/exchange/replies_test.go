@@ -3,7 +3,6 @@ package exchange
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"mcplimit/internal/mcp"
 )
@@ -53,20 +52,11 @@ func TestAHugeNotificationIsNotHeld(t *testing.T) {
 }
 
 func TestAChangeOfToolsDropsThatCallersCopies(t *testing.T) {
-	onEachStore(t, `catalog: {reread: {every: 1h}}`, func(t *testing.T, a, b *world) {
-		bob := claims{"sub": "bob"}
+	onEachStore(t, `catalog: {reread: {every: 1000h}}`, func(_ *testing.T, a, b *world) {
 		a.as(bob).lists(`{"tools":[{"name":"old"}]}`, `["old"]`)
 		a.as(ann).lists(`{"tools":[{"name":"old"}]}`, `["old"]`)
 		b.as(ann).exchange("/mcp", aCall, mcp.EventStream, eventOf(`{"method":"notifications/tools/list_changed"}`))
-		for limit := time.Now().Add(30 * time.Second); ; time.Sleep(time.Millisecond) {
-			got, _ := a.exchange("/mcp", listTools, mcp.JSON, `{"id":1,"result":{"tools":[{"name":"new"}]}}`)
-			if strings.Contains(got, "new") {
-				break
-			}
-			if time.Now().After(limit) {
-				t.Fatal("the old list is still served")
-			}
-		}
+		a.soon(listTools, `{"id":1,"result":{"tools":[{"name":"new"}]}}`, "new")
 		a.as(bob).lists(`{"tools":[]}`, `["old"]`)
 	})
 }

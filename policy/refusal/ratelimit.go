@@ -72,7 +72,7 @@ func ReadServerLimit(headers mcp.Headers) (s *ServerLimit) {
 			return false
 		}
 		seconds, _ := strconv.ParseUint(strings.TrimSpace(reset), 10, 63) // It is 0 if there is none.
-		l.Remaining, l.Reset = int64(n), int64(seconds)                   //nolint:gosec // They have 63 bits.
+		l.Remaining, l.Reset = int64(n), int64(seconds)
 		if s == nil {
 			s = &ServerLimit{left: l}
 		} else if l.stricterThan(s.left) {

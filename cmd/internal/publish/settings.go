@@ -41,6 +41,9 @@ func (w *writer) addSettings() {
 	if catalog.MaxName > 0 {
 		say(list, "A tool whose name has more than %d characters is not listed.", catalog.MaxName)
 	}
+	if catalog.MaxDescription > 0 {
+		say(list, "A tool's description is cut to %d characters at most.", catalog.MaxDescription)
+	}
 	if catalog.TTL > 0 {
 		say(list, "Your client may keep its list for %s, and must not share it.", rule.DurationWords(catalog.TTL))
 	}
