@@ -14,8 +14,8 @@ import (
 const (
 	// SmallValue is the most bytes, as written, of a value that Auto never cuts.
 	SmallValue = 128
-	// FewMembers is the most members of an object that Auto takes for a record, which keeps all of them.
-	// A larger object may be a map, which loses members from its end if nothing else helps.
+	// FewMembers is the most members of an object that Auto takes for a record. A larger one may be a
+	// map, which loses members from its end. A record does so only if nothing else makes the result fit.
 	FewMembers = 32
 
 	// deepest bounds how far Auto descends. What is deeper is kept or cut as one value.
@@ -50,7 +50,7 @@ func (f *fitter) auto(d draft) (draft, bool) {
 		fitted, ok := f.cutAll(d.with(data), cuts)
 		return fitted, cuts, ok
 	}
-	usual := finder{opensStrings: true, enters: hugeItems, largeMap: room / 2}
+	usual := finder{opensStrings: true, enters: hugeItems, few: FewMembers, largeMap: room / 2}
 	fitted, cuts, ok := try(usual)
 	// Sizes in bytes are only a guess at what fits. A list of which nothing does is worth a second try.
 	showsNothing := func(c *cut) bool { return c.isList() && c.before+c.kept == 0 }
@@ -58,9 +58,12 @@ func (f *fitter) auto(d draft) (draft, bool) {
 		return fitted, true
 	}
 	for _, way := range []finder{
-		{opensStrings: true, enters: firstItems, largeMap: room / 2},
-		{opensStrings: true},
-		{},
+		{opensStrings: true, enters: firstItems, few: FewMembers, largeMap: room / 2},
+		{opensStrings: true, few: FewMembers},
+		// A tree of small objects has nothing else to lose than members.
+		{opensStrings: true, enters: hugeItems, few: 1, largeMap: room / 2},
+		{opensStrings: true, few: 1},
+		{few: FewMembers},
 	} {
 		fitted, _, ok = try(way)
 		if ok {
@@ -146,8 +149,8 @@ type finder struct {
 	// opensStrings treats a string that holds JSON as that JSON, and not as text.
 	opensStrings bool
 	enters       entering
-	// largeMap is the most bytes that may stay of an object with many members, before it loses members.
-	largeMap int
+	// An object of more than few members loses some, if more than largeMap bytes of it would stay.
+	few, largeMap int
 	// room is about how many bytes of data fit.
 	room int
 
@@ -177,7 +180,8 @@ func (n *finder) visit(s *rawjson.Scanner, base int, path rawjson.Path) (least i
 			least += len(key.Raw) + len(":,") + n.visit(s, base, append(path, name))
 			count++
 		}
-		if count <= FewMembers || least <= n.largeMap {
+		// The outermost object has the totals and cursors, so it is a map only if it has many members.
+		if count <= n.few || len(path) == 0 && count <= FewMembers || least <= n.largeMap {
 			return least
 		}
 		n.cuts = n.cuts[:earlier]

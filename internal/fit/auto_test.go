@@ -549,3 +549,22 @@ func TestTheBase64OfAnImageIsNotOfferedInParts(t *testing.T) {
 		sizeOf(t, s.Message, inTokens)
 	}
 }
+
+func TestATreeOfSmallObjectsLosesMembers(t *testing.T) {
+	tree := `[1,2]`
+	for range 4 {
+		var members rawjson.Object
+		for i := range 9 {
+			members.Set(fmt.Sprint("branch", i), tree)
+		}
+		tree = members.String()
+	}
+	for _, data := range []string{tree, `{"tree":` + tree + `,"total":1}`} {
+		s := shrinkAuto(message(data), inTokens)
+		pieces := s.readOnAll(t)
+		sent := gjson.Get(s.Message, "result.structuredContent").Raw
+		if rawjson.Drop(s.restore(t, sent, pieces), rawjson.Path{"notice"}) != data || len(sent) < 3000 {
+			t.Errorf("got %s", s.Message)
+		}
+	}
+}
