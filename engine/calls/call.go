@@ -240,7 +240,8 @@ func (c *Call) Start(now time.Time, admitted *Rules) (earlier Rules, ok bool) {
 	return h.earlier, true
 }
 
-// Drop ends a call that was never sent to the server, with the outcome for its admission, if it has one.
+// Drop ends a call that was never sent to the server or whose result is not looked for, with
+// the outcome for its admission, if it has one.
 func (c *Call) Drop(now time.Time, outcome store.Outcome) {
 	c.locked(func() { c.end(now, store.Settlement{Outcome: outcome}, answered) })
 }

@@ -263,7 +263,7 @@ func (c *carrier) leave(now time.Time, disconnected bool) {
 	c.call = nil
 	switch {
 	case call == nil:
-	case c.x.outcome.Forwarded.IsZero():
+	case c.x.outcome.Forwarded.IsZero() || !c.x.needs.to(read): // That no result was seen says nothing then.
 		call.Drop(now, store.Abandoned)
 	default:
 		// Any body but a stream of events begins only when the work is done.

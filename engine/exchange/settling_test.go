@@ -195,3 +195,15 @@ func TestAResultOnAResumedStreamHasTheWarning(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestACallWhoseResultIsNotReadPutsNoDoubtOnALaterOneWithItsID(t *testing.T) {
+	for _, limit := range []string{"rate: 9/s", "quota: 9/day"} {
+		w := newWorld(t, `{name: a, identity: {user: {claim: sub}}, rules: [{name: a, tools: other, wait: 1s, `+limit+`},
+			{name: once, tools: search, per: user, idempotency: {argument: key}}]}`).inSession()
+		w.ask("1", "tools/call", `{"name":"other"}`, `{"content":[]}`)
+		w.exchange("/mcp", aCall, mcp.JSON, `{"id":1,"result":{"content":[],"n":1}}`)
+		if got, _ := w.exchange("/mcp", aCall, mcp.JSON, `{"id":1,"result":{}}`); !strings.Contains(got, `"n":1`) {
+			t.Errorf("%s: a retry gets %s", limit, got)
+		}
+	}
+}
