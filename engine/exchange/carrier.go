@@ -71,7 +71,7 @@ func (c *carrier) reachesOthers() bool {
 
 // noteMessage notes what one of the client's messages says about other calls. text is its JSON.
 func (c *carrier) noteMessage(message *mcp.Request, text string) {
-	if id := message.CancelledID(); id != "" {
+	if id := message.CancelledID(); id != "" && message.ID == "" {
 		c.cancels = append(c.cancels, id)
 	} else if message.Method == "" && c.x.request.Policy.TimesCalls {
 		c.answers = append(c.answers, mcp.ParseReply(text).ID)

@@ -207,3 +207,12 @@ func TestACallWhoseResultIsNotReadPutsNoDoubtOnALaterOneWithItsID(t *testing.T) 
 		}
 	}
 }
+
+func TestOnlyANotificationCancelsACall(t *testing.T) {
+	const cancellation = `"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`
+	w := newWorld(t, "rules: [{name: slots, concurrency: 1}]").inSession()
+	w.abandon(aCall, "e")
+	w.exchange("/mcp", `{"id":2,`+cancellation, mcp.JSON) // Servers answer that they have no such method.
+	w.denied(`"slots"`).exchange("/mcp", `{`+cancellation, mcp.JSON)
+	w.allowed(1)
+}
