@@ -2,6 +2,7 @@ package calls
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -20,6 +21,9 @@ import (
 
 // keepCharge is how long the store remembers that a result has been charged. No note lasts longer.
 const keepCharge = 2 * keepTask
+
+// keepAlert is the longest that an alert is not repeated at a counter which gives charges back.
+const keepAlert = 10 * time.Minute
 
 var eventTypes = map[rule.AlertCause]observe.EventType{
 	rule.ThresholdCrossed: observe.ThresholdCrossed,
@@ -71,12 +75,38 @@ func (r *Registry) Charge(now time.Time, p *policy.Policy, tab *rule.Tab) (warni
 		e := &tab.Entries[i]
 		e.Counter.Reading = change.Counters[i].Reading
 		alerts := e.Limit.AlertsAt(&e.Counter, store.Reading{})
+		if e.Limit.Has(rule.CostsByResult) {
+			alerts = r.withoutRepeats(now, tab.Shard, alerts)
+		}
 		warnings = append(warnings, Raise(r.Observer, now, p, e.Limit, e.Caller, alerts)...)
 		if e.Counter.Cost < 0 {
 			r.Freed(e.Counter.Key)
 		}
 	}
 	return warnings
+}
+
+// withoutRepeats drops the alerts that any replica has just raised. While calls overlap, reservations
+// and refunds take a counter back and forth across a threshold.
+func (r *Registry) withoutRepeats(now time.Time, shard store.Digest, alerts []rule.Alert) []rule.Alert {
+	return slices.DeleteFunc(alerts, func(a rule.Alert) bool {
+		c := a.Counter
+		if c.Kind != store.Spend {
+			return false
+		}
+		// The store remembers the ID of a change, even if that changes nothing.
+		mark := store.Adjustment{Shard: shard, Keep: keepAlert, Eventual: true}
+		mark.ID = identity.Sum("alert", string(c.Key.ID[:]), fmt.Sprint(a.Cause, a.Percent, c.Capacity()))
+		if reset := rule.ResetOf(now, &c); reset > 0 {
+			mark.Keep = min(reset, keepAlert)
+		}
+		c.Cost = 0
+		mark.Counters = []store.Counter{c}
+		if err := r.Store.Adjust(now, &mark); err != nil {
+			r.Observer.StoreFailed(now, err)
+		}
+		return mark.Repeated
+	})
 }
 
 // chargeElsewhere charges for a result that has passed on another request than its call's own.
@@ -139,6 +169,7 @@ func (c *Call) raiseSettled(now time.Time, readings []store.Reading) {
 		if len(alerts) == 0 || !counter.NeedsSettling() {
 			continue
 		}
+		alerts = c.registry.withoutRepeats(now, c.spec.Plan.Admission.Shard, alerts)
 		caller := c.spec.Request.ShowOf(l.Per)
 		if l.Has(rule.JudgesServer) && !settled.ForAll {
 			caller = c.spec.Request.Show() // It is open for this caller alone, whatever it is kept per.

@@ -216,3 +216,22 @@ func TestOnlyANotificationCancelsACall(t *testing.T) {
 	w.denied(`"slots"`).exchange("/mcp", `{`+cancellation, mcp.JSON)
 	w.allowed(1)
 }
+
+func TestAThresholdWarnsOnceWhileRefundsTakeACounterBackAndForth(t *testing.T) {
+	w := newWorld(t, "rules: [{name: a, quota: 4/day, refund: true, warn: 50%}]")
+	answer := func(x *Exchange, result string) (warnings int) {
+		defer x.Close(w.now)
+		x.ResponseHeaders(w.now, head(mcp.JSON), false)
+		return strings.Count(x.ResponseBody(w.now, mcp.ResultMessage("1", result), true).Body, "Warning")
+	}
+	for range 2 {
+		failing, _ := w.send("/mcp", aCall)
+		first, _ := w.send("/mcp", aCall)
+		answer(failing, `{"content":[],"isError":true}`)
+		second, _ := w.send("/mcp", aCall)
+		if warnings := answer(second, `{"content":[]}`) + answer(first, `{"content":[]}`); warnings != 1 {
+			t.Errorf("on %v there are %d warnings", w.now, warnings)
+		}
+		w.after(24 * time.Hour)
+	}
+}
