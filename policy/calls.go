@@ -25,7 +25,7 @@ func readCalls(onDisconnect conf.Node, shadow bool) Calls {
 // add notes what one of the policy's limits needs.
 func (c *Calls) add(l *rule.Limit) {
 	times := l.Has(rule.LimitsTime)
-	watches := times || l.Has(rule.Counts) && l.Has(rule.NeedsResult)
+	watches := times || l.Has(rule.Counts) && l.Has(rule.NeedsResult|rule.Alerts) // A warning waits for the result.
 	c.WatchesCalls = c.WatchesCalls || watches
 	c.FollowsCalls = c.FollowsCalls || watches && !l.Shadow
 	c.TimesCalls = c.TimesCalls || times

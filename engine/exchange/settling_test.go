@@ -176,14 +176,17 @@ func TestAFinalStatusInAListOfTasksFreesTheSlot(t *testing.T) {
 }
 
 func TestTheResultOfATaskThatCrossesAThresholdHasTheWarning(t *testing.T) {
-	for _, polled := range []bool{true, false} {
-		w := newWorld(t, "rules: [{name: a, quota: 1/day, refund: true, warn: 100%}]")
+	for _, c := range []struct {
+		refund string
+		polled bool
+	}{{"true", true}, {"true", false}, {"false", false}} {
+		w := newWorld(t, "rules: [{name: a, quota: 1/day, warn: 100%, refund: "+c.refund+"}]")
 		w.startTask()
-		if polled {
+		if c.polled {
 			w.ask("2", "tasks/get", aTask, `{"taskId":"t","status":"completed"}`)
 		}
 		if got := w.ask("3", "tasks/result", aTask, `{"content":[]}`); strings.Count(got, "Warning") != 1 {
-			t.Errorf("polled %t: got %s", polled, got)
+			t.Errorf("%+v: got %s", c, got)
 		}
 	}
 }
