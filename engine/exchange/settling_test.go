@@ -238,3 +238,13 @@ func TestAThresholdWarnsOnceWhileRefundsTakeACounterBackAndForth(t *testing.T) {
 		w.after(24 * time.Hour)
 	}
 }
+
+func TestARefusalDoesNotQuoteACostThatHadToBeCapped(t *testing.T) {
+	for _, limit := range []string{"quota: 5/day", "balance: 5"} {
+		w := newWorld(t, "{name: a, rules: [{name: a, cost: {argument: n}, "+limit+"}]}")
+		got := w.ask("1", "tools/call", `{"name":"a","arguments":{"n":1e300}}`, "{}")
+		if !strings.Contains(got, " more than 1000000000000000") {
+			t.Errorf("%s: got %s", limit, got)
+		}
+	}
+}

@@ -65,8 +65,8 @@ func (b balance) explain(l *Limit, c *store.Counter, f *refusal.Facts) string {
 	if c.Left() < 0 {
 		left = "overdrawn by " + b.amount(-c.Left())
 	}
-	const format = "The balance %q is too low (%s; this call needs %d). Add credit to go on. Waiting will not help."
-	return fmt.Sprintf(format, l.Rule, left, c.Cost)
+	const format = "The balance %q is too low (%s; this call needs %s). Add credit to go on. Waiting will not help."
+	return fmt.Sprintf(format, l.Rule, left, costWords(c.Cost))
 }
 
 func (b balance) describe(l *Limit, n int64, to Audience) Description {

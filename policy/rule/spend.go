@@ -146,7 +146,19 @@ func (b *spend) readable(n int64) string {
 
 func (b *spend) tooCostly(l *Limit, c *store.Counter, allowance string) string {
 	const format = "This call costs %s, more than the limit %q allows at all (%s). Ask for less in one call."
-	return fmt.Sprintf(format, b.amount(c.Cost), l.Rule, allowance)
+	cost := b.amount(c.Cost)
+	if c.Cost > store.MaxAmount {
+		cost = costWords(c.Cost) + " " + b.noun + "s"
+	}
+	return fmt.Sprintf(format, cost, l.Rule, allowance)
+}
+
+// costWords spells a cost. One that is beyond any limit may have been capped, so its digits would be wrong.
+func costWords(cost int64) string {
+	if cost > store.MaxAmount {
+		return fmt.Sprint("more than ", int64(store.MaxAmount))
+	}
+	return fmt.Sprint(cost)
 }
 
 // thisCall returns the words that follow an allowance in a refusal.
