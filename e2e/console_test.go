@@ -59,8 +59,8 @@ func TestTheConsoleInABrowser(t *testing.T) {
 		tokens[name] = strings.TrimPrefix(bearer(claims), "Authorization: ")
 	}
 	setting, err := json.Marshal(struct {
-		Chromium, Admin, AdminToken, Endpoint, Secret string
-		Tokens                                        map[string]string
+		Chromium, Admin, AdminToken, Endpoint, CallersKey string
+		Tokens                                            map[string]string
 	}{filepath.Join(toolsDir, "bin", "chromium"), r.filter.Ready[1], adminToken, "http://" + r.envoy.Addr + "/mcp", secret, tokens})
 	must(t, err)
 	cmd := node(t.Context(), "--test-reporter=spec", "clients/console.test.ts")

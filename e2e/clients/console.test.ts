@@ -9,7 +9,7 @@ interface Setting {
   Admin: string;
   AdminToken: string;
   Endpoint: string;
-  Secret: string;
+  CallersKey: string;
   Tokens: Record<string, string>;
 }
 
@@ -50,7 +50,7 @@ async function withPage(options: BrowserContextOptions, steps: (page: Page) => P
   });
   page.on("request", (request) => {
     const url = request.url();
-    if (!(url.startsWith(local) || url.startsWith(remote)) || url.includes(setting.Secret)) faults.push(url);
+    if (!(url.startsWith(local) || url.startsWith(remote)) || url.includes(setting.CallersKey)) faults.push(url);
   });
   await steps(page);
   await context.close();
@@ -207,11 +207,11 @@ test("a caller is found by a secret, which stays a digest", () =>
   withPage({ viewport: phone }, async (page) => {
     await page.goto(local);
     await page.getByLabel("Identity").selectOption("api_key");
-    await page.getByLabel("Value").fill(setting.Secret);
+    await page.getByLabel("Value").fill(setting.CallersKey);
     await page.getByRole("button", { name: "Find" }).click();
     await says(page.locator("#allowances"), "0 left of 1/month");
     await says(page.locator("h1"), "sha256:");
-    assert(!(await page.content()).includes(setting.Secret));
+    assert(!(await page.content()).includes(setting.CallersKey));
   }));
 
 test("an update keeps the reader's place, and one that fails is an alarm", () =>

@@ -3,6 +3,7 @@ package rule
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"mcplimit/policy/conf"
@@ -51,12 +52,12 @@ func (l *Limit) Summary(identities *identity.Table) string {
 	if l.Kind.Numeric() {
 		words += " " + l.AsWritten(l.Written())
 	}
-	for i, ref := range l.Per {
-		if i == 0 {
-			words += " per " + identities.Name(ref)
-		} else {
-			words += ", " + identities.Name(ref)
-		}
+	var per []string
+	for _, ref := range l.Per {
+		per = append(per, identities.Name(ref))
+	}
+	if per != nil {
+		words += " per " + strings.Join(per, ", ")
 	}
 	if l.From() != identity.None {
 		words += " · from " + identities.Name(l.From())
