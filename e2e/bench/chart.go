@@ -29,15 +29,15 @@ func chart(rows []row) string {
 		line(`<rect x="%d" y="32" width="12" height="12" fill="%s"/><text x="%d" y="43">%s</text>`, 10+180*i, key[0], 27+180*i, key[1])
 	}
 	for i, r := range rows {
-		label, colour := "ext_proc, "+r.setup.name, extProcColour
+		colour := extProcColour
 		if r.setup.module {
-			label, colour = r.setup.name, moduleColour
+			colour = moduleColour
 		} else if r.setup.peer != nil {
-			label, colour = r.setup.name, peerColour
+			colour = peerColour
 		}
 		y, length := top+i*pitch, max(median(r.inB), 0)/most*width
 		line(`<text x="%d" y="%d" text-anchor="end">%s</text><rect x="%d" y="%d" width="%.1f" height="18" fill="%s"/><text x="%.1f" y="%d">%.2f</text>`,
-			left-8, y+14, label, left, y, length, colour, left+length+6, y+14, median(r.inB))
+			left-8, y+14, r.setup.label(), left, y, length, colour, left+length+6, y+14, median(r.inB))
 	}
 	return svg.String() + "</svg>\n"
 }

@@ -46,7 +46,7 @@ func run() (err error) {
 		b.only, err = regexp.Compile(text)
 		return err
 	})
-	chartFile := flag.String("chart", "", "an SVG file to draw the main rows in")
+	page := flag.String("page", "", "a page of the manual to put the figures in, with the chart beside it")
 	idle := flag.String("be", "", "be the filter of the set-up with this name, which does nothing")
 	flag.Parse()
 	if *idle != "" {
@@ -59,11 +59,12 @@ func run() (err error) {
 	}
 	defer os.RemoveAll(b.dir)
 	rows, err := b.table(ctx)
-	if err == nil && *chartFile != "" {
-		err = os.WriteFile(*chartFile, []byte(chart(rows)), 0o600)
-	}
+	var delays []delay
 	if err == nil && b.wants("latency", true) {
-		err = b.latency(ctx)
+		delays, err = b.latency(ctx)
+	}
+	if err == nil && *page != "" {
+		err = writePage(*page, rows, delays)
 	}
 	if err == nil && b.wants("faults", false) {
 		err = b.faults(ctx)

@@ -46,10 +46,14 @@ func verdict(figure, goal float64) string {
 	}
 }
 
+func (r *row) heading() string {
+	return fmt.Sprintf("%s; Envoy alone takes %.0f µs ", r.job, medianOf(r.samples, func(s sample) float64 { return s.bare }))
+}
+
 func (r *row) markdown(first bool) string {
 	var job string
 	if first {
-		job = fmt.Sprintf("%s; bare Envoy takes %.0f µs ", r.job, medianOf(r.samples, func(s sample) float64 { return s.bare }))
+		job = r.heading()
 	}
 	added, inB := r.added(), median(r.inB)
 	return fmt.Sprintf("| %s| %s | %.0f | %.0f | %.0f | %.2f | %.2f–%.2f | %s| %.0f |",
@@ -101,8 +105,14 @@ func (b *bench) compare(ctx context.Context, j *job) (rows []row, err error) {
 	return rows, nil
 }
 
+// delay is the milliseconds that a set-up adds to the 99th percentile, at so many calls a second.
+type delay struct {
+	setup       setup
+	rate, added float64
+}
+
 // latency makes calls at half the rate that the stock filter can carry.
-func (b *bench) latency(ctx context.Context) error {
+func (b *bench) latency(ctx context.Context) (delays []delay, err error) {
 	const goal = 0.25 // of what the stock filter adds, for the module
 	j, once := b.jobs()[0], *b
 	all := setup{name: "every kind", rules: everyKind}
@@ -110,12 +120,12 @@ func (b *bench) latency(ctx context.Context) error {
 	once.rounds = 1
 	samples, err := once.interleave(ctx, &j, setups[:1], 0)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	rate := samples[0][0].rate / 2
 	samples, err = b.interleave(ctx, &j, setups, rate)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	added := func(s sample) float64 { return s.p99 - s.bareP99 }
 	fmt.Printf("\n| At %.0f calls/s | p50 ms | p99 ms | Added p99 ms | Goal |\n|---|--:|--:|--:|---|\n", rate)
@@ -126,6 +136,7 @@ func (b *bench) latency(ctx context.Context) error {
 		}
 		fmt.Printf("| %s | %.2f | %.2f | %.2f | %s|\n", s.name, medianOf(samples[i], func(s sample) float64 { return s.p50 }),
 			medianOf(samples[i], func(s sample) float64 { return s.p99 }), medianOf(samples[i], added), outcome)
+		delays = append(delays, delay{s, rate, medianOf(samples[i], added)})
 	}
-	return nil
+	return delays, nil
 }
