@@ -185,3 +185,30 @@ func TestAReloadMayNotStrandCredit(t *testing.T) {
 	r.write("policy.yaml", strings.Replace(policy, "balance: 0", "balance: 1", 1))
 	r.eventually("the reload", func() bool { return strings.Contains(r.call("get_usage", `{}`, ann).text(), "6 credits") })
 }
+
+func TestAThresholdThatIsCrossedAgainAfterARefundWarnsOnce(t *testing.T) {
+	const policy = `rules: [{name: year, quota: 4/year, refund: true, warn: 50%}]`
+	fail, finish := make(chan struct{}), make(chan struct{})
+	a, b := pair(t, setup{policy: policy, server: func(c *call) {
+		switch {
+		case c.args.Get("fails").Bool():
+			<-fail
+			c.result(`{"content":[],"isError":true}`)
+			return
+		case c.args.Get("slow").Bool():
+			<-finish
+		}
+		c.result(text("ok"))
+	}})
+	failing := a.begin(t.Context(), toolCall("1", "a", `{"fails":true}`))
+	a.eventually("the first call", func() bool { return len(a.seen.all()) == 1 })
+	slow := a.begin(t.Context(), toolCall("2", "a", `{"slow":true}`))
+	a.eventually("the call that crosses", func() bool { return len(a.seen.all()) == 2 })
+	close(fail)
+	failing()
+	b.call("a", `{}`).is(200, "2 of 4 calls are left")
+	close(finish)
+	if got := slow().ok(); strings.Contains(got.body, "Warning") {
+		t.Errorf("it is warned too: %s", got.body)
+	}
+}
