@@ -25,11 +25,16 @@ func (b *bench) envoyConfig(ctx context.Context, st *stack, s *setup, args []str
 	switch {
 	case s.peer != nil:
 		listener = withFilters(listener, s.peer.filters(s.limit()))
+	case s.name == stockName || s.name == floorName:
+		// These know only the buffered mode for requests, so no body may count as large.
+		listener = largeBodies.ReplaceAllString(listener, "end: 1073741824}, invert_match")
 	case s.inline:
 		listener = withInlinePolicy(listener, byHeader+s.rules)
 	}
 	return head + "  listeners:\n" + listener + bare + "  clusters:\n" + clusters, nil
 }
+
+var largeBodies = regexp.MustCompile(`end: \d+}, invert_match`)
 
 var ourFilters = regexp.MustCompile(`(?s)\n( +)- name: mcplimit\b.*?(\n +- name: envoy.filters.http.router)`)
 
