@@ -166,27 +166,33 @@ shadow: true
 report: {result: _meta.left, headers: draft-06}
 catalog: {ttl: 1s}
 rules:
-  - {name: calls, rate: 1/hour, wait: 1h}
-  - {name: slots, concurrency: 0}
-  - {name: body, body: 10}
-  - {name: bounds, bounds: {limit: {default: 5}, size: {max: 1}}}
-  - {name: admins, require: {user: admin}}
-  - {name: time, timeout: 1ms}
-  - {name: once, per: user, idempotency: {argument: key}}
-  - {name: results, result: 100}`})
-	for range 2 {
-		body := toolCall("1", "a", `{"size":5000,"key":"k"}`)
-		got := r.post(body, ann, "Accept-Encoding: br", "Mcp-Session-Id: s").hasHeader("RateLimit-Limit", "")
-		got.check(got.body == answer("1", sized("1", 5000)), "the server's bytes")
-		got.check(r.seen.last().body == body && r.seen.last().Header.Get("Accept-Encoding") == "br", "the request unchanged")
+  - {name: calls, tools: calls, rate: 1/hour}
+  - {name: queue, tools: queue, rate: 1/hour, wait: 1h}
+  - {name: slots, tools: slots, concurrency: 0}
+  - {name: body, tools: body, body: 10}
+  - {name: bounds, tools: bounds, bounds: {limit: {default: 5}, size: {max: 1}}}
+  - {name: admins, tools: admins, require: {user: admin}}
+  - {name: time, tools: time, timeout: 1ms}
+  - {name: once, tools: once, per: user, idempotency: {argument: key}}
+  - {name: results, tools: results, result: 100}`})
+	// A call counts as refused by one rule at most, so each rule has a tool of its own.
+	wouldRefuse := map[string]float64{"calls": 1, "queue": 0, "slots": 2, "body": 2, "bounds": 2, "admins": 2, "once": 0, "results": 2}
+	for tool := range wouldRefuse {
+		times(2, func() {
+			body := toolCall("1", tool, `{"size":5000,"key":"k"}`)
+			got := r.post(body, ann, "Accept-Encoding: br", "Mcp-Session-Id: s").hasHeader("RateLimit-Limit", "")
+			got.check(got.body == answer("1", sized("1", 5000)), "the server's bytes")
+			got.check(r.seen.last().body == body && r.seen.last().Header.Get("Accept-Encoding") == "br", "the request unchanged")
+		})
 	}
-	held, await := r.holding("a")
+	held, await := r.holding("time")
 	r.eventually("the time limit", func() bool { return r.metric("shadow_refusals_total", `"time"`) > 0 })
 	held.release()
 	await().ok()
 	r.post(rpc("1", "tools/list", `{}`)).ok().has("result.ttlMs", "")
 	r.post(`{"id":1,"method":"ping","method":"tools/call"}`).ok()
-	for rule, want := range map[string]float64{"calls": 2, "slots": 3, "body": 4, "bounds": 2, "admins": 3, "once": 1, "results": 2, "(malformed)": 1} {
+	wouldRefuse["(malformed)"] = 1
+	for rule, want := range wouldRefuse {
 		r.awaitMetric(want, "shadow_refusals_total", `"`+rule+`"`)
 	}
 	r.awaitMetric(0, "refusals_total")

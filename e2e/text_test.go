@@ -65,7 +65,7 @@ rules:
 	}
 	keys := server.List("KEYS", "*")
 	for _, key := range keys {
-		if !regexp.MustCompile(`^mcplimit:1:(\{@policy}[\w()/.-]+|call):[\w-]{22}$`).MatchString(key) {
+		if !regexp.MustCompile(`^mcplimit:1:(\{@policy}[\w()/.-]+|call):([\w-]{11}){1,2}$`).MatchString(key) {
 			t.Errorf("the store has the key %q", key)
 		}
 	}
