@@ -66,8 +66,9 @@ func (r *rig) checkRequestSide() {
 	r.post(callOfSize("a", 4<<20), "Transfer-Encoding: chunked").is(413, "2097152")
 	r.call("filled", `{}`).ok().check(r.seen.last().args.Raw == `{"limit":5}`, "the default")
 	times(2, func() { r.call("waits", `{"size":100000}`).ok() })
+	body = `{"upload":"` + pad(2<<20) + `"}` // A call would get 404 on these paths.
 	for _, path := range []string{"/waits", "/waits", "/plain"} {
-		r.send("POST", path, body).ok().check(r.seen.last().body == body, "the plain body intact")
+		r.send("POST", path, body).is(202, "").check(r.seen.last().body == body, "the plain body intact")
 		r.send("GET", path, "").is(202, "")
 	}
 }
@@ -79,8 +80,7 @@ func (r *rig) checkResponseSide() {
 		}
 		got := call("budgeted", `"size":300000`)
 		got.check(got.message() == answer("7", sized("7", 300_000)), "the result intact")
-		got = call("budgeted", `"result":`+both(`{"a":"`+pad(300_000)+`"}`)).ok()
-		got.check(len(got.message()) > 299_990 && len(got.message()) <= 300_000, "the result shrunk to its budget")
+		call("budgeted", `"result":`+both(`{"a":"`+pad(300_000)+`"}`)).ok().fills(300_000, 10)
 		call("small", `"size":201`).refused("201 bytes")
 		call("small", `"size":900000`).refused("The call ran")
 		times(2, func() { call("slot", `"a":1`).ok() })
