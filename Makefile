@@ -60,13 +60,13 @@ e2e_with = ENVOY="$(call envoy_dir,$(1))/envoy" FRONT=$(2) STORE=$(3) CLIENT=$(4
 NEW_ENVOY := $(firstword $(ENVOY_VERSIONS))
 OLD_ENVOY := $(lastword $(ENVOY_VERSIONS))
 
-# Each front end meets each Envoy version and each store. The race detector slows a run, so it is spent
-# where goroutines do most: on the shared store.
+# Each front end meets each Envoy version and each store. The race detector cannot start inside Envoy, and
+# slows a run, so it is spent where goroutines do most: on ext_proc with the shared store.
 e2e: tools ## Run the built binary and the module behind each Envoy version and on each store
 	$(call e2e_with,$(NEW_ENVOY),extproc,embedded,http1)
 	$(call e2e_with,$(OLD_ENVOY),extproc,shared,http1,-race)
 	$(call e2e_with,$(OLD_ENVOY),module,embedded,http1)
-	$(call e2e_with,$(NEW_ENVOY),module,shared,http2,-race)
+	$(call e2e_with,$(NEW_ENVOY),module,shared,http2)
 
 bench: build module $(ENVOY_DIR)/envoy $(BIN)/valkey-server ## Measure CPU per call and latency; ARGS="-only ." measures much more (Linux)
 	go run ./e2e/bench -envoy $(ENVOY_DIR)/envoy -valkey $(BIN)/valkey-server -filter bin/mcplimit $(ARGS)

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -42,14 +41,14 @@ func onlyExtProc(t testing.TB) {
 	}
 }
 
-// library builds the module once, and returns its path.
+// library builds the module once, and returns its path. It never has the race detector, which cannot start in Envoy.
 var library = sync.OnceValues(func() (string, error) {
 	if built := os.Getenv("MCPLIMIT_LIBRARY"); built != "" {
 		return filepath.Abs(built)
 	}
 	path := filepath.Join(buildDir, "libmcplimit.so")
 	build := exec.CommandContext(context.Background(), "go", "build", "-trimpath", "-buildmode=c-shared",
-		"-race="+strconv.FormatBool(raceDetector), "-o", path, "../cmd/libmcplimit")
+		"-o", path, "../cmd/libmcplimit")
 	if out, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building the module: %w\n%s", err, out)
 	}
