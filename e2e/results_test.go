@@ -258,5 +258,5 @@ func TestReportHeadersInTheStructuredForm(t *testing.T) {
 	got.check(got.body == answer("7", sized("7", 200_000)) && strings.HasPrefix(got.header.Get("RateLimit"), `"calls";r=1;t=`), "the result, and one call left")
 	got = r.send("POST", "/v1/a", "body").is(202, "")
 	got.check(strings.HasPrefix(got.header.Get("RateLimit"), `"calls";r=0;t=`), "nothing left")
-	r.send("GET", "/v1/a", "").is(429, "").hasHeader("RateLimit-Policy", "2;w=60")
+	r.send("GET", "/v1/a", "").is(429, "").hasHeader("RateLimit-Policy", `"calls";q=2;w=60`)
 }

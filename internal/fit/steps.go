@@ -64,10 +64,9 @@ func (f *fitter) shorten(d draft, step *Step, rest []Step) (draft, bool) {
 }
 
 // slack returns the share of the budget that a step may leave unused. The last bytes of a budget
-// take several more trials to fill, which is too slow for a very large one, or for tokens.
+// take several more trials to fill, which is too slow for tokens.
 func (f *fitter) slack() float64 {
-	const large = 256 << 10
-	if f.Measure == Tokens || f.smallest() > large {
+	if f.Measure == Tokens {
 		return 0.01
 	}
 	return 0
