@@ -65,8 +65,8 @@ func TestARollingRestartOfTwoReplicasFailsNoCall(t *testing.T) {
 	var calls atomic.Int64
 	var callers sync.WaitGroup
 	ctx, stop := context.WithTimeout(t.Context(), 4*patience)
-	// An upload streams to the filter while Envoy is still connecting, and survives a retry if it is under 64 KiB.
-	for path, padding := range map[string]int{"/mcp": 0, "/mcp/": 100_000, "/upload": 30_000} {
+	// These replicas have no --drain-delay, so Envoy must retry, which it can for a body of up to 64 KiB.
+	for path, padding := range map[string]int{"/mcp": 0, "/mcp/": 50_000, "/upload": 30_000} {
 		callers.Go(func() {
 			for ; ctx.Err() == nil; calls.Add(1) {
 				body := toolCall(newID(), "a", `{"a":"`+pad(padding)+`"}`)
@@ -172,7 +172,8 @@ func TestEachSpellingOfAnEndpointNeedsATokenAndIsLimited(t *testing.T) {
 func TestAnEndpointMayBeNamedSSE(t *testing.T) {
 	r := start(t, setup{policy: "endpoints: /sse\nrules: [{name: calls, rate: 0}]"})
 	r.send("POST", "/sse", toolCall("1", "a", `{}`)).refused("calls")
-	r.send("POST", "/messages", toolCall("1", "a", `{}`)).is(404, "Streamable HTTP")
+	r.send("POST", "/messages", toolCall("1", "a", `{}`)).is(404, "not an MCP endpoint")
+	r.send("GET", "/messages", "").is(404, "Streamable HTTP")
 }
 
 func TestFailOpenAndTrustedHops(t *testing.T) {
