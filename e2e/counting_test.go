@@ -105,7 +105,7 @@ func TestCostAndRefund(t *testing.T) {
 	r.call("a", `{"rows":[1,2,3]}`).ok()
 	r.call("a", `{"rows":"4.5"}`).ok()
 	r.call("a", `{"rows":-7}`).ok()
-	r.call("a", `{"rows":2}`).refused("T00:00:00Z").has("result._meta.mcplimit/refusal.used", "9")
+	r.call("a", `{"rows":2}`).refused("at 00:00 UTC").has("result._meta.mcplimit/refusal.used", "9")
 	r.call("a", `{}`).ok()
 	r.call("a", `{}`).refused("used up")
 }

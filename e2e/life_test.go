@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"syscall"
 	"testing"
@@ -141,7 +142,7 @@ func TestAShutdownDoesNotWaitForCallsThatHaveNoRequest(t *testing.T) {
 	r := start(t, setup{policy: byUser + oneAtATime, flags: []string{"--drain", "1h"}, server: func(c *call) {
 		c.stream()
 		c.flush("id: 1\ndata: \n\n")
-		if c.Method == "GET" {
+		if c.Method == http.MethodGet {
 			<-c.gone
 		}
 	}})

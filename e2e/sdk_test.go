@@ -178,7 +178,7 @@ func TestOfficialClientsAcceptAPythonServersShrunkResults(t *testing.T) {
 	for _, s := range sdks {
 		t.Run(s.String(), func(t *testing.T) {
 			s.run(start(t, setup{policy: s.policy(), upstream: server.Ready[0]}), append([]expected{
-				{"items", `{}`, "[structuredContent.result.2.title,content.#]", `["é2",1]`},
+				{"items", `{}`, "[structuredContent.result.2.title,content.#]", `["é2",4]`},
 				{"story", `{}`, "structuredContent.notice", "Shortened"},
 				{"note", `{}`, "structuredContent.nextCursor", "mcplimit"},
 			}, onAClosedSchema...)...)

@@ -22,8 +22,8 @@ func readCalls(onDisconnect conf.Node, shadow bool) Calls {
 	return Calls{CancelOnDisconnect: cancels}
 }
 
-// add notes what one of the policy's limits needs.
-func (c *Calls) add(l *rule.Limit) {
+// watch notes what one of the policy's limits needs.
+func (c *Calls) watch(l *rule.Limit) {
 	times := l.Has(rule.LimitsTime)
 	watches := times || l.Has(rule.Counts) && l.Has(rule.NeedsResult|rule.Alerts) // A warning waits for the result.
 	c.WatchesCalls = c.WatchesCalls || watches

@@ -14,7 +14,9 @@ func TestAPolicyFromAPipeIsReadOnce(t *testing.T) {
 	}
 	defer readEnd.Close()
 	fmt.Fprint(writeEnd, "name: piped")
-	writeEnd.Close()
+	if err := writeEnd.Close(); err != nil {
+		t.Fatal(err)
+	}
 
 	path := fmt.Sprint("/dev/fd/", readEnd.Fd())
 	loader := &Loader{Paths: []string{path}, Set: NewSet(1), Log: slog.New(slog.DiscardHandler), Loaded: func(error) {}}

@@ -160,7 +160,7 @@ func (p *Policy) summarize() {
 		for _, l := range r.Limits() {
 			p.AnswersItself = p.AnswersItself || !l.Shadow && l.Has(rule.KeepsAnswer)
 			p.EditsList = p.EditsList || l.EditsList()
-			p.Calls.add(l)
+			p.watch(l)
 			p.FitsSlowly = p.FitsSlowly || l.FitsSlowly()
 			p.PrivateList = p.PrivateList || l.Shows() && (l.Has(rule.GuardsAccess) || r.inputs&identity.OnCaller != 0)
 			if b, ok := l.Ceiling(); ok && (p.Ceiling == nil || b.RoughBytes() > p.Ceiling[0].RoughBytes()) {

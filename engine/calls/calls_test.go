@@ -177,7 +177,7 @@ func TestClosingLeavesTheSlotsToLingerAndTheDeadlineToHold(t *testing.T) {
 	c := w.start(0, "ann", "s", "1")
 	c.Leave(w.now, true, true)
 	w.pass(10 * time.Second)
-	w.replicas[0].Registry.Close(w.now)
+	w.replicas[0].Close(w.now)
 	w.wantSettled(c, store.Abandoned)
 	w.pass(20 * time.Second)
 	if l := w.resume(1, c); c.lingers != 50*time.Second || l.Refusal() == nil {

@@ -253,7 +253,7 @@ func (w *world) start(at int, user, session string, id mcp.ID) *testCall {
 	plan.Admission.Admitted, plan.Admission.Ticket = true, uint64(len(w.calls))
 	c := &testCall{home: w.replicas[at], id: id}
 	c.scope = Scope{Policy: w.policy, Caller: identity.Sum(user), Named: true, Session: session, Endpoint: "/mcp"}
-	c.Call = c.home.Registry.Enter(w.now, &Spec{
+	c.Call = c.home.Enter(w.now, &Spec{
 		Scope: c.scope, ID: id, Request: &q, Plan: plan, Rules: Rules{Tool: "work", ToolResult: true}, Settles: true,
 		Who: c.scope.Caller, Interrupts: true, Server: "http://server", Wake: func() {},
 		CancelOnDisconnect: w.policy.CancelOnDisconnect,

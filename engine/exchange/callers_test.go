@@ -413,7 +413,7 @@ func TestOneCallerCannotPushOutTheKeptLists(t *testing.T) {
 
 func TestAnIDThatIsUsedAgainLaterDoesNotFreeARefusedResult(t *testing.T) {
 	long := strings.Repeat("x", 500)
-	onEachStore(t, bySubject+"rules:"+budgets, func(t *testing.T, a, b *world) {
+	onEachStore(t, bySubject+"rules:"+budgets, func(_ *testing.T, a, b *world) {
 		a.as(ann, inSession).gets(callOf(1, "small", `{}`), resultOf(1, long), "100 bytes")
 		a.gets(callOf(2, "small", `{}`), resultOf(2, ""), "") // By now the store has all that went before.
 		b.as(ann, inSession).after(2*time.Hour).start(callOf(1, "free", `{}`), Forward).Close(b.now)

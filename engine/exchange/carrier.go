@@ -90,7 +90,8 @@ func (c *carrier) enter(now time.Time, records *fairshare.Records) {
 	}
 	mayWait := slices.ContainsFunc(x.plan.Counters, func(l *rule.Limit) bool { return l.Wait > 0 && !l.Shadow })
 	hasKey, cancels := c.hasKey(), c.cancelsOnDisconnect() && x.needs.to(hold)
-	if !x.needs.settles && len(x.plan.Timeouts) == 0 && !(hasKey && (x.needs.to(check) || mayWait || cancels)) {
+	follows := x.needs.settles || len(x.plan.Timeouts) > 0 || hasKey && (x.needs.to(check) || mayWait || cancels)
+	if !follows {
 		return
 	}
 	spec := calls.Spec{

@@ -74,11 +74,11 @@ func (x *Exchange) assess(now time.Time) {
 	x.assessHolding(enforced, reported)
 	observes := x.assessReading()
 
-	insists := enforced || reported && p.Report.InHeaders() ||
+	required := enforced || reported && p.Report.InHeaders() ||
 		(p.WatchesCalls || p.AnswersItself) && x.carrier.deletesSession()
-	n.raise(watch, insists || observes || givesBack)
+	n.raise(watch, required || observes || givesBack)
 	n.raise(watch, x.metering.row != nil) // for its bytes
-	n.enforced = n.enforced || insists
+	n.enforced = n.enforced || required
 }
 
 // assessHolding works out whether results are held or checked. enforced is set if a rule that is

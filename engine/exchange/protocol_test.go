@@ -125,3 +125,21 @@ func TestABodyThatOnlyShadowReadsTakesNoShare(t *testing.T) {
 		t.Errorf("got action %d with %d bytes, and %d are kept", step.Do, len(step.Body), len(x.request.Body))
 	}
 }
+
+func TestAStreamThatIsResumedBeforeItsDisconnectIsSeenGetsTheTimeOut(t *testing.T) {
+	w := newWorld(t, `rules: [{name: time, timeout: 9s}]`).as(ann, inSession)
+	call := w.start(aCall, Forward)
+	call.ResponseHeaders(w.now, head(mcp.EventStream), false)
+	call.ResponseBody(w.now, priming, false)
+	headers := mcp.Headers{{Name: ":method", Value: "GET"}, {Name: "mcp-session-id", Value: "s"}, {Name: "last-event-id", Value: "e1"}}
+	get := w.engine.Begin(w.now, w.policy, headers, ann, Link{})
+	get.RequestHeaders(w.now, true)
+	step := get.ResponseHeaders(w.now, head(mcp.EventStream), false)
+	call.Close(w.now)
+	for step.Do == Wait {
+		step = get.Wake(get.Deadline())
+	}
+	if step.Do != Answer || !strings.Contains(step.Body, "Time limit") {
+		t.Errorf("got %+v", step)
+	}
+}

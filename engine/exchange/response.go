@@ -20,6 +20,9 @@ const (
 	clientPatience = 60 * time.Second
 	// headHold is how long a stream's head is held when the call may outlast that.
 	headHold = 30 * time.Second
+	// searchHold is how long a resumed stream's head is held while its call is not known. The client may
+	// have come back before its disconnect was seen.
+	searchHold = 2 * time.Second
 	// longestHeadHold is how long Node's fetch, and so most other clients, wait for response headers.
 	longestHeadHold = 300 * time.Second
 )
@@ -162,9 +165,8 @@ func (r *response) holdsHead() bool {
 	if r.handling != held || x.link.Delivery == Lockstep {
 		return false
 	}
-	if l := x.carrier.listener; l != nil && message.ID == "" {
-		// With more time left, a client whose stream is reset resumes it and gets the refusal then.
-		return x.link.Delivery == Duplex && !l.Expires().IsZero() && l.Expires().Before(x.outcome.Began.Add(headHold))
+	if r.isResumed() {
+		return x.link.Delivery == Duplex && r.resumedHeadDue().After(x.outcome.Began)
 	}
 	return message.ID != "" && message.Method != mcp.Listen
 }
@@ -299,7 +301,27 @@ func (r *response) headDeadline() time.Time {
 	if r == nil || r.headSent {
 		return time.Time{}
 	}
+	if r.isResumed() {
+		return r.resumedHeadDue()
+	}
 	return r.headDue
+}
+
+func (r *response) isResumed() bool {
+	return r.x.carrier.listener != nil && r.x.request.Request.ID == ""
+}
+
+// resumedHeadDue returns until when the head of a resumed stream is held, so that the time-out of its call can still
+// be sent. A call with more time left is not waited for: a client whose stream is reset resumes it again.
+func (r *response) resumedHeadDue() time.Time {
+	l, began := r.x.carrier.listener, r.x.outcome.Began
+	switch expires := l.Expires(); {
+	case l.ID() == "" && r.x.request.Policy.TimesCalls:
+		return began.Add(searchHold)
+	case !expires.IsZero() && expires.Before(began.Add(headHold)):
+		return began.Add(headHold)
+	}
+	return began
 }
 
 // takeHead returns a step with the response's head, unless that has gone.

@@ -142,7 +142,7 @@ func TestADeadlineComesAsATurn(t *testing.T) {
 		w := call(t, &gatedStore{})
 		time.Sleep(5*time.Second - 1)
 		w.want(t, "[read forward wait]") // The timer for a late body has fired, to no effect.
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		w.want(t, "[time]")
 		w.ResponseHeaders(jsonHead, false)
 		w.want(t, "[]")

@@ -42,7 +42,7 @@ func send(s *Sender, m *Message) string {
 func TestAMessageGoesToTheConfiguredAddressInTheCallersName(t *testing.T) {
 	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		from, _, _ := strings.Cut(r.RemoteAddr, ":")
-		_, _ = fmt.Fprintln(w, from, r.Host, r.RequestURI, r.Header["Authorization"], r.Header["Mcp-Name"], r.Header["Mcp-Param-Region"])
+		_, _ = fmt.Fprintln(w, from, r.Host, r.RequestURI, r.Header["Authorization"], r.Header["Mcp-Name"], r.Header["Mcp-Param-Region"]) //nolint:gosec // It is an echo.
 	})
 	for _, c := range [][3]string{
 		{server, "/mcp?key=1", "127.0.0.1 mcp.example /mcp?key=1"},

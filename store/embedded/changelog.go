@@ -166,7 +166,7 @@ func (l *changeLog) close(flushed bool) error {
 	err := syscall.Munmap(l.ring)
 	l.ring = nil
 	if flushed && l.head == l.tail {
-		err = errors.Join(err, os.Remove(l.path))
+		err = errors.Join(err, os.RemoveAll(l.path))
 	}
 	return err
 }

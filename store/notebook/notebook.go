@@ -58,7 +58,7 @@ func (n *Notebook) Open(now time.Time, restore func(key store.Digest, note strin
 }
 
 func read(path string, now time.Time, restore func(store.Digest, string)) error {
-	data, err := os.ReadFile(path) //nolint:gosec // The operator names the directory.
+	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

@@ -124,7 +124,7 @@ func loadTLS(config *tls.Config, query url.Values) error {
 		return errors.New("ca, cert and key are for TLS; begin the URL with rediss://")
 	}
 	if ca != "" {
-		pem, err := os.ReadFile(ca) //nolint:gosec // The operator names the file.
+		pem, err := os.ReadFile(ca)
 		config.RootCAs = x509.NewCertPool()
 		if !config.RootCAs.AppendCertsFromPEM(pem) {
 			return fmt.Errorf("ca: %w", cmp.Or(err, errors.New(ca+" holds no PEM certificate")))

@@ -19,7 +19,7 @@ func TestADraftIsChargedTheCapturedCostsSizesAndHints(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(dir, "live.jsonl"), lines, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	for limit, want := range map[string]string{
+	for limit, want := range map[string]string{ //nolint:gosec // These are credits, not credentials.
 		"balance: 50, cost: {result: _meta.credits}": "2 refused, all pass at 120 credits, 0 not judged",
 		"quota: 200B/day":                "1 refused, all pass at 284 bytes/day, 0 not judged",
 		"rate: 1/hour, burst: 3":         "1 refused, all pass at -, 0 not judged",
