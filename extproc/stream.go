@@ -11,6 +11,7 @@ import (
 	grpcmetadata "google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"mcplimit/engine/clock"
 	"mcplimit/engine/exchange"
 	"mcplimit/engine/stream"
 	"mcplimit/policy"
@@ -28,7 +29,7 @@ const (
 // Envoy's messages arrive on the handler's goroutine, and deadlines and turns on
 // others; the lock lets one at a time decide and send.
 type host struct {
-	stream.RealTime
+	*clock.Real
 	*filter
 	grpc procv3.ExternalProcessor_ProcessServer
 	next message // only the handler's goroutine touches it
@@ -66,7 +67,7 @@ type side struct {
 
 // Process implements the ExternalProcessor service.
 func (f *filter) Process(grpc procv3.ExternalProcessor_ProcessServer) error {
-	s := &host{filter: f, grpc: grpc}
+	s := &host{Real: f.engine.RealTime(), filter: f, grpc: grpc}
 	s.driver.Engine, s.driver.Host = f.engine, s
 	defer s.close()
 	// How the stream ends says nothing: EOF and Canceled both follow successes and disconnects alike.

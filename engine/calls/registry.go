@@ -17,18 +17,6 @@ type Clock interface {
 	Now() time.Time
 }
 
-// RealTime is the system's Clock.
-type RealTime struct{}
-
-// After implements Clock.
-func (RealTime) After(d time.Duration, due func()) (stop func()) {
-	timer := time.AfterFunc(d, due)
-	return func() { timer.Stop() }
-}
-
-// Now implements Clock.
-func (RealTime) Now() time.Time { return time.Now() }
-
 // Sender sends mcplimit's own messages to a server, as upstream.Sender does.
 type Sender interface {
 	// Send does not wait. Unless it returns false it calls done once, in bounded time and never before it returns.

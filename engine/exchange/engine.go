@@ -9,6 +9,7 @@ import (
 
 	"mcplimit/engine/blocks"
 	"mcplimit/engine/calls"
+	"mcplimit/engine/clock"
 	"mcplimit/engine/fairshare"
 	"mcplimit/engine/kept"
 	"mcplimit/engine/observe"
@@ -63,6 +64,7 @@ type Engine struct {
 	Kept kept.Shelf
 
 	queues       queue.Queues
+	realTime     clock.Real
 	registry     atomic.Pointer[calls.Registry]
 	lists        catalog.Copies
 	lessons      lessonCount
@@ -89,11 +91,14 @@ func (e *Engine) calls() *calls.Registry {
 		config.Notebook = e.Fleet
 	}
 	if e.Clock == nil {
-		config.Clock = calls.RealTime{}
+		config.Clock = &e.realTime
 	}
 	e.registry.CompareAndSwap(nil, &calls.Registry{Config: config})
 	return e.registry.Load()
 }
+
+// RealTime returns the system's clock, for the hosts of all requests to share.
+func (e *Engine) RealTime() *clock.Real { return &e.realTime }
 
 // Running returns the calls whose home is this process. The engine's fields must all be set by then.
 func (e *Engine) Running() *calls.Registry { return e.calls() }

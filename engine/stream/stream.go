@@ -29,18 +29,6 @@ type Host interface {
 	Now() time.Time
 }
 
-// RealTime gives a Host that embeds it the system's clock.
-type RealTime struct{}
-
-// After implements Host.
-func (RealTime) After(d time.Duration, due func()) (stop func()) {
-	timer := time.AfterFunc(d, due)
-	return func() { timer.Stop() }
-}
-
-// Now implements Host.
-func (RealTime) Now() time.Time { return time.Now() }
-
 // Stream is one HTTP request on its way through a host. Set Engine and Host, and
 // call Close when the request is over, however far it got.
 type Stream struct {

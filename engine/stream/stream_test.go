@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"mcplimit/engine/clock"
 	"mcplimit/engine/exchange"
 	"mcplimit/engine/observe"
 	"mcplimit/internal/mcp"
@@ -47,7 +48,7 @@ func (s *gatedStore) Settle(now time.Time, a *store.Admission, end store.Settlem
 
 // worker is a host that must not block. Its turns are run by the test.
 type worker struct {
-	RealTime
+	clock.Real
 	Stream
 	turns chan func()
 	steps []string

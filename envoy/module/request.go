@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"mcplimit/engine/clock"
 	"mcplimit/engine/exchange"
 	"mcplimit/engine/stream"
 	"mcplimit/envoy/module/settings"
@@ -21,7 +22,7 @@ const metadataNamespace = "mcplimit"
 
 // request is one HTTP exchange. It implements stream.Host.
 type request struct {
-	stream.RealTime
+	*clock.Real
 	config *config
 	envoy  filter
 	slot   *slot // nil once the request has left Go
@@ -46,7 +47,7 @@ type request struct {
 }
 
 func newRequest(c *config, envoy filter, s *slot) *request {
-	r := &request{config: c, envoy: envoy, slot: s, scheduler: envoy.newScheduler()}
+	r := &request{Real: c.service.Engine.RealTime(), config: c, envoy: envoy, slot: s, scheduler: envoy.newScheduler()}
 	r.driver.Engine, r.driver.Host, r.driver.Config = c.service.Engine, r, c.provides
 	r.toServer = flow{headers: requestHeaderMap, chunk: requestChunk, buffer: requestBuffer}
 	r.toClient = flow{headers: responseHeaderMap, chunk: responseChunk, buffer: responseBuffer}
