@@ -165,7 +165,7 @@ func TestOtherAPIsWorkAndUploadsStreamBesideAnEndpoint(t *testing.T) {
 			arrived <- struct{}{}
 		}
 		body, _ := io.ReadAll(request.Body) // A body that is cut short shows in the echo.
-		_, _ = w.Write(body)               
+		_, _ = w.Write(body)
 	}))})
 	for _, body := range []string{`{"client_name":"a"}`, rpc("1", "eth_call", `[]`), `{"method":"ping"}`} {
 		r.send("POST", "/api", body).is(200, body)

@@ -81,7 +81,10 @@ const listener = createServer(async (request, response) => {
   let transport = sessions.get(String(request.headers["mcp-session-id"]));
   if (!transport) {
     const id = randomUUID();
-    transport = new StreamableHTTPServerTransport({ sessionIdGenerator: () => id, eventStore: new InMemoryEventStore() });
+    transport = new StreamableHTTPServerTransport({
+      sessionIdGenerator: () => id,
+      eventStore: new InMemoryEventStore(),
+    });
     sessions.set(id, transport);
     await newServer().connect(transport);
   }
