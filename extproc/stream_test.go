@@ -278,6 +278,7 @@ func (s *stage) run(t *testing.T, outcomes map[string]bool) (faults []string) {
 	}
 	s.streams.Wait()
 	time.Sleep(time.Hour) // Calls that nobody listens to end by themselves.
+	synctest.Wait()
 	if len(strict.running) > 0 || strict.strays > 0 {
 		faults = append(faults, fmt.Sprintf("%d slots were never freed, and %d once too often", len(strict.running), strict.strays))
 	}
