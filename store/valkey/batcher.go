@@ -32,7 +32,6 @@ type batcher struct {
 	mu      sync.Mutex
 	waiting []*batch
 	sending bool
-	pacer   pacer
 }
 
 // batch is the ops that travel in one round trip.
@@ -131,22 +130,11 @@ func (br *batcher) run() {
 	defer rescue.Recover()
 	for {
 		runtime.Gosched() // Calls that are ready to run can join the batch.
-		time.Sleep(br.delay())
 		b := br.next()
 		if b == nil || !br.send(b) {
 			return
 		}
 	}
-}
-
-// delay returns how long the oldest batch should wait for more ops.
-func (br *batcher) delay() time.Duration {
-	br.mu.Lock()
-	defer br.mu.Unlock()
-	if len(br.waiting) == 0 {
-		return 0
-	}
-	return br.pacer.delay(time.Now(), len(br.waiting[0].ops))
 }
 
 // next takes the oldest batch. If there is none, the caller is no longer the sender.
@@ -159,7 +147,6 @@ func (br *batcher) next() *batch {
 	}
 	b := br.waiting[0]
 	br.waiting = slices.Delete(br.waiting, 0, 1)
-	br.pacer.sent(time.Now(), len(b.ops))
 	return b
 }
 
