@@ -90,10 +90,11 @@ func (x *Exchange) closeMeter(now time.Time) {
 	if m.row == nil && refused {
 		_ = x.planMeter(now) // It was refused before it was planned, and cannot be refused again.
 	}
+	if m.row == nil {
+		return
+	}
 	var totals meter.Totals
 	switch {
-	case m.row == nil:
-		return
 	case a.Meter == nil:
 		totals.Bytes = int64(m.bytes)
 	case m.admitted && (m.failed || refused):
