@@ -146,7 +146,7 @@ func (s *host) begin() {
 		s.driver.Fail(errors.New("this Envoy does not say which body modes it uses; run Envoy 1.37.5 or later"))
 		return
 	}
-	s.driver.Config = s.proxies.Lookup(s.entry(provision.Key))
+	s.driver.Config = s.proxies.Meet(s.entry(provision.Key))
 	if p := s.driver.Open(s.policies, s.entry(policy.MetadataKey), m.headers(), &s.proxy, s.link()); p != nil {
 		s.policy = p
 		s.driver.RequestHeaders(s.request.ended)

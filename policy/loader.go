@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -32,6 +33,7 @@ type Loader struct {
 	// HasGrants, if set, reports whether credit has been granted in a counter's scope. No load may strand that.
 	HasGrants func(scope string) (bool, error)
 
+	mu      sync.Mutex
 	files   map[string][]string // by path, as last listed
 	good    map[string]*Policy  // by file: its last valid policy
 	held    []*Policy           // those that Accept refused at the last load
@@ -93,7 +95,30 @@ func (l *Loader) isBeingWritten(path string) bool { return l.writers != nil && l
 
 // Load reads every file. One that is not valid keeps the policy that it last
 // had; the error then says what is wrong.
-func (l *Loader) Load() error { return l.apply(l.read()) }
+func (l *Loader) Load() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.apply(l.read())
+}
+
+// Refresh loads the files if they have changed or a policy that was held back can now be loaded, and logs any error.
+func (l *Loader) Refresh() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.applyIfDue(l.read())
+}
+
+func (l *Loader) applyIfDue(s snapshot) {
+	if s.sum != l.applied || l.acceptsHeld() {
+		l.logFailure(l.apply(s))
+	}
+}
+
+func (l *Loader) logFailure(err error) {
+	if err != nil {
+		l.Log.Error("a policy was not reloaded, and its last valid form stays in force", "error", err.Error())
+	}
+}
 
 func (l *Loader) apply(s snapshot) error {
 	err, good, owners := s.err, map[string]*Policy{}, map[string]string{}
@@ -170,28 +195,38 @@ func (l *Loader) Watch(ctx context.Context, now <-chan struct{}) {
 		l.Log.Warn("a policy file that is half written could be loaded; replace files by renaming", "error", err.Error())
 	} else {
 		defer writers.close()
-		l.writers = writers
+		l.useWriters(writers)
+		defer l.useWriters(nil)
 	}
-	for _, path := range l.Paths {
-		l.isBeingWritten(path) // this starts the watch, also on a directory that is still empty
-	}
-	seen := l.read()
+	seen := l.poll([sha256.Size]byte{})
 	for tick := time.Tick(pollEvery); ; {
-		var err error
 		select {
 		case <-ctx.Done():
 			return
 		case <-now:
-			err = l.Load()
+			l.logFailure(l.Load())
 		case <-tick:
-			last := seen.sum
-			seen = l.read()
-			if seen.sum == last && (seen.sum != l.applied || l.acceptsHeld()) {
-				err = l.apply(seen)
-			}
-		}
-		if err != nil {
-			l.Log.Error("a policy was not reloaded, and its last valid form stays in force", "error", err.Error())
+			seen = l.poll(seen)
 		}
 	}
+}
+
+func (l *Loader) useWriters(w *writers) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.writers = w
+	for _, path := range l.Paths {
+		l.isBeingWritten(path) // this starts the watch, also on a directory that is still empty
+	}
+}
+
+// poll returns the digest of the files, and loads them if the poll before saw the same.
+func (l *Loader) poll(before [sha256.Size]byte) [sha256.Size]byte {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := l.read()
+	if s.sum == before {
+		l.applyIfDue(s)
+	}
+	return s.sum
 }

@@ -26,6 +26,11 @@ func (s *Service) newLoader() *policy.Loader {
 	return loader
 }
 
+func (s *Service) refresh() []*policy.Policy {
+	s.loader.Refresh()
+	return s.Policies.Loaded()
+}
+
 func (s *Service) follow(p *policy.Policy) error {
 	provides, err := s.config.Follower.Follow(p)
 	if err != nil {

@@ -125,7 +125,7 @@ func Open(ctx context.Context, config Config) (*Service, error) {
 
 // open does all that can fail at the start.
 func (s *Service) open(ctx context.Context) error {
-	s.loader = s.newLoader()
+	s.loader, s.Proxies.Refresh = s.newLoader(), s.refresh
 	if err := s.loader.Load(); err != nil {
 		return err
 	}

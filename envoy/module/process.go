@@ -82,26 +82,10 @@ func (p *shared) configure(name, text string) (*config, error) {
 	c := &config{Settings: given, service: p.service}
 	if p.service != nil {
 		c.provides = p.service.Proxies.Lookup(given.Provides)
-	}
-	if p.filters > 0 && p.service != nil {
-		// The new configuration may be one that a changed policy has been waiting for.
-		_ = fit(given, p.service.Policies, c.provides) // its requests report the error, if the reload does not mend it
-		p.service.Reload()
+		p.service.Proxies.Welcome(c.provides)
 	}
 	p.filters++
 	return c, nil
-}
-
-// fit returns an error if the filter names a policy that is not loaded, or one that its configuration cannot serve.
-func fit(given settings.Settings, policies *policy.Set, provides *provision.Proxy) error {
-	if given.Policy == "" {
-		return nil
-	}
-	p, err := policies.Pick(given.Policy, nil)
-	if err == nil {
-		_, err = provides.Serve(p)
-	}
-	return err
 }
 
 func (p *shared) open(given settings.Settings) error {
@@ -130,7 +114,7 @@ func (p *shared) open(given settings.Settings) error {
 	return nil
 }
 
-// validate checks the policies, and opens nothing else.
+// validate checks the policies, and that the configuration can serve the one that it names. It opens nothing else.
 func validate(given settings.Settings, wanted *service.Config) error {
 	loader := policy.Loader{
 		Paths: wanted.Policies, Set: policy.NewSet(1), Log: slog.New(slog.DiscardHandler), Loaded: func(error) {},
@@ -138,7 +122,14 @@ func validate(given settings.Settings, wanted *service.Config) error {
 	if err := loader.Load(); err != nil {
 		return err
 	}
-	return fit(given, loader.Set, new(provision.Proxies).Lookup(given.Provides))
+	if given.Policy == "" {
+		return nil
+	}
+	p, err := loader.Set.Pick(given.Policy, nil)
+	if err == nil {
+		_, err = new(provision.Proxies).Lookup(given.Provides).Serve(p)
+	}
+	return err
 }
 
 // release is called when Envoy destroys a filter's configuration, which it also does when it exits.

@@ -17,10 +17,17 @@ const maxProxies = 1000
 //
 // A policy and its configuration never change at the same instant. So a new policy is held back until the latest
 // request has come from a configuration that can serve it, and an older configuration that is still in use keeps the
-// last policy that it could serve.
+// last policy that it could serve. When a configuration arrives the files are read at once, because it may not be able
+// to serve the policy that they held before.
 type Proxies struct {
 	// SharedStore is set if the filter's counts are shared with its replicas.
 	SharedStore bool
+	// Refresh, if set, loads the policy files that have changed or were held back, and returns the policies in force.
+	Refresh func() []*policy.Policy
+
+	welcoming sync.Mutex
+	// arriving counts as the latest configuration during Welcome, whatever requests come meanwhile.
+	arriving atomic.Pointer[Proxy]
 
 	mu     sync.RWMutex
 	byText map[string]*Proxy
@@ -34,6 +41,7 @@ type Proxy struct {
 	broken  error
 	latest  *atomic.Pointer[Proxy]
 	verdict atomic.Pointer[verdict]
+	met     sync.Once
 }
 
 // verdict is what a proxy makes of a policy. It holds the policy to enforce, or else the reason why there is none.
@@ -64,6 +72,30 @@ func (ps *Proxies) Lookup(text string) *Proxy {
 	return ps.byText[text]
 }
 
+// Meet is Lookup for a request. The first requests of a configuration wait until it has been welcomed.
+func (ps *Proxies) Meet(text string) *Proxy {
+	x := ps.Lookup(text)
+	if x != nil {
+		x.met.Do(func() { ps.Welcome(x) })
+	}
+	return x
+}
+
+// Welcome loads the policies that were written for a new configuration, and gives it each one that it can serve. It thus
+// has a policy to keep once it is replaced, even if it has had no request by then.
+func (ps *Proxies) Welcome(x *Proxy) {
+	if ps.Refresh == nil {
+		return
+	}
+	ps.welcoming.Lock()
+	defer ps.welcoming.Unlock()
+	ps.arriving.Store(x)
+	defer ps.arriving.Store(nil)
+	for _, p := range ps.Refresh() {
+		_, _ = x.Serve(p) // its requests report the error
+	}
+}
+
 func (ps *Proxies) readLocked(text string) *Proxy {
 	provided, err := Parse(text)
 	if err != nil {
@@ -81,6 +113,9 @@ func (ps *Proxies) readLocked(text string) *Proxy {
 
 // Accept returns an error if the configuration that last asked for a policy of this name cannot serve this one.
 func (ps *Proxies) Accept(p *policy.Policy) error {
+	if x := ps.arriving.Load(); x != nil && x.broken == nil && x.provided.Policy == p.Name {
+		return x.check(p)
+	}
 	ps.mu.RLock()
 	latest := ps.latest[p.Name]
 	ps.mu.RUnlock()
