@@ -22,7 +22,7 @@ func HourOf(t time.Time) Hour { return Hour(t.Truncate(time.Hour).Unix() / 3600)
 // Start returns when the hour begins.
 func (h Hour) Start() time.Time { return time.Unix(int64(h)*3600, 0).UTC() }
 
-// Closed reports whether the hour's totals no longer change, but by what an outage has held back.
+// Closed reports whether the hour's totals no longer change.
 func (h Hour) Closed(now time.Time) bool { return now.Sub((h + 1).Start()) >= closing }
 
 // Call says where one call's usage is counted.
@@ -49,11 +49,15 @@ type Page struct {
 // PageAt returns the page for what happens to the call at a time. That is the page of its admission for as long
 // as possible, so that a refund meets its charge. Later it is the present one, so that a closed hour stays as it is.
 func (c *Call) PageAt(now time.Time, shard [16]byte) Page {
-	page := Page{c.Policy, shard, c.Hour, c.Keep}
-	if now.Unix() >= int64(c.Hour+1)*3600+int64(lateBooking/time.Second) {
-		page.Hour = HourOf(now)
+	return Page{c.Policy, shard, c.Hour, c.Keep}.At(now)
+}
+
+// At returns the page that takes p's entries at a time: p itself, or that of the present hour once p's is about to close.
+func (p Page) At(now time.Time) Page {
+	if now.Unix() >= int64(p.Hour+1)*3600+int64(lateBooking/time.Second) {
+		p.Hour = HourOf(now)
 	}
-	return page
+	return p
 }
 
 // Expiry returns when the page is to be deleted.

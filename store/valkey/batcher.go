@@ -155,7 +155,7 @@ func (br *batcher) next() *batch {
 func (br *batcher) send(b *batch) bool {
 	began := time.Now()
 	timeout := br.store.options.Timeout
-	if slices.ContainsFunc(b.ops, func(o routed) bool { return o.confirm }) {
+	if b.needsConfirming() {
 		b.replicas = br.lastProbe().replicas
 	}
 	if b.replicas > 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -67,11 +68,12 @@ func (br *batcher) exchange(ctx context.Context, b *batch) []result {
 		byTag := k.owners != nil || br.store.sharded.Load()
 		runs := b.runs(unsent, byTag)
 		sent := time.Now()
-		answers, unconfirmed := br.roundTrip(ctx, k.client, b, runs, withText)
+		answers, unconfirmed := br.roundTrip(ctx, k, b, runs, withText)
 
 		unsent = unsent[:0]
 		hadText, late := withText, false
 		for i, r := range runs {
+			br.store.followMove(b.ops[r[0]].slot, answers[i].Error())
 			reply, err := br.decode(answers[i], sent)
 			switch {
 			case !hadText && isNoScript(answers[i].Error()):
@@ -109,10 +111,39 @@ func isNoScript(err error) bool {
 	return ok && refusal.IsNoScript()
 }
 
+// isMoving reports whether a node has turned a command away because its slot is moving or has moved.
+func isMoving(refusal *client.ValkeyError) bool {
+	_, moved := refusal.IsMoved()
+	_, ask := refusal.IsAsk()
+	return moved || ask || refusal.IsTryAgain()
+}
+
+// followMove gives a slot to the primary that a MOVED error names, so that its ops
+// need not wait for the next survey. Only that survey finds a primary which is new.
+func (s *Store) followMove(slot uint16, err error) {
+	refusal, refused := client.IsValkeyErr(err)
+	if !refused {
+		return
+	}
+	addr, moved := refusal.IsMoved()
+	k := s.link.Load()
+	owner := slices.IndexFunc(k.primaries, func(p primary) bool { return p.addr == addr })
+	if !moved || owner < 0 || k.owners == nil {
+		return
+	}
+	owners := *k.owners
+	owners[slot] = uint16(owner) //nolint:gosec // at most one for each slot
+	s.link.CompareAndSwap(k, &link{k.client, k.primaries, &owners})
+}
+
 // roundTrip sends a script call for each run, and then asks the replicas to confirm them if the batch needs that.
 func (br *batcher) roundTrip(
-	ctx context.Context, c client.Client, b *batch, runs []run, withText bool,
+	ctx context.Context, k *link, b *batch, runs []run, withText bool,
 ) (answers []client.ValkeyResult, unconfirmed error) {
+	c := br.clientFor(k, b)
+	if c == nil {
+		return slices.Repeat([]client.ValkeyResult{client.NewErrorResult(errNotRun)}, len(runs)), nil
+	}
 	s := b.script()
 	commands := make([]client.Completed, len(runs), len(runs)+1)
 	for i, r := range runs {
@@ -152,7 +183,7 @@ func (br *batcher) encode(b *batch, r run) (keys, args []string) {
 	for _, i := range r {
 		o := &b.ops[i].op
 		if o.usage != nil {
-			o = o.withUsage()
+			o = br.store.withUsage(o)
 		}
 		keys = append(keys, o.keys...)
 		ops = append(ops, byte(o.verb)).float(float64(o.mark)).size(len(o.keys)).size(len(o.args))
@@ -166,7 +197,7 @@ func (br *batcher) decode(answer client.ValkeyResult, sent time.Time) (reader, e
 	text, err := answer.ToString()
 	refusal, refused := client.IsValkeyErr(err)
 	switch {
-	case refused && refusal.IsTryAgain():
+	case errors.Is(err, errNotRun), refused && isMoving(refusal):
 		return "", errNotRun
 	case refused && strings.Contains(refusal.Error(), "CROSSSLOT"):
 		return "", errCrossSlot

@@ -3,6 +3,7 @@ package valkey
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -66,6 +67,29 @@ func (r *replication) takesClaims() bool {
 // confirmWithin is how long the replicas have to confirm a claim.
 func (s *Store) confirmWithin() time.Duration {
 	return min(max(s.options.Timeout/2, time.Millisecond), time.Second)
+}
+
+// needsConfirming reports whether any op of the batch asks the replicas to confirm what it writes.
+func (b *batch) needsConfirming() bool {
+	return slices.ContainsFunc(b.ops, func(o routed) bool { return o.confirm })
+}
+
+// clientFor returns the client that sends a batch, or nil if the batcher's primary has left the link.
+//
+// A Cluster's client follows a redirection with only the command that got it, and WAIT would then ask the replicas
+// of the wrong node. So a batch that needs confirming goes to the batcher's own node, which runs it or turns it away.
+func (br *batcher) clientFor(k *link, b *batch) client.Client {
+	if k.owners == nil || !b.needsConfirming() {
+		return k.client
+	}
+	own := slices.IndexFunc(k.primaries, func(p primary) bool { return p.batcher == br })
+	switch {
+	case own < 0:
+		return nil
+	case k.primaries[own].addr == "": // Only the Cluster's client can find a node that announces no address.
+		return k.client
+	}
+	return k.client.Nodes()[k.primaries[own].addr]
 }
 
 // waitCommand returns the WAIT that follows a batch. WAIT knows only of the writes on its own connection.

@@ -13,6 +13,7 @@ import (
 
 // This file writes usage. An entry rides on a marked op, and lua/8-usage.lua stores it if that op takes effect.
 // So it is as atomic as the op, and as safe from retries and failovers, and it costs no round trip.
+// Its hour is decided each time that the op is sent, so what an outage has held back never reaches a closed hour.
 
 const (
 	// flushUsageEvery is how often the usage that rides on no call's op is sent.
@@ -26,8 +27,9 @@ const usageRule = "(usage)"
 
 // rider is the usage of an op.
 type rider struct {
-	key string
-	// args are the key's expiry and the entry. Then come the charges that depend on what an admission finds.
+	page meter.Page
+	key  string
+	// args begin with the entry. Then come the charges that depend on what an admission finds.
 	args writer
 }
 
@@ -47,20 +49,33 @@ func (s *Store) pageKey(page meter.Page) string {
 
 // ride puts an entry on an op, which must then be marked. If there is no op, it makes one that only sets its mark.
 func (s *Store) ride(o op, page meter.Page, entry meter.Entry) op {
-	args := make(writer, 0, 12+len(entry)).number(page.Expiry().UnixMicro()).size(len(entry))
-	o.usage = &rider{s.pageKey(page), append(args, entry...)}
+	args := make(writer, 0, 4+len(entry)).size(len(entry))
+	o.usage = &rider{page, s.pageKey(page), append(args, entry...)}
 	if len(o.keys) == 0 {
 		o.verb, o.keys = onlyMark, []string{o.usage.key}
 	}
 	return o
 }
 
+// openPage returns the page that takes the entries of another now. A test's own times are left as they are.
+func (s *Store) openPage(page meter.Page) meter.Page {
+	if s.options.Simulated {
+		return page
+	}
+	return page.At(time.Now())
+}
+
 // withUsage returns the op that the script gets for one with a rider.
-func (o *op) withUsage() *op {
-	const head = 1 + 4
+func (s *Store) withUsage(o *op) *op {
+	const head, expirySize = 1 + 4, 8
+	page, key := s.openPage(o.usage.page), o.usage.key
+	if page != o.usage.page {
+		key = usageKey(hashTag(key), page.Hour)
+	}
+	size := expirySize + len(o.usage.args)
 	outer := &op{verb: carryUsage, mark: o.mark}
-	outer.keys = append(append(make([]string, 0, 1+len(o.keys)), o.usage.key), o.keys...)
-	outer.args = append(make(writer, 0, head+len(o.usage.args)+len(o.args)), byte(o.verb)).size(len(o.usage.args))
+	outer.keys = append(append(make([]string, 0, 1+len(o.keys)), key), o.keys...)
+	outer.args = append(make(writer, 0, head+size+len(o.args)), byte(o.verb)).size(size).number(page.Expiry().UnixMicro())
 	outer.args = append(append(outer.args, o.usage.args...), o.args...)
 	return outer
 }
@@ -202,7 +217,7 @@ func (s *Store) flushUsage() (err error) {
 			err = store.ErrDown
 			continue
 		}
-		q.noteWritten(page, batch.Count)
+		q.noteWritten(s.openPage(page), batch.Count)
 		for entry := range batch.Pieces(maxRider) {
 			waits = append(waits, s.deliver(time.Time{}, s.track(s.ride(op{}, page, entry), true)))
 			if len(waits) == maxOps/4 {

@@ -1,6 +1,7 @@
 package valkey
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"testing"
@@ -142,4 +143,38 @@ func TestAFailoverThatLosesWritesLosesNoUsageAndDoublesNone(t *testing.T) {
 		return len(r.retries.updates) == 0 && r.up.Load()
 	})
 	storetest.WantUsage(t, r, now, "0 ann calls=2 bytes=10 costly=6", "0 unlimited calls=2")
+}
+
+func TestUsageThatAnOutageHasHeldBackLeavesAClosedHourAsItIs(t *testing.T) {
+	t.Parallel()
+	proxy := valkeytest.Start(t, valkeytest.Valkey).Proxy()
+	r := open(t, proxy.URL(), brief)
+	then := time.Now().Add(-2 * time.Hour) // The calls are dated to when the outage is to have begun.
+	proxy.Add("timeout", `{"timeout":0}`)
+	// The first call's usage waits in the retry queue, and that of the others in the usage queue.
+	for range 3 {
+		a := storetest.Metered("ann", then, storetest.Priced("month", 9, 2))
+		a.Standby = true
+		if err := r.Admit(then, a); !a.Admitted {
+			t.Fatal(err)
+		}
+	}
+	r.await(false)
+	proxy.Heal()
+	r.await(true)
+
+	var total meter.Totals
+	first := meter.HourOf(then)
+	err := r.Usage(t.Context(), "p", first, first+4, func(hour meter.Hour, chunks []meter.Chunk) (err error) {
+		if hour == first {
+			t.Error("the closed hour has grown")
+		}
+		for _, chunk := range chunks {
+			err = errors.Join(err, chunk.Each(func(_ meter.Labels, row *meter.Totals) { total.Add(row) }))
+		}
+		return err
+	})
+	if err != nil || total.Calls != 3 || total.Charged("month") != 6 {
+		t.Errorf("the usage is %+v (%v)", total, err)
+	}
 }

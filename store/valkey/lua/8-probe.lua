@@ -3,7 +3,7 @@
 -- How long a primary is taken to have a replica after that has gone.
 local REPLICA_MEMORY = 60e6
 
----Returns the first command that a script needs and may not run.
+---Returns the first command that a call needs and this user may not run.
 ---Finding that out halfway would leave a call half charged.
 ---@param k string a key
 ---@return string
@@ -12,7 +12,7 @@ local function missing_command(k)
 		{ "SET", k, "" }, { "DEL", k }, { "HGET", k, "" }, { "HSET", k, "", "" }, { "PERSIST", k },
 		{ "ZADD", k, "0", "" }, { "ZREM", k, "" }, { "ZCOUNT", k, "0", "0" },
 		{ "ZREMRANGEBYSCORE", k, "0", "0" }, { "PEXPIRE", k, "0" },
-		{ "PUBLISH", CHANNEL, "" }, { "SUBSCRIBE", CHANNEL },
+		{ "PUBLISH", CHANNEL, "" }, { "SUBSCRIBE", CHANNEL }, { "WAIT", "0", "0" },
 	}) do
 		local known, allowed = pcall(redis.acl_check_cmd, unpack(command)) -- It fails for a command that was renamed.
 		if not known or not allowed then
