@@ -14,6 +14,7 @@ import (
 
 type exportCommand struct {
 	Format string      `env:"MCPLIMIT_EXPORT_FORMAT" enum:"csv,cloudevents" default:"csv" help:"csv, or cloudevents with one event on each line."`
+	Source string      `env:"MCPLIMIT_EXPORT_SOURCE" placeholder:"URI" help:"The source of the CloudEvents, on which their ids depend. Give each store its own, and never change it. Default: /mcplimit/POLICY."`
 	Since  string      `placeholder:"WHEN" help:"A date in UTC, a time in RFC 3339, or a duration before now. Default: all that is kept."`
 	Flags  periodFlags `embed:""`
 }
@@ -29,6 +30,7 @@ Example:
 func (c *exportCommand) Run(ctx context.Context) error {
 	query := c.Flags.period(c.Since).Values()
 	query.Set("format", c.Format)
+	query.Set("source", c.Source)
 	// Rows that go to the terminal show the progress themselves.
 	progress := &rowCounter{terminal: io.Discard}
 	if term.IsTerminal(int(os.Stderr.Fd())) && !term.IsTerminal(int(os.Stdout.Fd())) {

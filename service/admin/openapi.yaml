@@ -101,6 +101,10 @@ paths:
         - $ref: "#/components/parameters/since"
         - $ref: "#/components/parameters/until"
         - {name: format, in: query, schema: {type: string, enum: [csv, cloudevents], default: csv}}
+        - name: source
+          in: query
+          description: The source of the CloudEvents, on which their ids depend. Give each store its own. By default /mcplimit/POLICY.
+          schema: {type: string}
       responses:
         "200":
           description: CSV with a row of names, or one CloudEvent on each line.

@@ -25,6 +25,7 @@ var stores = map[string]func(*testing.B) store.Meter{
 		s, err := valkey.Open(b.Context(), server, valkey.Options{
 			Timeout: time.Minute, Standby: openEmbedded(b, ""), Log: slog.New(slog.DiscardHandler),
 			Failed: func(error) {}, Timed: func(time.Duration) {}, Reachable: func(bool) {},
+			Simulated: true, // Otherwise hours that are over take no usage.
 		})
 		must(b, err)
 		b.Cleanup(func() { must(b, s.Close()) })
@@ -94,7 +95,7 @@ func BenchmarkExport(b *testing.B) {
 					var out heapWatch
 					runtime.GC()
 					for b.Loop() {
-						must(b, s.Export(b.Context(), &out, Period{}, format))
+						must(b, s.Export(b.Context(), &out, Period{}, format, ""))
 					}
 					b.ReportMetric(float64(out.most>>20), "MiB-heap")
 				})

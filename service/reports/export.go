@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"time"
 
 	"mcplimit/service/admin"
@@ -42,7 +43,7 @@ func (r *response) Write(p []byte) (int, error) {
 }
 
 func (s *Server) serveExport(w http.ResponseWriter, r *http.Request) {
-	values, err := parameters(r, "policy", "since", "until", "format")
+	values, err := parameters(r, "policy", "since", "until", "format", "source")
 	if err != nil {
 		admin.Fail(w, err)
 		return
@@ -52,7 +53,7 @@ func (s *Server) serveExport(w http.ResponseWriter, r *http.Request) {
 	if format == CloudEvents {
 		out.media = "application/x-ndjson"
 	}
-	err = s.Export(r.Context(), out, periodOf(values), format)
+	err = s.Export(r.Context(), out, periodOf(values), format, values.Get("source"))
 	switch {
 	case err == nil:
 		_, _ = out.Write(nil) // An empty export has its type too.
@@ -65,16 +66,21 @@ func (s *Server) serveExport(w http.ResponseWriter, r *http.Request) {
 }
 
 // Export writes one row for each hour and combination, in that order. It holds one hour in memory at a time.
-func (s *Server) Export(ctx context.Context, w io.Writer, period Period, format string) error {
+// source is that of the CloudEvents, or "" for one that names the policy.
+func (s *Server) Export(ctx context.Context, w io.Writer, period Period, format, source string) error {
 	if format != CSV && format != CloudEvents {
 		return admin.Reject(fmt.Errorf("format: %q is neither %s nor %s", format, CSV, CloudEvents))
+	}
+	if err := checkSource(source); err != nil {
+		return admin.Reject(err)
 	}
 	chosen, err := s.choose(period, time.Now())
 	if err != nil {
 		return err
 	}
 	buffered := bufio.NewWriterSize(w, 64<<10)
-	var rows rowWriter = &eventWriter{selection: chosen, out: buffered}
+	source = cmp.Or(source, "/mcplimit/"+url.PathEscape(chosen.policy.Name))
+	var rows rowWriter = &eventWriter{selection: chosen, source: source, out: buffered}
 	if format == CSV {
 		rows, err = newCSVWriter(ctx, chosen, buffered)
 	}

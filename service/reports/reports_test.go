@@ -59,7 +59,7 @@ func (s *Server) use(at time.Time, totals meter.Totals, pairs ...string) {
 func (s *Server) exported(t *testing.T, p Period, format string) string {
 	t.Helper()
 	var out strings.Builder
-	must(t, s.Export(t.Context(), &out, p, format))
+	must(t, s.Export(t.Context(), &out, p, format, ""))
 	return out.String()
 }
 
@@ -118,32 +118,72 @@ func TestPeriodsThatMeetShareNoRowAndMissNone(t *testing.T) {
 	}
 }
 
-func TestABillingSystemThatDropsKnownIDsMissesNothing(t *testing.T) {
-	s := emptyServer(t)
-	read := func() (all []event.Event) {
-		for line := range strings.Lines(s.exported(t, Period{}, CloudEvents)) {
-			var e event.Event
-			must(t, errors.Join(json.Unmarshal([]byte(line), &e), e.Validate()))
-			all = append(all, e)
-		}
-		return all
+// events returns the CloudEvents that the admin port gives for a query string.
+func (s *Server) events(t *testing.T, query string) (all []event.Event) {
+	t.Helper()
+	response := httptest.NewRecorder()
+	s.serveExport(response, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/?format=cloudevents&"+query, nil))
+	if response.Code != http.StatusOK {
+		t.Fatal(response.Body)
 	}
+	for line := range strings.Lines(response.Body.String()) {
+		var e event.Event
+		must(t, errors.Join(json.Unmarshal([]byte(line), &e), e.Validate()))
+		all = append(all, e)
+	}
+	return all
+}
+
+func TestABillingSystemThatDropsKnownIDsMissesNothing(t *testing.T) {
+	s, now := emptyServer(t), time.Now()
 	s.use(midnight, charged("credits", 7), "org", "acme", "tool", "search")
 	s.use(midnight, charged("credits", 1), "org", "zeta", "tool", "search")
-	s.use(time.Now(), charged("credits", 1), "org", "acme", "tool", "search")
-	first := read()
-	s.use(time.Now(), charged("credits", 1), "org", "acme", "tool", "search")
+	s.use(now, charged("credits", 1), "org", "acme", "tool", "search")
+	s.use(now, charged("credits", 1), "org", "zeta", "tool", "search")
+	first := s.events(t, "")
+	s.use(now, charged("credits", 1), "org", "zeta", "tool", "search")
 	ids := map[string]bool{}
-	for i, e := range read()[:3] {
+	for i, e := range s.events(t, "") {
 		ids[e.ID()] = true
-		if e.ID() != first[i].ID() || e.Type() != []string{usageType, usageType, partialType}[i] {
+		hasGrown := i == 3
+		if (e.ID() != first[i].ID()) != hasGrown || e.Type() != []string{usageType, usageType, partialType, partialType}[i] {
 			t.Errorf("%v was %v", e, first[i])
 		}
 	}
 	var data eventData
 	must(t, first[0].DataAs(&data))
-	if len(ids) != 3 || data.Charged["credits"] != 7 || data.Identities["org"] != "acme" || first[0].Subject() != "search" {
+	if len(ids) != 4 || data.Charged["credits"] != 7 || data.Identities["org"] != "acme" || first[0].Subject() != "search" {
 		t.Errorf("%d ids, and first %v", len(ids), first[0])
+	}
+}
+
+func TestEventsFromAnotherSourceHaveOtherIDs(t *testing.T) {
+	s := emptyServer(t)
+	s.use(midnight, charged("credits", 7), "org", "acme", "tool", "search")
+	usual, named := s.events(t, "source=")[0], s.events(t, "source=//eu.example.com/shop")[0]
+	if usual.Source() != "/mcplimit/shop" || named.Source() != "//eu.example.com/shop" || usual.ID() == named.ID() {
+		t.Errorf("got %v and %v", usual, named)
+	}
+	for _, source := range []string{"eu%20west", "%25zz", "%0A"} {
+		response := httptest.NewRecorder()
+		s.serveExport(response, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/?format=cloudevents&source="+source, nil))
+		if response.Code != http.StatusBadRequest {
+			t.Errorf("the source %s got %s", source, response.Body)
+		}
+	}
+}
+
+func TestEachCallerHasAValidSubjectOfTheirOwn(t *testing.T) {
+	for sent, want := range map[string]string{
+		"acme": "acme", "Müller & Co": "Müller & Co", "ann@example.com": "ann@example.com", "": "",
+		"acme ": "acme%20", "\u00a0acme": "%C2%A0acme", " ": "%20", "acme%20": "acme%2520",
+		"a\nb\x7f\u0085": "a%0Ab%7F%C2%85", "\xff": "%FF", "\ufffd": "%EF%BF%BD", "\uffff": "%EF%BF%BF",
+	} {
+		s := emptyServer(t)
+		s.use(midnight, meter.Totals{Calls: 1}, "tool", sent)
+		if got := s.events(t, "")[0].Subject(); got != want {
+			t.Errorf("%q has become %q, want %q", sent, got, want)
+		}
 	}
 }
 
