@@ -9,6 +9,7 @@ import (
 	"mcplimit/internal/mcp"
 	"mcplimit/policy"
 	"mcplimit/policy/refusal"
+	"mcplimit/policy/rule"
 	"mcplimit/store"
 )
 
@@ -267,4 +268,50 @@ func TestATaskGetsALastPollAtEachDeadlineThatItReaches(t *testing.T) {
 	w.status(1, c, mcp.TaskWorking)
 	w.serve(mcp.TaskCompleted)
 	w.wantSettled(c, store.Succeeded)
+}
+
+func TestOnlyItsStatusSaysWhetherATaskThatWasBeingCancelledHasFailed(t *testing.T) {
+	for at := range 2 {
+		for status, want := range map[string]store.Outcome{mcp.TaskCancelled: store.Abandoned, mcp.TaskFailed: store.Failed} {
+			w := newWorld(t.Fatalf, oneSlot)
+			cancelled, other := w.start(0, "ann", "", "1"), w.start(0, "ann", "", "2")
+			w.answer(cancelled, cancelled.handle())
+			w.answer(other, other.handle())
+			w.replicas[at].CancelTask(w.now, &cancelled.scope, cancelled.task())
+			for _, c := range w.calls {
+				w.replicas[1-at].TaskResult(w.now, &c.scope, c.task(), &rule.Result{Message: c.reply(`{"isError":true}`)})
+			}
+			w.wantSettled(other, store.Failed)
+			w.serve(status)
+			w.wantSettled(cancelled, want)
+		}
+	}
+}
+
+func TestATaskThatSucceedsDespiteItsCancellationEndsWithItsResult(t *testing.T) {
+	w := newWorld(t.Fatalf, oneSlot)
+	c := w.start(0, "ann", "", "1")
+	w.answer(c, c.handle())
+	w.replicas[0].CancelTask(w.now, &c.scope, c.task())
+	w.replicas[0].TaskResult(w.now, &c.scope, c.task(), &rule.Result{Message: c.reply(`{}`)})
+	w.wantSettled(c, store.Succeeded)
+}
+
+func TestATaskIsPolledAndCancelledWithItsCallersLatestToken(t *testing.T) {
+	w := newWorld(t.Fatalf, oneSecond)
+	c, others := w.start(0, "ann", "s", "1"), w.start(1, "bob", "", "2")
+	w.answer(c, c.handle())
+	w.replicas[0].Polled(&c.scope, c.task(), bearer("second"))
+	w.replicas[0].Polled(&c.scope, c.task(), nil)
+	w.replicas[0].Polled(&others.scope, c.task(), bearer("bob's"))
+	w.replicas[0].Polled(&c.scope, c.task(), bearer(strings.Repeat("x", 1<<20)))
+	w.pass(time.Second + lastPollTime)
+	if len(w.outbox) != 2 || c.cancelled != 1 {
+		t.Fatalf("the server got %d messages, and %d cancellations", len(w.outbox), c.cancelled)
+	}
+	for _, m := range w.outbox {
+		if got := m.Headers.Get("authorization"); got != "Bearer second" || m.Headers.Session() != "s" {
+			t.Errorf("%s has the token %.20q, in the session %q", m.Method, got, m.Headers.Session())
+		}
+	}
 }

@@ -2,6 +2,7 @@ package calls
 
 import (
 	"crypto/rand"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +19,26 @@ type contact struct {
 	headers mcp.Headers
 	// meta is the _meta that every request must have from 2026-07-28 on, or "".
 	meta string
+	// grown is how many bytes longer its token is than the first, by which its memory was counted.
+	grown int
+}
+
+// maxGrowth bounds the memory that a later token can take without being counted.
+const maxGrowth = 2 << 10
+
+// renew replaces the Authorization header, if there is one. to may be nil.
+func (to *contact) renew(authorization string) {
+	if to == nil || authorization == "" {
+		return
+	}
+	i := slices.IndexFunc(to.headers, func(h mcp.Header) bool { return h.Name == "authorization" })
+	if i < 0 || to.headers[i].Value == authorization {
+		return
+	}
+	if grown := to.grown + len(authorization) - len(to.headers[i].Value); grown <= maxGrowth {
+		to.grown, to.headers = grown, slices.Clone(to.headers) // A message on its way may have the old ones.
+		to.headers[i].Value = strings.Clone(authorization)
+	}
 }
 
 // contact returns a copy of what it takes to reach the call's server, or nil if that cannot be done.

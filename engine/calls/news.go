@@ -40,6 +40,8 @@ const (
 	askedInSession
 	questionAnswered
 	sessionDeleted
+	// Of a task again.
+	cancelRequested
 )
 
 // news is something that has passed on a request other than the call's own.
@@ -60,6 +62,8 @@ type news struct {
 	Question   question
 	Task       mcp.TaskState
 	Settlement store.Settlement
+	// Assumed is set if the task's status is only inferred from its result.
+	Assumed bool
 	// result is for the call's own limits to see. It does not pass between replicas.
 	result *rule.Result
 	// tab is the call's, from its note. It does not pass either.
@@ -135,6 +139,11 @@ func (c *Call) hear(now time.Time, n *news) bool {
 			return false
 		}
 		c.interrupt(now, Ending{Cancelled: c.spec.Interrupts})
+	case cancelRequested:
+		if c.state != Task {
+			return false
+		}
+		c.away.task.cancelling = true
 	case idReused:
 		c.superseded.Store(true)
 	case listening, notListening:
@@ -176,6 +185,8 @@ func (c *Call) hearStatus(now time.Time, n *news) bool {
 	switch {
 	case c.state != Task:
 		return false
+	case n.Assumed && n.Settlement.Outcome == store.Failed && c.away.task.cancelling:
+		c.poll() // A cancelled task has an error result too, and must not be refunded.
 	case n.Kind == statusPassed:
 		c.takeStatus(now, n.Task, n.result, n.Settlement)
 	default:

@@ -25,6 +25,27 @@ func (r *Registry) Cancel(now time.Time, s *Scope, id mcp.ID, who store.Digest) 
 	}
 }
 
+// CancelTask acts on a caller's tasks/cancel, before that is forwarded. The task runs on until the server says that it
+// has ended. But a server may first answer tasks/result with an error result, which must not pass for a failure.
+func (r *Registry) CancelTask(now time.Time, s *Scope, task string) {
+	n := &news{Kind: cancelRequested, Key: s.taskKey(task)}
+	if r.recall(now, s, n.Key).running {
+		r.report(now, s, n, homeTime)
+	}
+}
+
+// Polled takes the headers of a tasks/get that the server has answered with the task's state, and so has accepted.
+// If the task's home is here, it goes on with their token, since its first may expire. No token goes to another replica.
+func (r *Registry) Polled(s *Scope, task string, headers mcp.Headers) {
+	if c := r.newest(s.taskKey(task)); c != nil {
+		c.locked(func() {
+			if c.state == Task {
+				c.away.contact.renew(headers.Get("authorization"))
+			}
+		})
+	}
+}
+
 // DeleteSession ends the calls of a session that the server has deleted.
 func (r *Registry) DeleteSession(now time.Time, s *Scope) {
 	r.announce(now, &news{Kind: sessionDeleted, Key: s.sessionKey(), Endpoint: s.Endpoint}, sessionTime)
@@ -111,7 +132,7 @@ func (r *Registry) TaskResult(now time.Time, s *Scope, task string, result *rule
 		return r.TaskChanged(now, s, task)
 	}
 	return r.reportTask(now, s, &news{
-		Kind: statusPassed, Task: mcp.TaskState{ID: task, Status: mcp.TaskCompleted},
+		Kind: statusPassed, Task: mcp.TaskState{ID: task, Status: mcp.TaskCompleted}, Assumed: true,
 		result:     &rule.Result{At: now, Message: result.Message, Unread: result.Unread, Elsewhere: true},
 		Settlement: store.Settlement{Outcome: OutcomeOf(result.Message, false)},
 	})

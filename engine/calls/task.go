@@ -34,6 +34,8 @@ type task struct {
 	polling bool
 	// lastPoll is when the poll at the deadline began.
 	lastPoll time.Time
+	// cancelling is set once its caller has sent tasks/cancel.
+	cancelling bool
 }
 
 // becomeTask moves the call from its id to that of its task.

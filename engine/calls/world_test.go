@@ -238,9 +238,14 @@ func (f fleetOf) Tell(message string, _ time.Duration) error {
 	return nil
 }
 
+func bearer(token string) mcp.Headers {
+	return mcp.Headers{{Name: "authorization", Value: "Bearer " + token}}
+}
+
 // start admits a tool call at a replica. session may be "".
 func (w *world) start(at int, user, session string, id mcp.ID) *testCall {
 	headers := mcp.Headers{{Name: ":method", Value: "POST"}, {Name: ":path", Value: "/mcp"}, {Name: "x-user", Value: user}}
+	headers = append(headers, bearer("first")...)
 	if session != "" {
 		headers = append(headers, mcp.Header{Name: "mcp-session-id", Value: session})
 	}
