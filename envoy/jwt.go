@@ -19,7 +19,7 @@ type jwt struct {
 	Optional bool
 	// Metadata is the OAuth protected-resource metadata, and MetadataURL is where clients find it.
 	Metadata, MetadataURL string
-	// Scopes are those that the policy's rules ask for.
+	// Scopes are those that a client should ask for when it signs in.
 	Scopes []string
 }
 

@@ -51,7 +51,6 @@ type Policy struct {
 	shard      identity.Ref
 	endpoints  []endpoint
 	exempt     []exemption
-	scopes     []string
 	// These are learnt from the tool lists that pass. No other part changes, but for the index's cache.
 	defaults *catalog.Defaults
 	tools    *catalog.Tools
@@ -136,8 +135,7 @@ func (p *Policy) readRules(f conf.Fields) {
 		}
 	}
 	p.checkPlans(places)
-	p.collectScopes()
-	reader.env.Scopes = p.scopes
+	reader.env.Scopes = p.collectScopes(true)
 }
 
 // WithRules returns a copy of the policy that matches only some of its rules.

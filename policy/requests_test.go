@@ -106,11 +106,15 @@ rules:
 - {name: staff, tools: ban, require: {plan: staff}}
 `
 
-func TestACallerWhoLacksOnlyAScopeIsToldToAskForIt(t *testing.T) {
-	p := mustParse(t, scopedPolicy)
-	if want := []string{"admin", "export", "read", "write"}; !slices.Equal(p.Scopes(), want) {
+func TestAClientIsFirstAskedOnlyForTheScopesThatItCannotStepUpTo(t *testing.T) {
+	p := mustParse(t, scopedPolicy+"- {name: list, tools: list, require: {scopes: [read, browse]}}")
+	if want := []string{"browse", "read"}; !slices.Equal(p.Scopes(), want) {
 		t.Errorf("the policy's scopes are %v", p.Scopes())
 	}
+}
+
+func TestACallerWhoLacksOnlyAScopeIsToldToAskForIt(t *testing.T) {
+	p := mustParse(t, scopedPolicy)
 	const modern, legacy = "2026-07-28", "2025-11-25"
 	for _, c := range []struct {
 		tool, version string

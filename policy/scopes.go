@@ -2,18 +2,23 @@ package policy
 
 import "slices"
 
-// Scopes returns, sorted, the OAuth scopes that the policy's require rules name.
-// Rules in shadow count too, so that tokens have their scopes before the rules are enforced.
-func (p *Policy) Scopes() []string { return p.scopes }
+// Scopes returns, sorted, the OAuth scopes that a client should ask for when it signs in: those of the require
+// rules that do not ask for them later, by insufficient_scope. Rules in shadow count too, so that tokens
+// have their scopes before the rules are enforced.
+func (p *Policy) Scopes() []string { return p.collectScopes(false) }
 
-func (p *Policy) collectScopes() {
+// collectScopes returns, sorted, the scopes that the require rules name.
+func (p *Policy) collectScopes(withStepUp bool) (scopes []string) {
 	for _, r := range p.Rules {
 		for _, l := range r.Limits() {
+			if l.Refusal.AsksForScopes() && !withStepUp {
+				continue
+			}
 			for _, clause := range l.Requirement() {
-				p.scopes = append(p.scopes, p.Identities.Scopes(clause)...)
+				scopes = append(scopes, p.Identities.Scopes(clause)...)
 			}
 		}
 	}
-	slices.Sort(p.scopes)
-	p.scopes = slices.Compact(p.scopes)
+	slices.Sort(scopes)
+	return slices.Compact(scopes)
 }
