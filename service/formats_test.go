@@ -45,7 +45,7 @@ func receiving(t *testing.T, config *Config, status int) <-chan string {
 	t.Cleanup(web.Close)
 	receiver, err := webhook.ParseURL(web.URL)
 	must(t, err)
-	config.Webhook, config.WebhookSecret = receiver, "c2VjcmV0"
+	config.Webhook, config.WebhookSecret = receiver, strings.Repeat("c2VjcmV0", 4)
 	return bodies
 }
 

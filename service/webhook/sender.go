@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,7 +30,7 @@ const (
 	atOnce = 16
 	// lease keeps other replicas from an event that is being posted.
 	lease = postWithin + 5*time.Second
-	// After a failure an event waits for a tenth of its age, within these bounds.
+	// After a failure an event waits for up to a tenth of its age, within these bounds.
 	leastPause, longestPause = time.Second, 5 * time.Minute
 	// giveUpAfter keeps events that a receiver always refuses from filling the outbox.
 	giveUpAfter = 7 * 24 * time.Hour
@@ -211,8 +212,20 @@ func (s *Sender) deliver(ctx context.Context, outbox store.Outbox, event string)
 	default:
 		s.count(Failed, 1)
 		s.warn(ctx, "an event was not delivered, and will be sent again", failure)
-		err = outbox.PostponeEvent(writes, event, time.Now().Add(min(max(age/10, leastPause), longestPause)))
+		err = outbox.PostponeEvent(writes, event, time.Now().Add(pauseAfter(failure, age)))
 	}
 	s.warn(ctx, "the result of a webhook could not be stored", err)
 	return failure == nil
+}
+
+// pauseAfter returns how long an event of this age waits after a failure.
+// A part of that is random, so that events which have failed together do not come back together.
+func pauseAfter(failure error, age time.Duration) time.Duration {
+	jitter := func(d time.Duration) time.Duration { return rand.N(d / 4) } //nolint:gosec // It is no secret.
+	pause := min(max(age/10, leastPause), longestPause)
+	pause -= jitter(pause)
+	if answer, ok := errors.AsType[*statusError](failure); ok && answer.retryAfter > pause {
+		return answer.retryAfter + jitter(answer.retryAfter)
+	}
+	return pause
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"sync"
@@ -13,6 +14,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"mcplimit/engine/observe"
 	"mcplimit/policy/identity"
@@ -29,6 +32,8 @@ type world struct {
 	storeDown atomic.Bool
 	// answer gives the receiver's status for a body.
 	answer atomic.Pointer[func(ctx context.Context, body string) int]
+	// retryAfter is a header of every answer. It is set before the sender starts.
+	retryAfter string
 
 	mu       sync.Mutex
 	attempts map[string]int
@@ -75,7 +80,8 @@ func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
 	if status == http.StatusNoContent {
 		w.accepted[id] = string(body)
 	}
-	return &http.Response{StatusCode: status, Header: http.Header{"Location": {"/elsewhere"}}, Body: http.NoBody}, nil
+	header := http.Header{"Location": {"/elsewhere"}, "Retry-After": {w.retryAfter}}
+	return &http.Response{StatusCode: status, Header: header, Body: http.NoBody}, nil
 }
 
 // start runs a sender, as a new process would.
@@ -116,7 +122,7 @@ func blockOf(user string) observe.Event {
 
 func TestAnEventKeepsItsIDUntilItIsAccepted(t *testing.T) {
 	for name, fault := range map[string]func(context.Context, string) int{
-		"down": always(0), "failing": always(500), "redirecting": always(307), "hanging": hang,
+		"down": always(0), "failing": always(500), "gone": always(410), "redirecting": always(307), "hanging": hang,
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -162,6 +168,74 @@ func TestAnEventThatIsAlwaysRefusedHoldsUpNoOtherAndIsDroppedAfterAWeek(t *testi
 	})
 }
 
+func TestAnEventWaitsAsLongAsTheReceiverAsksUpToAnHour(t *testing.T) {
+	for header, wait := range map[string]time.Duration{
+		"600": 10 * time.Minute, "Sat, 01 Jan 2000 00:20:00 GMT": 20 * time.Minute, "99999999999999999999": time.Hour,
+		"soon": 0, "-5": 0,
+	} {
+		synctest.Test(t, func(t *testing.T) { // Its clock begins with the year 2000.
+			w := newWorld(t)
+			w.retryAfter = header
+			w.answers(always(http.StatusTooManyRequests))
+			s, stop := w.start()
+			defer stop()
+			s.Raise(time.Now(), blockOf("ann"))
+			w.after(0, 1, 0, 0)
+			w.answers(always(http.StatusNoContent))
+			w.after(max(wait-time.Second, 0), 1, 0, 0)
+			w.after(wait/4+2*pollEvery, 1, 1, 0)
+		})
+	}
+}
+
+func TestEventsThatFailTogetherAreNotSentAgainTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t)
+		w.answers(always(http.StatusServiceUnavailable))
+		s, stop := w.start()
+		defer stop()
+		for range atOnce {
+			s.Raise(time.Now().Add(-time.Hour), blockOf("ann"))
+		}
+		w.after(time.Minute, atOnce, 0, 0)
+		var times sync.Map
+		w.answers(func(context.Context, string) int {
+			times.Store(time.Now(), true)
+			return http.StatusNoContent
+		})
+		w.after(longestPause, atOnce, atOnce, 0)
+		distinct := 0
+		for range times.Range {
+			distinct++
+		}
+		if distinct < 3 {
+			t.Errorf("they were sent at %d times", distinct)
+		}
+	})
+}
+
+func TestAnEventIsSignedWithEachSecret(t *testing.T) {
+	secrets := []string{secret, "whsec_" + strings.Repeat("next", 8)}
+	web := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		for _, known := range secrets {
+			verifier, _ := standardwebhooks.NewWebhook(known)
+			if err := verifier.Verify(body, r.Header); err != nil {
+				t.Errorf("%s: %v", known, err)
+			}
+		}
+	}))
+	defer web.Close()
+	u, _ := ParseURL(web.URL)
+	receiver, err := NewReceiver(u, strings.Join(secrets, " "))
+	if err == nil {
+		err = receiver.post(t.Context(), &stored{ID: "one", Body: []byte("{}")})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestEventsWaitInMemoryForTheStoreUpToTheBound(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t)
@@ -188,6 +262,8 @@ func TestABadAddressOrSecretIsNamedAndNotRepeated(t *testing.T) {
 		{"ftp://billing.example/hunter2", secret, "http or https URL"},
 		{"https://billing.example", "", "set " + SecretVariable},
 		{"https://billing.example", "hunter2!", "is not base64"},
+		{"https://billing.example", "whsec_hunter22", "at least 24"},
+		{"https://billing.example", secret + " hunter22", "at least 24"},
 	} {
 		u, err := ParseURL(c.address)
 		if err == nil {
