@@ -389,11 +389,43 @@ func TestLargeAnswersCauseNoOutage(t *testing.T) {
 func TestAServerTooSlowForTwoRoundTripsStaysOutOfUse(t *testing.T) {
 	t.Parallel()
 	proxy := valkeytest.Start(t, valkeytest.Valkey).Proxy()
-	r := open(t, proxy.URL(), brief)
-	proxy.Add("latency", `{"latency":1800}`)
+	r := open(t, proxy.URL(), Options{Timeout: 10 * time.Second})
+	r.withoutUpkeep()
+	// This is within the time-out, and beyond half of it even if a busy machine adds maxStretch.
+	proxy.Add("latency", `{"latency":9500}`)
 	r.link.Load().batcher(0).fail(store.ErrUnanswered)
 	if err := r.probeAll(t.Context(), r.link.Load().primaries); err == nil {
 		t.Error("the probe passed")
+	}
+}
+
+func TestALongTimeOutAlsoAppliesToConnectingAndPublishing(t *testing.T) {
+	t.Parallel()
+	proxy := valkeytest.Start(t, valkeytest.Valkey, "--maxmemory-policy", "allkeys-lru").Proxy()
+	proxy.Add("latency", `{"latency":1200}`)
+	r := &replica{}
+	s, err := connect(t, proxy.URL(), Options{Timeout: patient}, r)
+	if err != nil || !r.up.Load() {
+		t.Fatalf("the store did not connect (%v):\n%s", err, r.logged())
+	}
+	if !strings.Contains(r.logged(), "noeviction") {
+		t.Errorf("the warning is missing:\n%s", r.logged())
+	}
+	if err := s.Sync("policy"); err != nil {
+		t.Errorf("publishing failed: %v", err)
+	}
+}
+
+func TestNewsDoesNotWaitOutALongTimeOutDuringAnOutage(t *testing.T) {
+	t.Parallel()
+	server := valkeytest.Start(t, valkeytest.Valkey)
+	r := open(t, server.URL(), Options{Timeout: patient})
+	r.withoutUpkeep()
+	defer server.Freeze()()
+	r.link.Load().batcher(0).fail(store.ErrUnanswered)
+	began := time.Now()
+	if err := r.Tell("news", 0); err == nil || time.Since(began) > patient/3 {
+		t.Errorf("got %v after %v", err, time.Since(began))
 	}
 }
 

@@ -93,11 +93,16 @@ func (s *Store) Tell(message string, within time.Duration) error {
 func (s *Store) Sync(policy string) error { return s.publish(syncMessage, policy) }
 
 func (s *Store) publish(kind, body string) error {
-	c := s.link.Load().client
+	k := s.link.Load()
+	c := k.client
 	if c == nil {
 		return store.ErrDown
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), connectWithin)
+	within := s.connectWithin()
+	if !k.healthy() { // A request may be waiting for this, and an outage must not hold it up for long.
+		within = leastConnectTime
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), within)
 	defer cancel()
 	return s.server.discreet(c.Do(ctx, c.B().Publish().Channel(prefix).Message(kind+s.replica+body).Build()).Error())
 }

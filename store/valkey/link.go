@@ -18,10 +18,13 @@ import (
 const (
 	// checkEvery is how often each primary is probed, so that an idle replica also finds a fault and its end.
 	checkEvery = 500 * time.Millisecond
-	// connectWithin bounds each step of connecting.
-	connectWithin = time.Second
-	clusterSlots  = 16384
+	// leastConnectTime is how long each step of connecting may take, however short Options.Timeout is.
+	leastConnectTime = time.Second
+	clusterSlots     = 16384
 )
+
+// connectWithin bounds each step of connecting, and each command that is sent outside a batch.
+func (s *Store) connectWithin() time.Duration { return max(leastConnectTime, s.options.Timeout) }
 
 // link is a client, and the primaries that it reaches. It does not change.
 type link struct {
@@ -73,7 +76,7 @@ func (s *Store) check(ctx context.Context, failed func(error)) error {
 	}
 	c := old.client
 	if c == nil || fault != nil {
-		fresh, err := s.server.connect(old)
+		fresh, err := s.server.connect(old, s.connectWithin())
 		if err != nil {
 			return cmp.Or(fault, err)
 		}
@@ -170,10 +173,10 @@ func (s *Store) primary(old *link, id, addr string) primary {
 
 // askForSlots returns the first answer that any of the nodes gives to CLUSTER SLOTS.
 func (s *Store) askForSlots(ctx context.Context, nodes []client.Client) ([]client.ValkeyMessage, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectWithin)
+	ctx, cancel := context.WithTimeout(ctx, s.connectWithin())
 	answers := make(chan client.ValkeyResult, len(nodes))
 	// The slower nodes are not cancelled, since that would break the connections that are being made to them.
-	time.AfterFunc(connectWithin, cancel)
+	time.AfterFunc(s.connectWithin(), cancel)
 	for _, node := range nodes {
 		go func() {
 			var answer client.ValkeyResult

@@ -99,7 +99,7 @@ func (s *Store) Volatile() bool {
 func (s *Store) warnOfEviction(ctx context.Context) {
 	const warning = "when the store is full it will drop counts and idempotency records; " +
 		"set its maxmemory-policy to noeviction"
-	ctx, cancel := context.WithTimeout(ctx, connectWithin)
+	ctx, cancel := context.WithTimeout(ctx, s.connectWithin())
 	defer cancel()
 	for addr, node := range s.link.Load().client.Nodes() {
 		info, _ := node.Do(ctx, node.B().Info().Section("memory").Build()).ToString() // The user may lack the right.

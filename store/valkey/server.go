@@ -65,10 +65,9 @@ func ParseURL(text, password string) (*Server, error) {
 	o.DisableCache = true
 	o.ClientSetInfo = client.DisableClientSetInfo
 	o.ClientName = "mcplimit"
-	o.Dialer.Timeout = connectWithin
 	o.ReadBufferEachConn, o.WriteBufferEachConn = 64<<10, 64<<10
 	o.Sentinel.Username, o.Sentinel.Password = query.Get("sentinel_username"), query.Get("sentinel_password")
-	o.Sentinel.Dialer, o.Sentinel.TLSConfig = o.Dialer, o.TLSConfig
+	o.Sentinel.TLSConfig = o.TLSConfig
 	o.Sentinel.TopologyRefreshInterval = time.Second
 	return &Server{name: u.Scheme + "://" + u.Host + u.Path, options: o}, nil
 }
@@ -95,8 +94,7 @@ func dialTLS(ctx context.Context, addr string, dialer *net.Dialer, config *tls.C
 
 // diagnose returns what lies behind a connection that was dropped or stayed silent. Under TLS 1.3
 // a server turns a client's certificate down after the handshake, and the first write hides that.
-func (s *Server) diagnose(err error) error {
-	o := &s.options
+func diagnose(o *client.ClientOption, err error) error {
 	dropped := errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) || errors.Is(err, io.EOF)
 	switch {
 	case o.TLSConfig == nil && dropped:
@@ -108,7 +106,7 @@ func (s *Server) diagnose(err error) error {
 	}
 	conn, alert := dialTLS(context.Background(), o.InitAddress[0], &o.Dialer, o.TLSConfig)
 	if alert == nil {
-		_ = conn.SetDeadline(time.Now().Add(connectWithin)) // the read fails if this does
+		_ = conn.SetDeadline(time.Now().Add(o.Dialer.Timeout)) // the read fails if this does
 		_, alert = conn.Read(make([]byte, 1))
 		_ = conn.Close() // nothing was sent
 	}
@@ -148,9 +146,11 @@ func loadTLS(config *tls.Config, query url.Values) error {
 // String returns the URL without its credentials and parameters.
 func (s *Server) String() string { return s.name }
 
-// connect makes a client. On a Cluster it also tries the primaries that are known.
-func (s *Server) connect(known *link) (client.Client, error) {
+// connect makes a client, and gives each step the time within. On a Cluster it also tries the primaries that are known.
+func (s *Server) connect(known *link, within time.Duration) (client.Client, error) {
 	o := s.options
+	o.Dialer.Timeout = within
+	o.Sentinel.Dialer = o.Dialer
 	o.InitAddress = slices.Clone(o.InitAddress)
 	for _, p := range known.primaries {
 		if p.addr != "" && !slices.Contains(o.InitAddress, p.addr) {
@@ -161,7 +161,7 @@ func (s *Server) connect(known *link) (client.Client, error) {
 	if err != nil && c != nil {
 		c.Close()
 	}
-	return c, s.discreet(s.diagnose(err))
+	return c, s.discreet(diagnose(&o, err))
 }
 
 // errSetUp marks a failure that waiting will not mend.

@@ -170,10 +170,11 @@ func (s *Server) Replica() *Server {
 }
 
 // Sentinel starts a Sentinel that watches s, as "limits", and knows of its replica.
+// It takes a primary for dead only after a silence that a busy machine does not cause.
 func (s *Server) Sentinel() *Server {
 	config := filepath.Join(s.t.TempDir(), "sentinel.conf")
 	settings := "sentinel monitor limits 127.0.0.1 " + s.Port + " 1\n" +
-		"sentinel down-after-milliseconds limits 1500\nsentinel failover-timeout limits 5000\n"
+		"sentinel down-after-milliseconds limits 10000\nsentinel failover-timeout limits 5000\n"
 	must(s.t, os.WriteFile(config, []byte(settings), 0o600))
 	sentinel := Start(s.t, filepath.Base(s.program), config, "--sentinel")
 	sentinel.Await("master-link-status ok", "SENTINEL", "REPLICAS", "limits")
