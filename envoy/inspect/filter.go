@@ -77,6 +77,7 @@ func (in *inspection) checkEndpoint(r *route) {
 	r.checkRewriters()
 	r.checkSplits()
 	r.chain.checkUpgrades()
+	r.chain.checkContinue()
 	if !in.options.NoBrowsers {
 		r.checkBrowsers()
 	}
@@ -86,6 +87,16 @@ func (r *route) checkLocalReplies() {
 	format := r.chain.get("local_reply_config.body_format")
 	if text := format.text("text_format") + format.text("text_format_source.inline_string"); strings.TrimSpace(text) != "%LOCAL_REPLY_BODY%" {
 		format.Errorf("Envoy wraps mcplimit's replies in this format, and no client can read them; move it to the body_format_override of a mapper with a response_flag_filter")
+	}
+}
+
+// checkContinue finds the setting that leaves "100 Continue" to the server. The server never sees the request's
+// headers until mcplimit has the body, which the client holds back for that very answer.
+func (c *chain) checkContinue() {
+	// A dump has proxy100Continue, which does not show where the first underscore was.
+	if n := first(c.get("proxy_100_continue"), c.get("proxy100_continue")); n.yes() {
+		n.Warnf("a POST with Expect: 100-continue stalls until its client stops waiting, since mcplimit holds " +
+			"the headers until it has the body; remove this, so that Envoy sends the 100 itself")
 	}
 }
 

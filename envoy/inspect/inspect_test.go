@@ -134,6 +134,8 @@ func TestEachBadSettingIsReportedWhereItIs(t *testing.T) {
 		{edits: []string{noTimeout, "timeout: 60s}\n                request_body"}, at: "60s", want: "warning: the route's timeout is 1m0s"},
 		{edits: []string{"stream_idle_timeout: 3600s", "stream_idle_timeout: 30s"}, at: "30s", want: "the idle time-out is 30s"},
 		{edits: []string{"stream_idle_timeout: 3600s", "#"}, at: `"@type"`, want: "warning: the default stream_idle_timeout"},
+		{edits: []string{"stat_prefix: mcp", "proxy_100_continue: true"}, at: "true", want: "warning: a POST with Expect: 100-continue stalls"},
+		{edits: []string{"stat_prefix: mcp", "proxy100Continue: true"}, at: "true", want: "warning: a POST with Expect: 100-continue stalls"},
 		{edits: []string{"stat_prefix: mcp", "request_timeout: 1s"}, at: "1s", want: "a call that waits up to 3s for its turn gets 408"},
 		{edits: []string{"stat_prefix: mcp", "common_http_protocol_options: {max_stream_duration: 5s}"}, at: "5s", want: "max_stream_duration is 5s"},
 		{edits: []string{noTimeout, "timeout: 0s, retry_policy: {retry_on: \"connect-failure, 5xx\"}}\n                request_body"}, at: `"connect`, want: "a retry on 5xx would run"},
