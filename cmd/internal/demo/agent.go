@@ -147,10 +147,10 @@ func (a *agent) counting(ctx context.Context) {
 }
 
 func (a *agent) timing(ctx context.Context) {
-	a.printf("\nconcurrency: 1 and timeout: 1s, with two slow calls at once\n")
+	a.printf("\nconcurrency: 1 and timeout: 3s, with two slow calls at once\n")
 	results := make(chan seen)
 	for range 2 {
-		go func() { results <- a.try(ctx, "sleep", input{Seconds: 5}, "seconds: 5") }()
+		go func() { results <- a.try(ctx, "sleep", input{Seconds: 30}, "seconds: 30") }()
 	}
 	a.show(<-results, "isError Concurrency limit")
 	a.show(<-results, "isError Time limit")

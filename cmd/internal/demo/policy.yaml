@@ -7,7 +7,7 @@ rules:
   - {name: calls-429, tools: [forecast], per: [user], rate: 1/minute, refusal: http}
   - {name: questions, tools: [ask], per: [user], quota: 1/day, count: prompts}
   - {name: at-once, tools: [sleep], per: [user], concurrency: 1}
-  - {name: time, tools: [sleep], timeout: 1s}
+  - {name: time, tools: [sleep], timeout: 3s}
   - {name: body, body: 64KiB}
   - {name: pages, tools: [search], bounds: {limit: {max: 50, default: 10}}}
   - name: results

@@ -84,7 +84,7 @@ func sampleServer() http.Handler {
 	add("status", "Never changes, so calling it in a loop is stopped.", say("Pending."))
 	add("export", "Returns far more than the result budget.", say(orders()))
 	add("purge", "Only for the user admin.", say("Purged."))
-	add("sleep", "Sleeps for some seconds. One call at a time, for one second at most.", func(ctx context.Context, in input) string {
+	add("sleep", "Sleeps for some seconds. One call at a time, for three seconds at most.", func(ctx context.Context, in input) string {
 		select {
 		case <-time.After(time.Duration(in.Seconds * float64(time.Second))):
 		case <-ctx.Done():
