@@ -73,6 +73,7 @@ bad.yaml:4:36: unknown field "wiat"; did you mean "wait"?
 
 func TestTheDemoShowsEachLimitAndStays(t *testing.T) {
 	t.Parallel()
+	awayFromMidnight()
 	out, err := away(t, filepath.Dir(envoyBinary), "demo").CombinedOutput()
 	for _, want := range []string{"isError  Rate limit", "HTTP 429, Retry-After: ", "isError  Time limit", "Every limit held"} {
 		if err != nil || !strings.Contains(string(out), want) {

@@ -22,7 +22,7 @@ func TestACallRefusedForItsSlotCostsNothing(t *testing.T) {
 }
 
 func TestASlotComesBackHoweverTheCallEnds(t *testing.T) {
-	r := start(t, setup{policy: byUser + `rules: [{name: slots, concurrency: 1}, {name: time, tools: slow, timeout: 2s}]`})
+	r := start(t, setup{policy: byUser + `rules: [{name: slots, concurrency: 1}, {name: time, tools: slow, timeout: ` + timeToArrive + `}]`})
 	free := func() { t.Helper(); r.call("probe", `{}`).ok() }
 	for _, arguments := range []string{`{}`, `{"sse":true}`, `{"error":1}`, `{"status":503}`, `{"status":202}`} {
 		r.call("a", arguments)

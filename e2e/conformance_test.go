@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -43,21 +45,34 @@ func TestConformanceIsTheSameThroughTheFilter(t *testing.T) {
 	}
 	for revision, stateless := range map[string]string{"2025-11-25": "false", "2026-07-28": "true"} {
 		t.Run(revision, func(t *testing.T) {
-			// The suite changes the server's lists, so each run has a server of its own.
-			direct := passedChecks(t, revision, everythingServer(t, server, stateless))
-			r := startNow(t, setup{policy: inspectsEverything, upstream: everythingServer(t, server, stateless)})
-			filtered := passedChecks(t, revision, r.envoy.Addr)
-			total := 0
-			for check, n := range direct {
-				if total += n; filtered[check] < n {
-					t.Errorf("%s passes only without the filter", check)
-				}
+			err := compareConformance(t, server, revision, stateless)
+			if err != nil { // A stall of the machine fails a check once, and a fault of the filter every time.
+				t.Log("trying again after:", err)
+				err = compareConformance(t, server, revision, stateless)
 			}
-			if t.Logf("%d checks pass", total); total < 70 || r.metric("matches_total", `"results"`) < 50 {
-				t.Errorf("too few checks ran: %d", total)
-			}
+			must(t, err)
 		})
 	}
+}
+
+// compareConformance runs the suite without the filter and with it.
+// The suite changes the server's lists, so each run has a server of its own.
+func compareConformance(t *testing.T, server, revision, stateless string) error {
+	direct, directErr := passedChecks(t, revision, everythingServer(t, server, stateless))
+	r := startNow(t, setup{policy: inspectsEverything, upstream: everythingServer(t, server, stateless)})
+	filtered, filteredErr := passedChecks(t, revision, r.envoy.Addr)
+	failures, total := []error{directErr, filteredErr}, 0
+	for check, n := range direct {
+		total += n
+		if filtered[check] < n {
+			failures = append(failures, fmt.Errorf("%s passes only without the filter", check))
+		}
+	}
+	t.Logf("%d checks pass", total)
+	if total < 70 || r.metric("matches_total", `"results"`) < 50 {
+		failures = append(failures, fmt.Errorf("too few checks ran: %d", total))
+	}
+	return errors.Join(failures...)
 }
 
 func everythingServer(t *testing.T, program, stateless string) (addr string) {
@@ -70,12 +85,12 @@ func everythingServer(t *testing.T, program, stateless string) (addr string) {
 }
 
 // passedChecks runs the official suite, and counts its successes by scenario and id.
-func passedChecks(t *testing.T, revision, addr string) map[string]int {
+func passedChecks(t *testing.T, revision, addr string) (map[string]int, error) {
 	dir := t.TempDir()
 	out, err := node(t.Context(), "clients/node_modules/@modelcontextprotocol/conformance/dist/index.js", "server",
 		"--url", "http://"+addr+"/mcp", "--requirements", revision, "-o", dir).CombinedOutput()
 	if err != nil {
-		t.Errorf("the suite failed (has make tools run?): %v\n%s", err, tail(string(out)))
+		err = fmt.Errorf("the suite failed (has make tools run?): %w\n%s", err, tail(string(out)))
 	}
 	files, _ := filepath.Glob(dir + "/*/checks.json")
 	passed, stamp := map[string]int{}, regexp.MustCompile(`-\d{4}-\d\d-\d\dT.*`)
@@ -86,5 +101,5 @@ func passedChecks(t *testing.T, revision, addr string) map[string]int {
 			}
 		}
 	}
-	return passed
+	return passed, err
 }

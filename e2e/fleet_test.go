@@ -140,7 +140,7 @@ func TestACancellationReachesTheReplicaThatHasTheCall(t *testing.T) {
 		held := a.seen.next()
 		b.post(cancellation("7"), session, bob).is(202, "")
 		b.call("probe", `{}`).refused("Concurrency")
-		b.post(cancellation("7"), session, ann).is(202, "")
+		b.endCall(func() { b.post(cancellation("7"), session, ann).is(202, "") })
 		b.call("probe", `{}`).ok()
 		await().refused("cancelled")
 		held.awaitReset()

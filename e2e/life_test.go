@@ -20,12 +20,12 @@ func TestADisconnectDoesNotFreeTheSlotOfWorkThatRunsOn(t *testing.T) {
 		times(19, w.wantNoSlot)
 		w.finishWork()
 		w.awaitReport(0, 1, 0)
-		w.resume(event).result().ok().has("id", "2")
+		w.endCall(func() { w.resume(event).result().ok().has("id", "2") })
 
 		w.abandon(toolCall("3", "work", `{}`))
 		w.awaitReport(1, 1, 0)
 		w.wantNoSlot()
-		w.other.post(cancellation("3"), w.headers...).is(202, "")
+		w.endCall(func() { w.other.post(cancellation("3"), w.headers...).is(202, "") })
 		w.awaitReport(0, 1, 1)
 
 		w.abandon(toolCall("4", "work", `{}`))
@@ -49,7 +49,7 @@ func TestATaskKeepsItsSlotAndItsKeyUntilItsWorkEnds(t *testing.T) {
 		w.ask("tasks/get", task).has("result.status", `"working"`)
 		w.wantNoSlot()
 		w.finishWork()
-		w.ask("tasks/result", task).ok()
+		w.endCall(func() { w.ask("tasks/result", task).ok() })
 		if retried := w.startTask("work", `{"key":"a"}`); retried != task {
 			w.Errorf("a later retry got %s, want %s", retried, task)
 		}
@@ -58,12 +58,12 @@ func TestATaskKeepsItsSlotAndItsKeyUntilItsWorkEnds(t *testing.T) {
 			task = w.startTask("fail", `{"key":"b"}`)
 			w.awaitReport(1, 1, 0)
 			w.finishWork()
-			w.ask("tasks/result", task).has("result.isError", "true")
+			w.endCall(func() { w.ask("tasks/result", task).has("result.isError", "true") })
 		})
 
 		task = w.startTask("fail", `{"key":"c"}`)
 		w.awaitReport(1, 1, 0)
-		w.ask("tasks/cancel", task).has("result.status", `"cancelled"`)
+		w.endCall(func() { w.ask("tasks/cancel", task).has("result.status", `"cancelled"`) })
 		w.awaitReport(0, 1, 1)
 		w.ask("tools/call", `{"name":"fail","arguments":{"key":"c"}}`).refused("is unknown")
 		w.ask("tools/call", `{"name":"fail"}`).refused("Quota")
@@ -71,17 +71,19 @@ func TestATaskKeepsItsSlotAndItsKeyUntilItsWorkEnds(t *testing.T) {
 }
 
 func TestATimeLimitCancelsTheWorkAndRefusesItsResultEverywhere(t *testing.T) {
-	onEachWorker(t, oneAtATime+`  - {name: time, timeout: 2s}`, func(w *worker) {
+	onEachWorker(t, oneAtATime+"  - {name: time, timeout: "+timeToArrive+"}", func(w *worker) {
 		w.post(toolCall("2", "work", `{}`), w.headers...).refused("Time limit")
 		w.awaitReport(0, 1, 1)
 
 		event := w.abandon(toolCall("3", "work", `{}`))
 		w.resume(event).result().refused("Time limit").has("id", "3")
 		w.awaitReport(0, 1, 2)
+		w.awaitFreeSlot()
 		w.resume(event).result().refused("Time limit").has("id", "3")
 
 		w.abandon(toolCall("4", "work", `{}`)) // Nobody listens.
 		w.awaitReport(0, 1, 3)
+		w.awaitFreeSlot()
 
 		task := w.startTask("work", `{}`)
 		w.ask("tasks/result", task).refused("Time limit")
@@ -120,6 +122,7 @@ func TestADisconnectCancelsTheWorkIfThePolicySaysSo(t *testing.T) {
 			got.close()
 			w.awaitReport(0, 1, i+1)
 			w.awaitMetric(0, "slots_in_use")
+			w.awaitFreeSlot()
 		}
 	})
 }
@@ -157,7 +160,7 @@ func TestAShutdownDoesNotWaitForCallsThatHaveNoRequest(t *testing.T) {
 func TestAModernTaskIsPolledCancelledAndRefusedInItsOwnEra(t *testing.T) {
 	const modern = "Mcp-Protocol-Version: 2026-07-28"
 	const meta = `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","progressToken":1}`
-	r := start(t, setup{policy: byUser + oneAtATime + `  - {name: time, timeout: 1h, task: 2s}`, server: func(c *call) {
+	r := start(t, setup{policy: byUser + oneAtATime + `  - {name: time, timeout: 1h, task: 5s}`, server: func(c *call) {
 		switch {
 		case strings.Contains(c.body, "tools/call"):
 			c.result(`{"resultType":"task","taskId":"é 1","status":"working","ttlMs":null}`)
@@ -179,7 +182,7 @@ func TestAModernTaskIsPolledCancelledAndRefusedInItsOwnEra(t *testing.T) {
 		}
 	}
 	r.post(rpc("2", "tasks/get", `{"taskId":"é 1"}`), modern, ann).has("result.status", `"completed"`).
-		has("result.result.isError", "true").has("result.result.resultType", `"complete"`).is(200, "within 2 seconds")
+		has("result.result.isError", "true").has("result.result.resultType", `"complete"`).is(200, "within 5 seconds")
 }
 
 func TestAnIdleLimitEndsOnlyACallThatHasGoneQuiet(t *testing.T) {

@@ -12,7 +12,6 @@ import (
 	"syscall"
 	"testing"
 
-	"mcplimit/e2e/launch"
 	"mcplimit/envoy"
 	"mcplimit/store/valkey/valkeytest"
 )
@@ -216,14 +215,14 @@ func TestEnvoyOutlivesTheReaderOfTheModulesLog(t *testing.T) {
 	r.stopFilter(syscall.SIGTERM)
 	log, writeEnd, err := os.Pipe()
 	must(t, err)
-	r.write("piped.yaml", strings.Replace(r.moduleConfig, "--admin=127.0.0.1:0", "--admin="+r.filter.Ready[1], 1))
+	r.write("piped.yaml", r.moduleConfig)
 	piped := exec.CommandContext(t.Context(), envoyBinary, "-c", "piped.yaml", "--disable-hot-restart", "--concurrency", "1")
 	piped.Dir, piped.Stderr, piped.Env = r.dir, writeEnd, append(os.Environ(), "XDG_STATE_HOME="+r.dir)
 	must(t, piped.Start())
 	t.Cleanup(func() { _ = piped.Wait() }) // the test's context kills it
 	must(t, writeEnd.Close())
-	awaitLine(t, log, launch.Serving.MatchString)
-	must(t, log.Close())
+	r.awaitServing(log)
+	r.closeLog(log, piped)
 	r.eventually("Envoy to serve", func() bool { return r.call("b", `{}`).status == 200 })
 	times(3, func() { r.call("a", `{}`).refused("") })
 	r.awaitMetric(3, "log_lines_lost_total")

@@ -194,7 +194,7 @@ rules:
   - {name: upload, paths: /upload, body: 10}
   - {name: trial, paths: /trial, body: 10, shadow: true}
   - {name: body, body: 1KiB}
-  - {name: slow, paths: /slow, timeout: 2s}
+  - {name: slow, paths: /slow, timeout: ` + timeToArrive + `}
   - {name: slots, paths: /slot, concurrency: 1}`, server: func(c *call) {
 		if c.URL.Path == "/slow" || c.URL.RawQuery == "hold" {
 			c.hold()

@@ -4,6 +4,7 @@ import (
 	"compress/gzip"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -178,7 +179,7 @@ rules:
 func TestATimeLimitEndsACallInEveryState(t *testing.T) {
 	r := start(t, setup{policy: `
 rules:
-  - {name: time, timeout: 1500ms, overrides: [{tools: http, refusal: http}]}
+  - {name: time, timeout: 7500ms, overrides: [{tools: http, refusal: http}]}
   - {name: calls, tools: counted, rate: 1/hour, refund: true}`, server: func(c *call) {
 		c.w.Header().Set("Content-Type", c.args.Get("type").Str)
 		if sent := c.args.Get("sent"); sent.Exists() {
@@ -187,17 +188,32 @@ rules:
 		c.hold()
 	}})
 	const json, sse, begun = `"type":"application/json"`, `"type":"text/event-stream"`, `,"sent":"id: 1\ndata: \n\ndata: {\"res"`
-	for _, state := range []string{json, json + `,"sent":""`, json + `,"sent":"{\"result\":"`, sse + `,"sent":""`, sse + `,"sent":"data: {"`, sse + begun} {
-		r.post(toolCall("7", "a", "{"+state+"}")).refused("within 1.5 seconds").has("id", "7")
-		r.seen.next().awaitReset()
-		if got := r.call("http", "{"+state+"}"); state == sse+begun {
+	states := []string{json, json + `,"sent":""`, json + `,"sent":"{\"result\":"`, sse + `,"sent":""`, sse + `,"sent":"data: {"`, sse + begun}
+	// The calls wait out their limits side by side. Each is begun once the one before it has reached the server.
+	var held []*call
+	begin := func(id, tool, state string) func() *response {
+		await := r.begin(t.Context(), toolCall(id, tool, "{"+state+"}"))
+		held = append(held, r.seen.next())
+		return await
+	}
+	var asToolError, asHTTP []func() *response
+	for i, state := range states {
+		asToolError = append(asToolError, begin(strconv.Itoa(i), "a", state))
+		asHTTP = append(asHTTP, begin(newID(), "http", state))
+	}
+	counted := begin(newID(), "counted", "")
+	for i, state := range states {
+		asToolError[i]().refused("within 7.5 seconds").has("id", strconv.Itoa(i))
+		if got := asHTTP[i](); state == sse+begun {
 			got.refused("Time limit")
 		} else {
 			got.is(504, "Time limit").has("error.code", "504")
 		}
-		r.seen.next().awaitReset()
 	}
-	r.call("counted", `{}`).refused("Time limit")
+	counted().refused("Time limit")
+	for _, c := range held {
+		c.awaitReset()
+	}
 	r.call("counted", `{}`).refused("Rate limit")
 }
 

@@ -26,13 +26,13 @@ func TestACallThatIsAnsweredOnAResumedStreamKeepsItsSlotAndItsKey(t *testing.T) 
 		b.post(keyed("2", "k"), session, ann).refused("still running")
 		b.resume(session, bob, replay("1", 5)).ok() // not his to end
 		b.call("other", `{}`, ann).refused("Concurrency")
-		b.resume(session, ann, replay("1", 5)).ok()
+		b.endCall(func() { b.resume(session, ann, replay("1", 5)).ok() })
 		b.post(keyed("3", "k"), session, ann).ok().has("result", text(pad(5)))
 
 		a.post(keyed("4", "fails"), session, ann).is(200, "retry")
-		b.resume(session, ann, "X-Replay: "+answer("4", `{"isError":true,"a":"PAD1"}`))
+		b.endCall(func() { b.resume(session, ann, "X-Replay: "+answer("4", `{"isError":true,"a":"PAD1"}`)) })
 		a.post(keyed("5", "fails"), session, ann).is(200, "retry")
-		b.post(cancellation("5"), session, ann).is(202, "")
+		b.endCall(func() { b.post(cancellation("5"), session, ann).is(202, "") })
 
 		a.post(keyed("6", "never"), session, bob).is(200, "")
 		b.eventually("its time to be up", func() bool { return strings.Contains(b.post(keyed("7", "never"), session, bob).text(), "is unknown") })

@@ -75,6 +75,8 @@ type setup struct {
 	flags    []string
 	// store is the URL of a shared store, or "embedded". By default it is the kind that $STORE names.
 	store string
+	// storeIsDown is set if the filter is to start without its shared store.
+	storeIsDown bool
 	// jwt makes Envoy verify tokens, with the keys at a URL if that is given.
 	jwt  bool
 	keys string
@@ -242,12 +244,21 @@ func (r *rig) serviceFlags() []string {
 	return append(flags, r.flags...)
 }
 
+// startFilter starts either front end, and waits until it has its shared store.
 func (r *rig) startFilter() {
 	r.Helper()
 	if r.module {
 		r.startModule()
-		return
+	} else {
+		r.startServe()
 	}
+	if strings.Contains(r.store, "://") && !r.storeIsDown {
+		r.awaitMetric(1, "store_up")
+	}
+}
+
+func (r *rig) startServe() {
+	r.Helper()
 	args := []string{"serve", "--listen", "unix:" + r.socket(), "--drain", "1s", "--drain-delay", "0s"}
 	cmd := exec.Command(binary, append(args, r.serviceFlags()...)...) //nolint:noctx // stopFilter ends it
 	cmd.Dir, cmd.Env = r.dir, append(os.Environ(), "XDG_STATE_HOME="+r.dir, quickExit)
@@ -316,6 +327,9 @@ func must(t testing.TB, err error) {
 // patience is how long a test waits for what should come at once, on a busy machine.
 const patience = 30 * time.Second
 
+// timeToArrive is a time limit for a call that must be at work on the server when it is ended, on a busy machine too.
+const timeToArrive = "5s"
+
 func (r *rig) eventually(what string, holds func() bool) {
 	r.Helper()
 	for limit := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
@@ -350,6 +364,27 @@ func (r *rig) metric(name string, labels ...string) (sum float64) {
 func (r *rig) awaitMetric(want float64, name string, labels ...string) {
 	r.Helper()
 	r.eventually(fmt.Sprint(name, labels, " to be ", want), func() bool { return r.metric(name, labels...) == want })
+}
+
+// awaitFreeSlot waits until the store has none of ann's calls under the rule "slots".
+// The metric slots_in_use would not do, since it falls before the store is told.
+func (r *rig) awaitFreeSlot() {
+	r.Helper()
+	r.eventually("the slot to be free", func() bool {
+		usage := r.send("POST", "http://"+r.filter.Ready[1]+"/usage", `{"identities":{"user":["ann"]}}`)
+		return usage.get(`counters.#(rule=="slots").used`).Raw == "0"
+	})
+}
+
+// endCall makes a request that ends ann's call, which another replica may have. The answer waits for that replica, but
+// only for a second. So endCall waits for the slot if the request took that long, and otherwise it must be free already.
+func (r *rig) endCall(request func()) {
+	r.Helper()
+	began := time.Now()
+	request()
+	if time.Since(began) >= time.Second {
+		r.awaitFreeSlot()
+	}
 }
 
 func (r *rig) awaitLog(words string) {

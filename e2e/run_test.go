@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -158,9 +159,12 @@ func TestRunKeepsThePolicyIfItsFlagsCannotServeTheNewOne(t *testing.T) {
 }
 
 func TestRunCancelsWorkAtTheServer(t *testing.T) {
-	r := underRun(t, "endpoints: /mcp\nrules: [{name: time, timeout: 200ms}]", tokenFlags("--audience", resource)...)
-	r.call("a", `{"hold":true}`, session, bearer(`"sub":"ann"`)).refused("Time limit")
-	r.eventually("a cancellation", func() bool { return r.seen.last().method == "notifications/cancelled" })
+	r := underRun(t, "endpoints: /mcp\nrules: [{name: time, timeout: "+timeToArrive+"}]", tokenFlags("--audience", resource)...)
+	_, await := r.holding("a", session, bearer(`"sub":"ann"`))
+	await().refused("Time limit")
+	r.eventually("a cancellation", func() bool {
+		return slices.ContainsFunc(r.seen.all(), func(c *call) bool { return c.method == "notifications/cancelled" })
+	})
 }
 
 func TestRunStopsBothOnceItsCallsHaveEnded(t *testing.T) {

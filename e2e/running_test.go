@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"bufio"
+	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -20,7 +22,7 @@ func logToPipe(t *testing.T) (r *rig, log *os.File, filter *exec.Cmd) {
 	log, writeEnd, err := os.Pipe()
 	must(t, err)
 	filter = exec.CommandContext(t.Context(), binary, "serve", "--policy", "policy.yaml", "--store", "memory",
-		"--listen", "unix:"+r.socket(), "--admin", r.filter.Ready[1])
+		"--listen", "unix:"+r.socket(), "--admin", "127.0.0.1:0")
 	filter.Dir, filter.Stderr = r.dir, writeEnd
 	filter.Env = append(os.Environ(), "XDG_STATE_HOME="+r.dir, quickExit)
 	must(t, filter.Start())
@@ -29,9 +31,35 @@ func logToPipe(t *testing.T) (r *rig, log *os.File, filter *exec.Cmd) {
 		_ = log.Close()   // the test may have closed it
 		_ = filter.Wait() // or have waited for it
 	})
-	awaitLine(t, log, launch.Serving.MatchString)
+	r.awaitServing(log)
 	r.eventually("Envoy to reconnect", func() bool { return r.call("b", `{}`).status == 200 })
 	return r, log, filter
+}
+
+// awaitServing reads the log of a filter that has replaced the rig's own, until it names its admin port.
+func (r *rig) awaitServing(log io.Reader) {
+	r.Helper()
+	awaitLine(r.T, log, func(line string) bool {
+		groups := launch.Serving.FindStringSubmatch(line)
+		if groups != nil {
+			r.filter.Ready = groups[1:]
+		}
+		return groups != nil
+	})
+}
+
+// closeLog closes the pipe from a program's standard error, and waits until it has no reader.
+// A process that another test is starting holds a copy of it for a moment.
+func (r *rig) closeLog(log *os.File, program *exec.Cmd) {
+	r.Helper()
+	writeEnd, err := os.OpenFile(fmt.Sprintf("/proc/%d/fd/2", program.Process.Pid), os.O_WRONLY, 0)
+	must(r, err)
+	defer writeEnd.Close()
+	must(r, log.Close())
+	r.eventually("the pipe to break", func() bool {
+		_, err := writeEnd.WriteString("\n")
+		return errors.Is(err, syscall.EPIPE)
+	})
 }
 
 func awaitLine(t *testing.T, log io.Reader, wanted func(string) bool) {
@@ -85,8 +113,8 @@ func TestAShutdownDoesNotWaitForALogThatNobodyReads(t *testing.T) {
 }
 
 func TestTheFilterOutlivesTheReaderOfItsLog(t *testing.T) {
-	r, log, _ := logToPipe(t)
-	must(t, log.Close())
+	r, log, filter := logToPipe(t)
+	r.closeLog(log, filter)
 	times(3, func() { r.call("a", `{}`).refused("") })
 	r.awaitMetric(3, "log_lines_lost_total")
 	r.call("b", `{}`).ok()

@@ -40,7 +40,8 @@ func goServer(t *testing.T, name string, options *mcp.StreamableHTTPOptions) (ad
 	mcp.AddTool(server, &mcp.Tool{Name: "stall"}, func(ctx context.Context, _ *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, searchPage, error) {
 		select {
 		case <-ctx.Done():
-		case <-time.After(3 * time.Second): // in a session a reset is no cancellation, and closing waits for this
+		case <-t.Context().Done():
+		case <-time.After(patience): // In a session a reset is no cancellation, and closing waits for this.
 		}
 		return nil, searchPage{}, context.Canceled
 	})

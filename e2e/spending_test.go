@@ -2,8 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"sync"
 	"syscall"
@@ -152,10 +150,7 @@ func TestABreakerSparesAServerThatFailsOrIsBusy(t *testing.T) {
 }
 
 func TestABreakerOpensForAllWhenEnvoyCannotConnect(t *testing.T) {
-	t.Parallel()
-	gone := httptest.NewServer(http.NotFoundHandler())
-	gone.Close()
-	r := startNow(t, setup{upstream: gone.Listener.Addr().String(), policy: byUser + `rules: [{name: server, breaker: 2, pause: 1h}]`})
+	r := start(t, setup{upstream: "127.0.0.1:" + reservedPort(t), policy: byUser + `rules: [{name: server, breaker: 2, pause: 1h}]`})
 	times(2, func() { r.call("a", `{}`, ann).is(503, "") })
 	r.call("a", `{}`, bob).refused("The server is failing")
 }

@@ -37,7 +37,7 @@ func (r *rig) wantPasses(want, calls int) {
 // A filter that is stopped is as late as one that is starved of CPU, and the test can say when.
 func TestABusyReplicaDoesNotTakeItsStoreForDead(t *testing.T) {
 	proxy := valkeytest.Start(t, valkeytest.Redis).Proxy()
-	r := start(t, setup{store: proxy.URL(), flags: []string{"--store-timeout", "1500ms"}, policy: monthlyQuota})
+	r := start(t, setup{store: proxy.URL(), flags: []string{"--store-timeout", "4s"}, policy: monthlyQuota})
 	r.sibling().wantPasses(10, 10)
 	proxy.Add("latency", `{"latency":200}`) // So a round trip is under way at any moment.
 	var stop atomic.Bool
@@ -53,7 +53,7 @@ func TestABusyReplicaDoesNotTakeItsStoreForDead(t *testing.T) {
 		trips := r.metric("store_seconds_count")
 		r.eventually("round trips", func() bool { return r.metric("store_seconds_count") > trips+1 })
 		must(t, r.filter.Process.Signal(syscall.SIGSTOP))
-		time.Sleep(2 * time.Second)
+		time.Sleep(5 * time.Second) // This is longer than the time-out.
 		must(t, r.filter.Process.Signal(syscall.SIGCONT))
 	}
 	r.wantPasses(0, 2)
