@@ -171,12 +171,13 @@ func TestAModernTaskIsPolledCancelledAndRefusedInItsOwnEra(t *testing.T) {
 		}
 	}})
 	r.post(rpc("1", "tools/call", `{"name":"work",`+meta+`}`), modern, ann, "Authorization: Bearer secret").has("result.status", `"working"`)
+	r.post(rpc("2", "tasks/get", `{"taskId":"é 1"}`), modern, ann, "Authorization: Bearer renewed").has("result.status", `"working"`)
 	r.call("work", `{}`, modern, ann).refused("Concurrency")
-	r.eventually("a poll and a cancellation", func() bool { return len(r.seen.all()) == 3 })
+	r.eventually("a poll and a cancellation", func() bool { return len(r.seen.all()) == 4 })
 	for i, method := range []string{"tasks/get", "tasks/cancel"} {
-		c := r.seen.all()[i+1]
+		c := r.seen.all()[i+2]
 		got := fmt.Sprint(c.URL.Path, c.Header["Mcp-Method"], c.Header["Mcp-Name"], c.Header["Authorization"], c.Header["X-User"])
-		if want := "/mcp[" + method + "] [=?base64?w6kgMQ==?=] [Bearer secret] [ann]"; got != want ||
+		if want := "/mcp[" + method + "] [=?base64?w6kgMQ==?=] [Bearer renewed] [ann]"; got != want ||
 			!strings.Contains(c.body, `"taskId":"é 1","_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28"}`) {
 			t.Errorf("the server got %s %s", got, c.body)
 		}

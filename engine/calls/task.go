@@ -61,6 +61,7 @@ func (c *Call) becomeTask(now time.Time, state mcp.TaskState, handle string, dou
 		return
 	}
 	c.save(now, c.note())
+	c.registry.recall(now, &c.spec.Scope, c.key) // This waits for the note, which the caller's next request may need elsewhere.
 	c.takeStatus(now, state, nil, store.Settlement{Outcome: store.Succeeded})
 	c.applyReview(now)
 }

@@ -88,6 +88,9 @@ func (c *carrier) enter(now time.Time, records *fairshare.Records) {
 	for _, id := range c.answers {
 		registry.Answered(now, c.scope(), id)
 	}
+	if message := &x.request.Request; message.Method == mcp.TasksCancel && x.request.Policy.WatchesCalls {
+		registry.CancelTask(now, c.scope(), message.Name)
+	}
 	mayWait := slices.ContainsFunc(x.plan.Counters, func(l *rule.Limit) bool { return l.Wait > 0 && !l.Shadow })
 	hasKey, cancels := c.hasKey(), c.cancelsOnDisconnect() && x.needs.to(hold)
 	follows := x.needs.settles || len(x.plan.Timeouts) > 0 || hasKey && (x.needs.to(check) || mayWait || cancels)

@@ -83,8 +83,11 @@ func (c checker) reportTaskAnswer(now time.Time, r *rule.Result) *refusal.Facts 
 		return nil
 	}
 	if request.Method != mcp.TasksResult {
-		if r.Message.TaskState().ID == "" {
+		switch id := r.Message.TaskState().ID; {
+		case id == "":
 			x.engine.calls().TaskChanged(now, x.carrier.scope(), request.Name)
+		case id == request.Name && request.Method == mcp.TasksGet:
+			x.engine.calls().Polled(x.carrier.scope(), id, x.request.Headers)
 		}
 		return nil
 	}

@@ -78,6 +78,15 @@ func TestTheResultOfARefundedTaskGivesNothingBackAgain(t *testing.T) {
 	}
 }
 
+func TestTheErrorResultOfACancelledTaskIsNotRefunded(t *testing.T) {
+	w := withCredit(t, "result: _meta.credits", "refund: true")
+	w.startTask()
+	w.ask("2", "tasks/cancel", aTask, `{"taskId":"t","status":"working"}`)
+	w.ask("3", "tasks/result", aTask, `{"content":[],"isError":true}`)
+	w.ask("4", "tasks/get", aTask, `{"taskId":"t","status":"cancelled"}`)
+	w.wantCredit("90")
+}
+
 func TestAFailedTaskIsRefundedForTheFailuresThatItMayHaveHad(t *testing.T) {
 	const withError = `{"taskId":"t","status":"failed","error":{"code":-32603,"message":"no"}}`
 	for _, c := range []struct{ refund, state, left string }{
