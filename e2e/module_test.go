@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -194,6 +196,49 @@ rules: [{name: results, result: 10KB}, {name: slots, concurrency: 100}, {name: u
 				got.check(r.seen.last().body == body, "the body as it was sent")
 			}
 		})
+	}
+}
+
+// The router keeps its copy for a retry in the buffer that a stopped filter sends on when it continues.
+func TestAnUploadArrivesOnceOnARouteWithRetries(t *testing.T) {
+	aboutTheModule(t)
+	pieces := []string{`{"a":"` + pad(100_000), pad(1000), pad(1000), `"}`}
+	arrived := make(chan struct{}, len(pieces))
+	r := startNow(t, setup{
+		module: true, store: valkeytest.Start(t, valkeytest.Valkey).URL(),
+		policy: "endpoints: /mcp\nrules: [{name: uploads, paths: /upload, concurrency: 1}]",
+		edits:  []string{"route: {cluster", "route: {retry_policy: {retry_on: connect-failure}, cluster"},
+		upstream: serve(t, http.HandlerFunc(func(w http.ResponseWriter, upload *http.Request) {
+			var got bytes.Buffer
+			for _, piece := range pieces {
+				_, _ = io.CopyN(&got, upload.Body, int64(len(piece)))
+				arrived <- struct{}{}
+			}
+			_, _ = got.ReadFrom(upload.Body)
+			_, _ = got.WriteTo(w)
+		})),
+	})
+	body, send := io.Pipe()
+	go func() {
+		for _, piece := range pieces {
+			_, _ = io.WriteString(send, piece)
+			select {
+			case <-arrived:
+			case <-t.Context().Done():
+			}
+		}
+		_ = send.Close()
+	}()
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+r.envoy.Addr+"/upload", body)
+	must(t, err)
+	request.Header.Set("Content-Type", "application/json")
+	request.Trailer = http.Header{"X-Sum": {"1"}}
+	reply, err := r.client.Do(request)
+	must(t, err)
+	defer reply.Body.Close()
+	got, err := io.ReadAll(reply.Body)
+	if want := strings.Join(pieces, ""); err != nil || string(got) != want {
+		t.Errorf("the server got %d bytes of %d (%v)", len(got), len(want), err)
 	}
 }
 

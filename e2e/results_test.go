@@ -182,13 +182,19 @@ rules:
   - {name: time, timeout: 7500ms, overrides: [{tools: http, refusal: http}]}
   - {name: calls, tools: counted, rate: 1/hour, refund: true}`, server: func(c *call) {
 		c.w.Header().Set("Content-Type", c.args.Get("type").Str)
+		if length := c.args.Get("length"); length.Exists() {
+			c.w.Header().Set("Content-Length", length.Raw)
+		}
 		if sent := c.args.Get("sent"); sent.Exists() {
 			c.flush(sent.Str)
 		}
 		c.hold()
 	}})
 	const json, sse, begun = `"type":"application/json"`, `"type":"text/event-stream"`, `,"sent":"id: 1\ndata: \n\ndata: {\"res"`
-	states := []string{json, json + `,"sent":""`, json + `,"sent":"{\"result\":"`, sse + `,"sent":""`, sse + `,"sent":"data: {"`, sse + begun}
+	states := []string{
+		json, json + `,"sent":""`, json + `,"sent":"{\"result\":"`, json + `,"length":100000,"sent":"{\"result\":"`,
+		sse + `,"sent":""`, sse + `,"sent":"data: {"`, sse + begun,
+	}
 	// The calls wait out their limits side by side. Each is begun once the one before it has reached the server.
 	var held []*call
 	begin := func(id, tool, state string) func() *response {

@@ -43,6 +43,11 @@ func (x *Exchange) MayBlock(size int) bool {
 	}
 }
 
+// RequestMayBlock is MayBlock for a chunk of the request. One that follows its forwarding is only looked through.
+func (x *Exchange) RequestMayBlock(size int) bool {
+	return x.outcome.Forwarded.IsZero() && x.MayBlock(size)
+}
+
 // HeadMayBlock is MayBlock for the head of the response. The usual head of a call's response changes nothing.
 func (x *Exchange) HeadMayBlock(headers mcp.Headers, end bool) bool {
 	usual := !end && headers.Get(":status") == "200" && headers.Get("content-encoding") == "" &&

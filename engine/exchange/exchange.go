@@ -48,6 +48,8 @@ type Step struct {
 	// More is set on Forward and Pass if the rest of the request's body must still be given
 	// to RequestBody, and not sent on unseen. That happens only under Link.StreamsRequest.
 	More bool
+	// Gather, on the Wait that follows a response's head, is the length of a body that is best given as one chunk.
+	Gather int
 	// Detach is set if a forwarded request's response need not be shown to the exchange.
 	Detach    bool
 	Head, End bool
@@ -88,6 +90,8 @@ type Link struct {
 	Server string
 	// NeverBlock is set if events come on a thread that must not wait for the store.
 	NeverBlock bool
+	// Gathers is set if the host heeds Step.Gather.
+	Gathers bool
 	// Wake asks for a call of Exchange.Wake soon. It is called from any
 	// goroutine, with locks held, so it must not wait for that.
 	Wake func()
@@ -239,6 +243,11 @@ func (x *Exchange) render(now time.Time, f *refusal.Facts, begun bool) refusal.R
 func (x *Exchange) refuse(now time.Time, f *refusal.Facts) Step {
 	x.leaveQueue(now)
 	x.carrier.leave(now, false)
+	return x.answer(now, f)
+}
+
+// answer is refuse without the store. Close gives back what the request has there.
+func (x *Exchange) answer(now time.Time, f *refusal.Facts) Step {
 	x.shares.body.Free()
 	x.phase = done
 	if event := x.timeOutEvent(now, f); event != "" {

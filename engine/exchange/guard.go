@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"time"
 
+	"mcplimit/engine/body"
 	"mcplimit/engine/calls"
 	"mcplimit/engine/observe"
 	"mcplimit/internal/fit"
@@ -20,7 +21,7 @@ const earlyFrom = 256 << 10
 
 // guard keeps an incomplete frame from taking more memory than it must.
 func (r *response) guard(now time.Time) {
-	r.reportHeld()
+	r.reportHeld(r.framer.Len())
 	if r.endsEarly(now) {
 		return
 	}
@@ -35,18 +36,32 @@ func (r *response) guard(now time.Time) {
 	}
 }
 
+// reserveWhole finds room for a held body that is of no use before its end, and returns its length. Otherwise it returns 0.
+func (r *response) reserveWhole() int {
+	x := r.x
+	showsProgress := x.carrier.timesIdle || x.carrier.listener != nil || r.framer.Label != body.LabelJSON
+	if !x.link.Gathers || showsProgress || r.length == 0 || r.length > x.engine.Limits.MaxResult {
+		return 0
+	}
+	if r.mayRefuseEarly(r.length) || x.shares.holdResult(r.length, true) != nil {
+		return 0
+	}
+	r.reportHeld(r.length)
+	return r.length
+}
+
 // release gives back the memory of the current frame.
 func (r *response) release() {
 	r.framer.Release()
-	r.reportHeld()
+	r.reportHeld(0)
 	r.x.shares.result.Free()
 	r.nextLook = 0
 }
 
 // reportHeld brings the metric of held bytes up to date.
-func (r *response) reportHeld() {
-	change := r.framer.Len() - r.reported
-	r.reported = r.framer.Len()
+func (r *response) reportHeld(size int) {
+	change := size - r.reported
+	r.reported = size
 	if change != 0 {
 		r.x.engine.Observer.Add(nil, "", observe.HeldBytes, int64(change))
 	}
@@ -69,7 +84,7 @@ func (r *response) endsEarly(now time.Time) bool {
 			return true
 		}
 	}
-	return r.mayRefuseEarly() && r.refuseEarly(now)
+	return r.mayRefuseEarly(size) && r.refuseEarly(now)
 }
 
 // dropUnasked drops the current frame, which begins with m and answers no request.
@@ -79,9 +94,9 @@ func (r *response) dropUnasked(now time.Time, m *mcp.Reply) {
 	r.framer.Drop()
 }
 
-// mayRefuseEarly reports whether the incomplete frame is over a budget, and no budget could shrink it.
-func (r *response) mayRefuseEarly() bool {
-	x, size := r.x, r.framer.Len()
+// mayRefuseEarly reports whether an incomplete frame of this size is over a budget, and no budget could shrink it.
+func (r *response) mayRefuseEarly(size int) bool {
+	x := r.x
 	if x.request.Request.ID == "" || len(x.plan.Claims) > 0 || x.request.Request.Method == mcp.TasksGet {
 		return false
 	}

@@ -34,6 +34,12 @@ func (x *Exchange) applyRules(now time.Time, end bool) Step {
 	if end || !wanted {
 		return x.judge(now)
 	}
+	if x.request.Headers.OpensTunnel() { // No body comes before the answer.
+		if x.request.Endpoint != "" {
+			return x.reject(now, malformed(errors.New("it asks an MCP endpoint for another protocol")))
+		}
+		return x.judge(now)
+	}
 	if x.link.NoBody != "" {
 		return x.withoutBody(now, Misconfigured(x.link.NoBody))
 	}

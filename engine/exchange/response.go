@@ -144,7 +144,7 @@ func (r *response) begin(now time.Time, status int, headers mcp.Headers, end boo
 	if r.framer.Events() && x.link.Delivery == Duplex && !x.holdsHeadToLimit() {
 		r.headDue = x.outcome.Began.Add(headHold)
 	}
-	return Step{}
+	return Step{Gather: r.reserveWhole()}
 }
 
 // holdsHeadToLimit reports whether a silent stream's head is held until the time limit, so that the refusal can be sent.

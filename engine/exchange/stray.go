@@ -82,6 +82,9 @@ func (x *Exchange) checkStrayChunk(now time.Time, chunk string, end bool) Step {
 		f = x.holdCompressed(x.body.Len() + len(chunk))
 	}
 	if x.enforceStray(now, f) {
+		if !x.outcome.Forwarded.IsZero() && x.slowStore && x.link.NeverBlock {
+			return x.answer(now, f) // RequestMayBlock has promised that.
+		}
 		return x.refuse(now, f)
 	}
 	if f != nil || check.Verdict() != sniff.Undecided {

@@ -92,10 +92,14 @@ func (s *Stream) handle(e event) {
 }
 
 func (s *Stream) mayBlock(e event) bool {
-	if e.kind == responseHeaders {
+	switch e.kind {
+	case requestBody:
+		return s.exchange.RequestMayBlock(len(e.chunk))
+	case responseHeaders:
 		return s.exchange.HeadMayBlock(e.headers, e.end)
+	default:
+		return s.exchange.MayBlock(len(e.chunk))
 	}
-	return s.exchange.MayBlock(len(e.chunk))
 }
 
 func (s *Stream) decide(now time.Time, e event) exchange.Step {

@@ -37,7 +37,6 @@ enum hook {
 #define ENVOY(name) envoy_dynamic_module_callback_##name
 
 #define CALLBACKS(X)                                                                                                   \
-  X(void, log, (uint32_t level, text message))                                                                         \
   X(bool, is_validation_mode, (void))                                                                                  \
   X(uint32_t, get_concurrency, (void))                                                                                 \
   X(size_t, http_get_headers_size, (uintptr_t filter, uint32_t map))                                                   \

@@ -22,7 +22,8 @@
 //
 // A chunk that is given to the stream is taken out of Envoy's buffer, and what the stream relays is put in. While the
 // stream is busy on a goroutine, further chunks are parked in Envoy's buffer instead. Envoy then stops reading from the
-// sender when that is full, and the stream gets them as one chunk.
+// sender when that is full, and the stream gets them as one chunk. If the stream asks for a whole response,
+// its chunks are copied straight into one piece of memory.
 //
 // # What Envoy imposes
 //
@@ -30,6 +31,8 @@
 //     until all of it can be.
 //   - A flow that has gone on cannot be continued again before its next hook. So nothing is let go while the stream is
 //     busy, and what a timer adds to a response that is not held goes with the next chunk.
+//   - Continuing sends all that is in the buffer, where the router also keeps its copy for a retry. So a request that
+//     has been forwarded is not stopped again for a chunk of its own.
 //   - A response can be ended before the server ends it, but only in a scheduled turn.
 //   - Envoy 1.38 has one flag for both directions that says whether the filter has stopped, and ignores a call to
 //     continue while it is clear. A hook that lets the request go on clears it, and so does the return from continuing

@@ -7,8 +7,6 @@ package module
 
 static text from_go(_GoString_ s) { return (text){_GoStringPtr(s), _GoStringLen(s)}; }
 
-static void log_error(_GoString_ message) { ENVOY(log)(4, from_go(message)); }
-
 // These two return how many there are, and fill the array only if it has room for them.
 static size_t get_headers(uintptr_t filter, uint32_t map, char *array, size_t room) {
   size_t count = ENVOY(http_get_headers_size)(filter, map);
@@ -97,8 +95,6 @@ const (
 	responseBuffer buffer = 3
 )
 
-func logError(message string) { C.log_error(message) }
-
 // validating reports whether Envoy only checks its configuration.
 func validating() bool { return bool(C.envoy_dynamic_module_callback_is_validation_mode()) }
 
@@ -157,33 +153,32 @@ var lineBreaks = strings.NewReplacer("\r", " ", "\n", " ", "\x00", " ")
 // oneLine makes a value safe in a header. Envoy checks what comes from ext_proc, but trusts a module.
 func oneLine(value string) string { return lineBreaks.Replace(value) }
 
-// body returns a copy of what is in a buffer after the first skip bytes.
-func (f filter) body(which buffer, skip int) string {
+// copyBody adds what is in a buffer after the first skip bytes to all, and returns that part.
+func (f filter) copyBody(all *strings.Builder, which buffer, skip int) string {
 	var usual [16]string
 	views := usual[:]
 	for {
 		array, size := room(views)
 		count := int(C.get_chunks(C.uintptr_t(f), C.uint32_t(which), array, size))
 		if count <= len(views) {
-			return cloneChunks(views[:count], skip)
+			return copyChunks(all, views[:count], skip)
 		}
 		views = make([]string, count)
 	}
 }
 
-func cloneChunks(views []string, skip int) string {
+func copyChunks(all *strings.Builder, views []string, skip int) string {
 	size := 0
 	for i, view := range views {
 		skipped := min(max(skip, 0), len(view))
 		views[i], skip = view[skipped:], skip-skipped
 		size += len(views[i])
 	}
-	var all strings.Builder
 	all.Grow(size)
 	for _, view := range views {
 		all.WriteString(view)
 	}
-	return all.String()
+	return all.String()[all.Len()-size:]
 }
 
 func (f filter) bodySize(which buffer) int {

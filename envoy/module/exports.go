@@ -49,7 +49,7 @@ func mcplimitConfigure(name, settings C.text) C.uintptr_t {
 	defer rescue.Recover()
 	c, err := process.configure(view(name), strings.Clone(view(settings)))
 	if err != nil {
-		logError("mcplimit: " + err.Error())
+		logError(err.Error())
 		return 0
 	}
 	c.pinner.Pin(c)

@@ -4,6 +4,7 @@ package module
 
 import (
 	"strconv"
+	"strings"
 
 	"mcplimit/engine/body"
 	"mcplimit/internal/mcp"
@@ -16,11 +17,14 @@ type flow struct {
 
 	// What Envoy has shown.
 	length  string // the Content-Length
+	left    int    // how many bytes of that length have not been read
 	hasBody bool   // the headers were not the end
-	ended   bool
-	// early is a small body that has come in one chunk. Over HTTP/1.1 its end follows at once, in a hook of its own,
-	// and the stream gets the two as one event.
-	early string
+	// ended is set with the last byte of the Content-Length, although over HTTP/1.1 the end has a hook of its own.
+	ended bool
+	// told is set once the stream has been given the end.
+	told bool
+	// gathered has room for the whole body, if the stream has asked to get that as one chunk.
+	gathered strings.Builder
 	// stopped is set while Envoy waits for us to let the flow go on.
 	stopped bool
 	// Envoy's buffer ends with spent bytes, which the stream has seen, and then parked ones, which it has not.
@@ -39,6 +43,9 @@ type flow struct {
 
 func (f *flow) begin(headers mcp.Headers, end bool) {
 	f.length, f.hasBody, f.ended = headers.Get("content-length"), !end, end
+	if f.length != "" {
+		f.left, _ = strconv.Atoi(f.length) // Envoy has checked it.
+	}
 }
 
 // isFree reports whether nothing of the flow is held, or ever will be.
@@ -61,42 +68,47 @@ func (f *flow) park(size int) {
 // release returns out, which the caller sends.
 func (f *flow) release() string {
 	f.due, f.stopped = false, false
-	if f.passing {
-		f.out.Add(f.takeEarly())
-	}
 	f.passing = f.passing || f.whole
 	return f.out.Take()
 }
 
-// isSmallBody reports whether a chunk is a whole body that may wait for its end.
-func (f *flow) isSmallBody(chunk string) bool {
-	const small = 16 << 10
-	length, err := strconv.Atoi(f.length)
-	return err == nil && length == len(chunk) && length <= small
+// read returns a copy of what is in one of Envoy's buffers after the first skip bytes.
+func (r *request) read(f *flow, from buffer, skip int) string {
+	into := &f.gathered
+	if into.Cap() == 0 {
+		defer into.Reset()
+	}
+	chunk := r.envoy.copyBody(into, from, skip)
+	f.left -= len(chunk)
+	f.ended = f.ended || f.left == 0 && chunk != ""
+	return chunk
 }
 
-func (f *flow) takeEarly() (early string) {
-	early, f.early = f.early, ""
-	return early
-}
-
-// feed gives the stream the next part of a body.
+// feed gives the stream the part of a body that has just been read.
 func (r *request) feed(f *flow, chunk string) {
-	chunk = f.takeEarly() + chunk
+	if f.gathered.Cap() > 0 {
+		if !f.ended {
+			return
+		}
+		chunk = f.gathered.String()
+		f.gathered.Reset()
+	}
 	switch {
 	case f.passing:
 		f.out.Add(chunk)
 		f.due = true
-	case f.whole: // The rest of a response that was cut is dropped.
+	case f.whole || f.told: // The rest of a response that was cut is dropped.
 	case f == &r.toServer:
 		r.driver.RequestBody(chunk, f.ended)
 	default:
 		r.driver.ResponseBody(chunk, f.ended)
 	}
+	f.told = f.ended
 }
 
 func (r *request) takeResponseHeaders(end bool) status {
 	f := &r.toClient
+	r.responded = true
 	if f.passing {
 		return goOn
 	}
@@ -128,7 +140,7 @@ func (r *request) waitsForResponse(f *flow) bool {
 }
 
 func (r *request) takeChunk(f *flow, end bool) status {
-	f.ended = end
+	f.ended = f.ended || end
 	if f.isFree() && !r.waitsForResponse(f) {
 		return goOn
 	}
@@ -136,15 +148,10 @@ func (r *request) takeChunk(f *flow, end bool) status {
 		f.park(r.envoy.bodySize(f.chunk))
 		return parkChunk
 	}
-	chunk := r.envoy.body(f.chunk, 0)
-	switch {
-	case f.overheard:
-		r.feed(f, chunk)
+	chunk := r.read(f, f.chunk, 0)
+	r.feed(f, chunk)
+	if f.overheard {
 		return goOn
-	case !end && !f.due && f.stopped && f.early == "" && f.isSmallBody(chunk):
-		f.early = chunk
-	default:
-		r.feed(f, chunk)
 	}
 	if r.mayGo(f) {
 		if out := f.release(); out != chunk {
@@ -155,20 +162,25 @@ func (r *request) takeChunk(f *flow, end bool) status {
 	}
 	r.envoy.drainBody(f.chunk, len(chunk))
 	f.stopped = true
-	if f.isCut() {
+	r.awaitsEnd = r.answer != nil && f.ended && !end
+	if f.isCut() || r.awaitsEnd {
 		r.askForTurn()
 	}
 	return dropChunk
 }
 
-// takeTrailers ends a body. That is left for a scheduled turn, since this hook has no chunk to put the rest in.
+// takeTrailers ends a body. What is still to be sent is left for a scheduled turn, since this hook has no chunk for it.
 func (r *request) takeTrailers(f *flow) status {
 	f.ended = true
-	if f.overheard {
-		r.feed(f, "")
-	}
-	if f.overheard || f.isFree() && !r.waitsForResponse(f) {
+	if f.isFree() && !r.waitsForResponse(f) {
 		return goOn
+	}
+	if f.overheard || !f.stopped && !r.driver.Busy() {
+		r.feed(f, "")
+		if f.overheard || r.mayGo(f) && f.out.Len() == 0 {
+			f.release()
+			return goOn
+		}
 	}
 	f.park(0)
 	r.askForTurn()
@@ -204,7 +216,7 @@ func (r *request) unpark(f *flow) {
 	if !f.behind || r.driver.Busy() {
 		return
 	}
-	chunk := r.envoy.body(f.buffer, r.envoy.bodySize(f.buffer)-f.parked)
+	chunk := r.read(f, f.buffer, r.envoy.bodySize(f.buffer)-f.parked)
 	f.spent += f.parked
 	f.parked, f.behind = 0, false
 	r.feed(f, chunk)
@@ -217,10 +229,11 @@ func (r *request) dropSpent(f *flow) {
 		return
 	}
 	// All filters share the buffer, so it may begin with what a later one has kept of our own output.
+	// Once there is a response, that is only the router's copy for a retry, which must not be sent again.
 	var theirs string
 	size := r.envoy.bodySize(f.buffer)
-	if size > f.spent {
-		theirs = r.envoy.body(f.buffer, 0)[:size-f.spent]
+	if size > f.spent && (f == &r.toClient || !r.responded) {
+		theirs = r.envoy.copyBody(new(strings.Builder), f.buffer, 0)[:size-f.spent]
 	}
 	r.envoy.drainBody(f.buffer, size)
 	r.envoy.appendBody(f.buffer, theirs)

@@ -161,6 +161,9 @@ func (p *shared) closeIfUnused() {
 	}
 	err := running.Close()
 	if err != nil {
-		logError("mcplimit: " + err.Error())
+		logError("" + err.Error())
 	}
 }
+
+// logError writes to Envoy's standard error, for when there is no service to do that.
+func logError(message string) { fmt.Fprintln(os.Stderr, "mcplimit:", message) }

@@ -4,15 +4,20 @@ package module
 
 import (
 	"cmp"
+	"net/http"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
+
+	"google.golang.org/grpc/codes"
 
 	"mcplimit/engine/clock"
 	"mcplimit/engine/exchange"
 	"mcplimit/engine/stream"
 	"mcplimit/envoy/module/settings"
+	"mcplimit/internal/mcp"
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy/refusal"
 )
@@ -28,15 +33,20 @@ type request struct {
 	slot   *slot // nil once the request has left Go
 	pinner runtime.Pinner
 
-	driver stream.Stream
-	proxy  proxy
-	policy string
+	driver  stream.Stream
+	proxy   proxy
+	policy  string
+	headers mcp.Headers
 
 	toServer, toClient flow
 	// continuing is set while Envoy carries on with the request on our call.
 	continuing bool
+	// responded is set once Envoy has shown the head of a response.
+	responded bool
 	// answer is sent in the server's place at the end of the turn.
 	answer *exchange.Step
+	// awaitsEnd puts that off by one turn, in which Envoy shows the end of a body. It would else close the connection.
+	awaitsEnd bool
 	// shadowed is a refusal in shadow. It is logged at the end, unless a real one comes, since metadata cannot be unset.
 	shadowed *refusal.Facts
 
@@ -87,6 +97,8 @@ func (r *request) turn(kind hook, end bool) (result status) {
 func (r *request) endTurn() {
 	switch answer := r.answer; {
 	case r.slot == nil:
+	case r.awaitsEnd:
+		r.awaitsEnd = false
 	case answer != nil:
 		details := "mcplimit"
 		if answer.Refusal != nil {
@@ -94,11 +106,28 @@ func (r *request) endTurn() {
 		}
 		r.logRefusal(r.shadowed)
 		r.leave()
-		r.envoy.respond(answer.Status, answer.Headers, answer.Body, details)
+		r.envoy.respond(answer.Status, r.withGRPCStatus(answer), answer.Body, details)
 	case r.toServer.isFree() && r.toClient.isFree():
 		r.logRefusal(r.shadowed)
 		r.leave()
 	}
+}
+
+// grpcStatuses is gRPC's own mapping from HTTP. Every other status is UNKNOWN.
+var grpcStatuses = map[int]codes.Code{
+	http.StatusBadRequest: codes.Internal, http.StatusUnauthorized: codes.Unauthenticated,
+	http.StatusForbidden: codes.PermissionDenied, http.StatusNotFound: codes.Unimplemented,
+	http.StatusTooManyRequests: codes.Unavailable, http.StatusBadGateway: codes.Unavailable,
+	http.StatusServiceUnavailable: codes.Unavailable, http.StatusGatewayTimeout: codes.Unavailable,
+}
+
+// withGRPCStatus returns the headers of an answer. Envoy would give a gRPC request the status OK with it.
+func (r *request) withGRPCStatus(answer *exchange.Step) mcp.Headers {
+	if !strings.HasPrefix(r.headers.Get("content-type"), "application/grpc") {
+		return answer.Headers
+	}
+	code := cmp.Or(grpcStatuses[answer.Status], codes.Unknown)
+	return slices.Concat(answer.Headers, mcp.Headers{{Name: "grpc-status", Value: strconv.Itoa(int(code))}})
 }
 
 // leave closes the stream. No further hook of this request enters Go.
@@ -113,15 +142,15 @@ func (r *request) leave() {
 }
 
 func (r *request) begin(end bool) status {
-	headers := r.envoy.headers(requestHeaderMap)
-	r.toServer.begin(headers, end)
+	r.headers = r.envoy.headers(requestHeaderMap)
+	r.toServer.begin(r.headers, end)
 	r.proxy.envoy = r.envoy
 	named := cmp.Or(strings.TrimSpace(r.envoy.state(settings.PolicyKey)), r.config.Policy)
 	link := exchange.Link{
-		Delivery: exchange.Duplex, StreamsRequest: true, EndsSilentStreams: true, NeverBlock: true,
+		Delivery: exchange.Duplex, StreamsRequest: true, EndsSilentStreams: true, NeverBlock: true, Gathers: true,
 		AlwaysGuard: r.config.Guard, Server: r.config.server(r.envoy),
 	}
-	p := r.driver.Open(r.config.service.Policies, named, headers, &r.proxy, link)
+	p := r.driver.Open(r.config.service.Policies, named, r.headers, &r.proxy, link)
 	if p == nil {
 		return stop
 	}
@@ -166,7 +195,11 @@ func (r *request) Do(step exchange.Step) {
 		}
 	}
 	switch step.Do {
-	case exchange.Wait, exchange.ReadBody, exchange.Yield:
+	case exchange.ReadBody, exchange.Yield:
+	case exchange.Wait:
+		if step.Gather > 0 && !r.toClient.overheard {
+			r.toClient.gathered.Grow(step.Gather)
+		}
 	case exchange.Answer:
 		answer := step
 		r.answer = &answer

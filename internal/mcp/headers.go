@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"mime"
+	"net/http"
 	"strings"
 
 	"mcplimit/internal/rawjson"
@@ -50,6 +51,15 @@ func (h Headers) Session() string { return h.Get("mcp-session-id") }
 
 // Version returns the protocol revision that the request names.
 func (h Headers) Version() string { return h.Get("mcp-protocol-version") }
+
+// OpensTunnel reports whether the request asks to turn its connection over to another protocol.
+func (h Headers) OpensTunnel() bool {
+	if method := h.Get(":method"); method != http.MethodGet {
+		return method == http.MethodConnect
+	}
+	return h.Get("upgrade") != "" && strings.Contains(strings.ToLower(h.Get("connection")), "upgrade") &&
+		h.Get("content-length") == "" && h.Get("transfer-encoding") == ""
+}
 
 // CheckEncoding fails if the headers would make a server decode the body as
 // anything but the UTF-8 that we read.
