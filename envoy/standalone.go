@@ -50,6 +50,9 @@ func (c *config) standalone(p *policy.Policy, o *Options) error {
 	if err := errors.Join(problems[:]...); err != nil {
 		return err
 	}
+	if c.callsItself() {
+		return fmt.Errorf("--upstream is Envoy's own address, %s; give --listen another port than the server's", o.Listen)
+	}
 	c.MaxMemory = cmp.Or(o.MaxMemory, DefaultMaxMemory)
 	if least := int64(64 << 20); c.MaxMemory < least {
 		return errors.New("--max-memory: Envoy needs at least 64MiB")
@@ -70,6 +73,21 @@ func (c *config) standalone(p *policy.Policy, o *Options) error {
 		c.ListenersFile, c.Policy, c.Provides.Policy = o.listenersFile, "", ""
 	}
 	return nil
+}
+
+// callsItself reports whether a server has the listener's address, so that each request would go round in a loop.
+func (c *config) callsItself() bool {
+	return slices.ContainsFunc(c.Upstreams, func(u upstream) bool {
+		server := u.Cluster.Addresses[0]
+		if server.Host == "localhost" {
+			server.Host, server.Named = "127.0.0.1", false
+		}
+		if server.Host == "127.0.0.1" && c.Listen.Host == "0.0.0.0" {
+			server.Host = c.Listen.Host
+		}
+		// Port 0 stands for a free port, which is no server's.
+		return server == c.Listen && (server.Port != 0 || server.Path != "")
+	})
 }
 
 // dependsOnEndpoints reports whether Envoy would treat an endpoint wrongly that it has not been told.

@@ -69,10 +69,11 @@ func (o *Options) upstream(text string) (u upstream, err error) {
 	}
 	if !strings.Contains(server, "://") {
 		u.Cluster, err = parseCluster("", "--upstream", server)
-		if err == nil {
-			u.Authority = u.Cluster.Addresses[0].authority()
+		if err != nil {
+			return u, fmt.Errorf("--upstream %s: write HOST:PORT, a URL such as http://127.0.0.1:3000/mcp, or unix:PATH", server)
 		}
-		return u, err
+		u.Authority = u.Cluster.Addresses[0].authority()
+		return u, nil
 	}
 	parsed, err := parseURL("--upstream", server)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 
+	"mcplimit/cmd/internal/timeline"
 	"mcplimit/envoy/inspect"
 	"mcplimit/policy"
 	"mcplimit/policy/conf"
@@ -101,6 +102,8 @@ func readChecked(file string) (*checked, error) {
 		return r, nil
 	case inspect.IsManifest(r.root):
 		return nil, fmt.Errorf("%s is a Kubernetes manifest; check what Envoy gets from it, as `istioctl proxy-config all POD -o json` or `egctl config envoy-proxy all` prints", file)
+	case timeline.IsTests(r.root):
+		return nil, fmt.Errorf("%s holds tests, not a policy; run them with mcplimit test, and keep them in a folder of their own", file)
 	case len(text) > policy.MaxFileBytes:
 		return nil, fmt.Errorf("%s is larger than the %d MiB that a policy may be", file, policy.MaxFileBytes>>20)
 	}

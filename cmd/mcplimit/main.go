@@ -1,4 +1,4 @@
-// Command mcplimit puts limits on MCP traffic, as an Envoy ext_proc filter.
+// Command mcplimit puts limits on MCP traffic in Envoy, as an ext_proc filter or a module.
 package main
 
 import (
@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -61,7 +62,8 @@ var errReported = errors.New("reported")
 func main() { os.Exit(run()) }
 
 func newParser(ctx context.Context) *kong.Kong {
-	return kong.Must(&commands{}, kong.Name("mcplimit"), kong.Description("Limits on MCP traffic, as an Envoy ext_proc filter."),
+	return kong.Must(&commands{}, kong.Name("mcplimit"),
+		kong.Description("Limits on MCP traffic in Envoy, as an ext_proc filter or a module."),
 		kong.DefaultEnvars("MCPLIMIT"), kong.BindTo(ctx, (*context.Context)(nil)), kong.Vars(service.FlagDefaults()),
 		kong.PostBuild(hideModuleFlags))
 }
@@ -76,9 +78,7 @@ func run() int {
 	}
 	command, err := newParser(ctx).Parse(arguments)
 	if err != nil {
-		// The parser repeats a misplaced argument, which may be a store's URL.
-		cause := regexp.MustCompile(`://.*@`).ReplaceAllString(err.Error(), "://***@")
-		err = wrongCall{errors.New(cause + "\nRun mcplimit --help for the commands and their flags")}
+		err = explainParseError(err)
 	} else if err = command.Run(); err == nil {
 		return 0
 	}
@@ -91,6 +91,21 @@ func run() int {
 		return exitWrongCall
 	}
 	return exitFailed
+}
+
+// explainParseError adds to the parser's complaint how the command is called.
+func explainParseError(err error) wrongCall {
+	// The parser repeats a misplaced argument, which may be a store's URL.
+	cause := regexp.MustCompile(`://.*@`).ReplaceAllString(err.Error(), "://***@")
+	failed, isParseError := errors.AsType[*kong.ParseError](err)
+	if !isParseError || failed.Context == nil || failed.Context.Selected() == nil {
+		return wrongCall{errors.New(cause + "\nRun mcplimit --help for the commands and their flags")}
+	}
+	command := failed.Context.Selected()
+	if command.Name == "serve" && strings.HasPrefix(cause, "unexpected argument") {
+		cause += "; serve takes a policy as --policy FILE"
+	}
+	return wrongCall{fmt.Errorf("%s\nUsage: mcplimit %s\nRun mcplimit %s --help for more", cause, command.Summary(), command.Path())}
 }
 
 // printJSON prints a command's data on one line.

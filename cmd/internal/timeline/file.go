@@ -36,6 +36,16 @@ type reader struct {
 	callers map[string]simulate.Values
 }
 
+// IsTests reports whether a document is a test file.
+func IsTests(root conf.Node) bool {
+	for key := range root.Pairs() {
+		if key.Scalar() == "tests" {
+			return true
+		}
+	}
+	return false
+}
+
 // Parse reads a test file, and loads the policy that it names. The file is nil if there is an error.
 func Parse(file string, text []byte, load Loader) (*File, error) {
 	doc, root := conf.ReadAs("set of tests", "policy: ../policy.yaml", file, text)
