@@ -19,7 +19,7 @@ CLIENTS := e2e/clients/node_modules/.package-lock.json $(TOOLS)/python-1/.done $
 
 export PIP_ROOT_USER_ACTION := ignore
 
-.PHONY: help build demo quick test lint lint-lua unit e2e bench generate check examples tools clean
+.PHONY: help build demo envoy-path quick test lint lint-lua unit e2e bench generate check examples tools clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' $(MAKEFILE_LIST)
@@ -29,6 +29,9 @@ build: ## Build bin/mcplimit
 
 demo: build $(if $(shell command -v envoy),,$(ENVOY_DIR)/envoy) ## Show each limit at work; ARGS=--stay keeps it up
 	@PATH="$$PATH:$(ENVOY_DIR)" bin/mcplimit demo $(ARGS)
+
+envoy-path: $(ENVOY_DIR)/envoy ## Fetch Envoy, and print its directory for PATH
+	@echo "$(ENVOY_DIR)"
 
 # ONLY_GO leaves out the tests that run another program, such as Valkey.
 quick: ## Run the unit tests that need only Go

@@ -60,7 +60,7 @@ func TestAReplicaStartsWhileTheStoreIsDown(t *testing.T) {
 // documentedACL returns the rules that the manual gives for the store's user.
 func documentedACL(t *testing.T) []string {
 	_, rest, _ := strings.Cut(readFile(t, "../docs/stores.md"), "ACL SETUSER ")
-	rules, _, _ := strings.Cut(rest, "```")
+	rules, _, _ := strings.Cut(rest, "\n") // valkey-cli takes each pasted line for a command
 	return strings.Fields(strings.Replace(rules, "PASSWORD", storePassword, 1))
 }
 
