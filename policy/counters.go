@@ -44,7 +44,7 @@ func (q *Request) Counters() (counters []Counter, shard store.Digest) {
 		var plan rule.Plan
 		for _, l := range append([]*rule.Limit{c.Limit}, r.Limits()...) {
 			l.Apply(q.Caller, &plan)
-			if plan.Counters != nil {
+			if len(plan.Counters) > 0 {
 				plan.Complete(q.distinctCaller)
 				c.Counter = plan.Admission.Counters[0]
 				counters = append(counters, c)

@@ -58,14 +58,18 @@ func (q *Request) Plan(plan *rule.Plan) (err error) {
 		}
 	}
 	rules := q.rules()
+	counting := 0
 	for _, r := range rules {
+		if r.limit.Has(rule.Counts) {
+			counting++
+		}
 		if r.limit.Has(rule.FillsArguments) {
 			r.visit(q, 0, func(l *rule.Limit, _ bool) { l.Prepare(q.Caller, plan) })
 		}
 	}
 	plan.FillDefaults(q.Caller)
 	_ = q.TakeFault() // The next loop finds it again.
-	plan.Matched = make([]*rule.Limit, 0, len(rules))
+	plan.Expect(len(rules), counting)
 	for _, r := range rules {
 		shadow := r.limit.Shadow
 		r.visit(q, 0, func(l *rule.Limit, _ bool) {

@@ -94,7 +94,7 @@ func (q *Request) allowance(r *Rule) (a Allowance, ok bool) {
 	}
 	var plan rule.Plan
 	a.Limit.Apply(q.Caller, &plan)
-	if a.Depends == nil && plan.Counters != nil {
+	if a.Depends == nil && len(plan.Counters) > 0 {
 		a.Counter = &plan.Admission.Counters[0]
 	}
 	// A limit that refuses the caller outright has no counter either.

@@ -36,11 +36,11 @@ func (r *response) guard(now time.Time) {
 	}
 }
 
-// reserveWhole finds room for a held body that is of no use before its end, and returns its length. Otherwise it returns 0.
+// reserveWhole finds room for a large, held body that is of no use before its end, and returns its length. Otherwise it returns 0.
 func (r *response) reserveWhole() int {
 	x := r.x
 	showsProgress := x.carrier.timesIdle || x.carrier.listener != nil || r.framer.Label != body.LabelJSON
-	if !x.link.Gathers || showsProgress || r.length == 0 || r.length > x.engine.Limits.MaxResult {
+	if !x.link.Gathers || showsProgress || r.length <= smallBody || r.length > x.engine.Limits.MaxResult {
 		return 0
 	}
 	if r.mayRefuseEarly(r.length) || x.shares.holdResult(r.length, true) != nil {

@@ -125,10 +125,20 @@ func (s *Stream) handOver(e event) {
 	s.away = away
 	go func() {
 		defer s.logOnly()
+		growStack(0)
 		step := s.decideAway(e)
 		close(away)
 		s.Host.Run(func() { s.comeBack(step) })
 	}()
+}
+
+// growStack gives a new goroutine the stack that an event needs, while there is nothing on it to move.
+// Growing it step by step would take a tenth of a call's CPU on a shared store.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [12 << 10]byte
+	return frame[i]
 }
 
 func (s *Stream) decideAway(e event) (step exchange.Step) {

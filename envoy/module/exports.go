@@ -6,7 +6,9 @@ package module
 import "C"
 
 import (
+	"runtime"
 	"strings"
+	"sync"
 	"unsafe"
 
 	"mcplimit/internal/rescue"
@@ -31,6 +33,7 @@ type slot C.slot
 
 // attach pins a request and leaves it in the slot. A cgo.Handle would cost a tenth of a small call.
 func (s *slot) attach(r *request) {
+	r.pinner = pinners.Get().(*runtime.Pinner)
 	r.pinner.Pin(r)
 	s.request = unsafe.Pointer(r)
 }
@@ -40,7 +43,11 @@ func (s *slot) detach() {
 	r := (*request)(s.request)
 	s.request = nil
 	r.pinner.Unpin()
+	pinners.Put(r.pinner)
 }
+
+// pinners are reused, because each new one has a finalizer.
+var pinners = sync.Pool{New: func() any { return new(runtime.Pinner) }}
 
 // mcplimitConfigure returns the address of a new filter configuration, or 0 to make Envoy reject it.
 //

@@ -31,7 +31,7 @@ type request struct {
 	config *config
 	envoy  filter
 	slot   *slot // nil once the request has left Go
-	pinner runtime.Pinner
+	pinner *runtime.Pinner
 
 	driver  stream.Stream
 	proxy   proxy

@@ -32,14 +32,21 @@ func (p *Plan) key(l *Limit, c *identity.Caller, refs []identity.Ref) store.Dige
 	return id
 }
 
+// Expect makes room for the limits of so many rules, of which so many count.
+func (p *Plan) Expect(rules, counting int) {
+	counting = min(counting, maxExpected)
+	limits := make([]*Limit, rules+counting)
+	p.Matched, p.Counters = limits[:0:rules], limits[rules:rules]
+	p.Admission.Counters = make([]store.Counter, 0, counting)
+}
+
+// maxExpected bounds the room that is made for counters, since most of many rules are for other callers.
+const maxExpected = 8
+
 // count adds a counter to the plan, keyed by the limit's per.
 func (p *Plan) count(l *Limit, c *identity.Caller, counter store.Counter) *store.Counter {
 	counter.Key, counter.Shadow = store.Key{Scope: l.scope, ID: p.key(l, c, l.Per)}, l.Shadow
 	counter.Cost = max(counter.Cost, 1)
-	if p.Counters == nil {
-		const usual = 4
-		p.Counters, p.Admission.Counters = make([]*Limit, 0, usual), make([]store.Counter, 0, usual)
-	}
 	p.Counters, p.Admission.Counters = append(p.Counters, l), append(p.Admission.Counters, counter)
 	return &p.Admission.Counters[len(p.Counters)-1]
 }

@@ -58,6 +58,8 @@ func (cs *counters) steady(now time.Time) int64 {
 type cursor struct {
 	*store.Counter
 	place
+	// index is the counter's, in the list that the step began with.
+	index int
 	// tally is nil if there is none yet.
 	tally *tally
 	// full is set if the scope had no room for another key when the step began.
@@ -86,11 +88,19 @@ type step struct {
 
 // begin finds the places of some counters, and locks every shard that they may need, and those in also.
 func (cs *counters) begin(now time.Time, list []store.Counter, also shardSet) *step {
+	return cs.beginSome(now, list, also, nil)
+}
+
+// beginSome is begin without the counters for which skip is true. skip may be nil.
+func (cs *counters) beginSome(now time.Time, list []store.Counter, also shardSet, skip func(*store.Counter) bool) *step {
 	s := cs.steps.Get().(*step)
 	s.counters, s.now, s.locked = cs, now, also
 	steady := cs.steady(now)
 	for i := range list {
-		c := cursor{Counter: &list[i], at: steady}
+		if skip != nil && skip(&list[i]) {
+			continue
+		}
+		c := cursor{Counter: &list[i], index: i, at: steady}
 		c.place = place{cs.scope(c.Key.Scope), c.Key.ID}
 		c.full = cs.full(c.scope)
 		s.locked = s.locked.with(c.Key.ID)
@@ -259,7 +269,9 @@ func (s *step) change(c *cursor, amount int64) {
 
 // settle ends a call. undo gives back every charge, for a call that could not go on after all.
 func (cs *counters) settle(now time.Time, a *store.Admission, end *store.Settlement, undo bool) {
-	s := cs.begin(now, a.Counters, 0)
+	s := cs.beginSome(now, a.Counters, 0, func(c *store.Counter) bool {
+		return !undo && c.Kind == store.Spend && c.Correction(end) == 0 && !c.LeavesPrompt(end.Outcome)
+	})
 	defer s.end()
 	for i := range s.cursors {
 		c := &s.cursors[i]
@@ -272,7 +284,7 @@ func (cs *counters) settle(now time.Time, a *store.Admission, end *store.Settlem
 		}
 		c.tally = c.findLocked()
 		if s.settleCounter(c, end) && end.Readings != nil {
-			end.Readings[i] = c.Reading
+			end.Readings[c.index] = c.Reading
 		}
 	}
 	switch {
