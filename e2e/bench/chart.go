@@ -22,7 +22,7 @@ func chart(rows []row) string {
 	line := func(format string, args ...any) { fmt.Fprintf(&svg, format+"\n", args...) }
 	line(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 720 %d" font-family="sans-serif" font-size="13">`, top+pitch*len(rows)+10)
 	line(`<rect width="100%%" height="100%%" fill="#fff"/>`)
-	line(`<text x="10" y="20" font-weight="bold">CPU added to one small call, in B, in one run (less is better)</text>`)
+	line(`<text x="10" y="20" font-weight="bold">CPU added to one small call, where an ext_proc that does nothing is 1</text>`)
 	for i, key := range [][2]string{
 		{moduleColour, "mcplimit as a module"}, {extProcColour, "mcplimit as an ext_proc"}, {peerColour, "Others, with three rates"},
 	} {

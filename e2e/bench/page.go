@@ -30,7 +30,7 @@ func writePage(file string, rows []row, delays []delay) error {
 
 func figures(rows []row, delays []delay) string {
 	var table strings.Builder
-	table.WriteString("| Call | Set-up | Added CPU, µs | In B |\n|---|---|--:|--:|\n")
+	table.WriteString("| Call | Set-up | Added CPU, µs | Against the stock ext_proc |\n|---|---|--:|--:|\n")
 	for i, r := range rows {
 		var job string
 		if i == 0 || r.job != rows[i-1].job {

@@ -2,6 +2,7 @@ package exchange
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -141,5 +142,30 @@ func TestAStreamThatIsResumedBeforeItsDisconnectIsSeenGetsTheTimeOut(t *testing.
 	}
 	if step.Do != Answer || !strings.Contains(step.Body, "Time limit") {
 		t.Errorf("got %+v", step)
+	}
+}
+
+func TestOnlyALargeResultThatIsNeededWholeIsGathered(t *testing.T) {
+	for _, c := range []struct {
+		rule, media  string
+		length, want int
+	}{
+		{"result: 1MB", mcp.JSON, 900_000, 900_000},
+		{"result: 1KB, shrink: auto", mcp.JSON, 900_000, 900_000},
+		{"result: 1MB", mcp.JSON, 900, 0},
+		{"result: 1KB", mcp.JSON, 900_000, 0}, // It can be refused by its beginning.
+		{"result: 1MB", mcp.EventStream, 900_000, 0},
+		{"timeout: 1m, idle: 5s", mcp.JSON, 900_000, 0},
+		{"timeout: 1m", mcp.JSON, 1 << 30, 0},
+	} {
+		w := newWorld(t, "rules: [{name: r, "+c.rule+"}]")
+		x, _ := w.send("/mcp", aCall)
+		x.link.Gathers = true
+		step := x.ResponseHeaders(w.now, append(head(c.media), mcp.Header{Name: "content-length", Value: strconv.Itoa(c.length)}), false)
+		held, _ := w.engine.memory.results.Used()
+		x.Close(w.now)
+		if left, _ := w.engine.memory.results.Used(); step.Gather != c.want || held != int64(c.want) || left != 0 {
+			t.Errorf("%+v: gathers %d, holds %d, and leaves %d", c, step.Gather, held, left)
+		}
 	}
 }
