@@ -3,6 +3,8 @@ package reports
 import (
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
+	"reflect"
 	"runtime"
 	"testing"
 	"time"
@@ -40,15 +42,35 @@ func openEmbedded(b *testing.B, dir string) *embedded.Store {
 	return s
 }
 
-// filled returns a server at which each of manyCallers has called in one of every so many of the last hours.
-func filled(b *testing.B, m store.Meter, hours, every int) *Server {
-	s, now := newServer(b, m), time.Now()
-	for hour := range hours {
+// traffic says how manyCallers have called in the last hours.
+type traffic struct {
+	hours int
+	// Each caller calls in one of every so many hours, and then calls this many of ten tools. Both are picked at random.
+	every, tools int
+}
+
+func (t traffic) String() string {
+	return fmt.Sprintf("%d tools in 1 of %d of %d hours", t.tools, t.every, t.hours)
+}
+
+// filled returns a server that has had some traffic.
+func filled(b *testing.B, m store.Meter, t traffic) *Server {
+	s, now, random := newServer(b, m), time.Now(), rand.New(rand.NewPCG(1, 2))
+	callers := make([]string, manyCallers)
+	for i := range callers {
+		callers[i] = fmt.Sprintf("org_%016x", random.Uint64())
+	}
+	for hour := range t.hours {
 		at := now.Add(-time.Duration(hour) * time.Hour)
-		for i := hour % every; i < manyCallers; i += every {
+		if hour%t.every == 0 {
+			random.Shuffle(len(callers), reflect.Swapper(callers))
+		}
+		for i := hour % t.every; i < manyCallers; i += t.every {
 			totals := meter.Totals{Calls: int64(i%97 + 1), Bytes: int64(i * 13)}
 			totals.Charges = []meter.Charge{{Rule: "calls", Amount: totals.Calls}, {Rule: "credits", Amount: int64(i % 11)}}
-			s.use(at, totals, "org", fmt.Sprint("customer-", i), "tool", "search")
+			for tool := range t.tools {
+				s.use(at, totals, "org", callers[i], "tool", fmt.Sprint("search_", (i+tool)%10))
+			}
 		}
 		_, err := s.Top(b.Context(), TopQuery{Period: Period{Until: "2020-01-01"}}) // This stores what is pending.
 		must(b, err)
@@ -56,13 +78,17 @@ func filled(b *testing.B, m store.Meter, hours, every int) *Server {
 	return s
 }
 
+// month has three million rows.
+var month = traffic{hours: 30 * 24, every: 24, tools: 1}
+
 func BenchmarkTop(b *testing.B) {
 	for name, open := range stores {
-		for _, every := range []int{24, 1} {
-			b.Run(fmt.Sprintf("%s/each caller in %d of 24 hours", name, 24/every), func(b *testing.B) {
-				s := filled(b, open(b), 24, every)
+		for _, t := range []traffic{{24, 24, 1}, {24, 2, 1}, {24, 1, 1}, {24, 1, 3}, month} {
+			b.Run(name+"/"+t.String(), func(b *testing.B) {
+				s := filled(b, open(b), t)
+				b.ReportAllocs()
 				for b.Loop() {
-					top, err := s.Top(b.Context(), TopQuery{})
+					top, err := s.Top(b.Context(), TopQuery{Period: Period{Since: "30d"}})
 					if err != nil || top.Callers != manyCallers {
 						b.Fatal(top, err)
 					}
@@ -85,11 +111,10 @@ func (w *heapWatch) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// BenchmarkExport exports a month in which each caller has called once a day, which is three million rows.
 func BenchmarkExport(b *testing.B) {
 	for name, open := range stores {
 		b.Run(name, func(b *testing.B) {
-			s := filled(b, open(b), 30*24, 24)
+			s := filled(b, open(b), month)
 			for _, format := range []string{CSV, CloudEvents} {
 				b.Run(format, func(b *testing.B) {
 					var out heapWatch

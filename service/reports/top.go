@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"mcplimit/internal/rawjson"
 	"mcplimit/policy"
 	"mcplimit/policy/conf"
 	"mcplimit/service/admin"
@@ -156,19 +155,10 @@ func (s *selection) grouping(asked []string) ([]string, error) {
 	return append([]string{}, all...), nil
 }
 
-// sumBy adds up all entries that agree in some identities.
+// sumBy adds up all entries that agree in some identities. names may be empty, but not nil.
 func (s *selection) sumBy(ctx context.Context, names []string) ([]*meter.Row, error) {
-	var sheet meter.Sheet
-	var kept []byte
-	err := s.entries(ctx, func(labels meter.Labels, t *meter.Totals) {
-		kept = kept[:0]
-		for name, value := range labels.All() {
-			if value != "" && slices.Contains(names, name) {
-				kept = meter.AppendLabel(kept, name, value)
-			}
-		}
-		sheet.Add(meter.Labels(rawjson.String(kept)), t)
-	})
+	sheet := meter.Sheet{Per: names}
+	err := s.hours(ctx, func(_ meter.Hour, chunks []meter.Chunk) error { return sheet.Add(chunks...) })
 	return sheet.Rows(), err
 }
 

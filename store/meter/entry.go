@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/klauspost/compress/s2"
+
+	"mcplimit/internal/rawjson"
 )
 
 // The tags of records.
@@ -66,7 +68,10 @@ var ErrDamaged = errors.New("the stored usage is damaged")
 
 // Each visits the chunk's entries. A combination may come many times. The totals are
 // reused for the next visit, and the texts keep the whole chunk in memory unless they are copied.
-func (c Chunk) Each(visit func(Labels, *Totals)) error {
+func (c Chunk) Each(visit func(Labels, *Totals)) error { return c.each(new([]byte), visit) }
+
+// each is Each with a buffer to decompress into. The texts are valid until that is used again.
+func (c Chunk) each(buffer *[]byte, visit func(Labels, *Totals)) error {
 	if c == "" {
 		return ErrDamaged
 	}
@@ -74,11 +79,12 @@ func (c Chunk) Each(visit func(Labels, *Totals)) error {
 	case Plain:
 		return each(string(records), visit)
 	case compressed:
-		decoded, err := s2.Decode(nil, []byte(records))
+		decoded, err := s2.Decode(*buffer, rawjson.Bytes(string(records)))
 		if err != nil {
 			return ErrDamaged
 		}
-		return each(string(decoded), visit)
+		*buffer = decoded
+		return each(rawjson.String(decoded), visit)
 	}
 	return fmt.Errorf("the stored usage has format %d, which this release does not know; run a newer mcplimit", c[0])
 }
@@ -117,11 +123,8 @@ func (r *reader) tag() byte {
 	return tag
 }
 
-// head returns enough bytes for any varint. The compiler keeps so few off the heap.
-func (r *reader) head() []byte { return []byte(r.rest[:min(len(r.rest), binary.MaxVarintLen64)]) }
-
-func (r *reader) number() int64 {
-	n, size := binary.Varint(r.head())
+func (r *reader) unsigned() uint64 {
+	n, size := binary.Uvarint(rawjson.Bytes(r.rest))
 	if size <= 0 {
 		r.fail()
 		return 0
@@ -130,14 +133,26 @@ func (r *reader) number() int64 {
 	return n
 }
 
+// number undoes the zig-zag encoding of binary.AppendVarint.
+func (r *reader) number() int64 {
+	n := r.unsigned()
+	return int64(n>>1) ^ -int64(n&1) //nolint:gosec // Both fit.
+}
+
 func (r *reader) text() string {
-	length, size := binary.Uvarint(r.head())
-	if size <= 0 || length > uint64(len(r.rest)-size) { //nolint:gosec // size is within rest
+	rest := r.rest
+	if rest != "" && rest[0] < 0x80 && int(rest[0]) < len(rest) { // Nearly every length is one byte.
+		end := 1 + int(rest[0])
+		r.rest = rest[end:]
+		return rest[1:end]
+	}
+	length := r.unsigned()
+	if length > uint64(len(r.rest)) {
 		r.fail()
 		return ""
 	}
-	text := r.rest[size:][:length]
-	r.rest = r.rest[size+len(text):]
+	text := r.rest[:length]
+	r.rest = r.rest[length:]
 	return text
 }
 

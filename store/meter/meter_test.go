@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -111,4 +112,45 @@ func FuzzChunk(f *testing.F) {
 			t.Error("merging has changed the totals")
 		}
 	})
+}
+
+func TestASheetAddsUpManyRowsByTheIdentitiesThatItIsGiven(t *testing.T) {
+	const users, tools = 10 * batchSize, 3
+	var chunks []Chunk
+	for tool := range tools {
+		var entry Entry
+		for i := range users {
+			labels := AppendLabel([]byte(user(strconv.Itoa(i))), "tool", strconv.Itoa(tool))
+			entry = entry.Row(Labels(labels)).Calls(1).Charge("all", int64(i)).Charge(strconv.Itoa(tool), 1)
+		}
+		merged, err := Merge(Plain + Chunk(entry))
+		if err != nil {
+			t.Fatal(err)
+		}
+		chunks = append(chunks, merged)
+	}
+	sheet := Sheet{Per: []string{"org", "user"}}
+	if err := sheet.Add(chunks...); err != nil || len(sheet.Rows()) != users {
+		t.Fatalf("there are %d rows: %v", len(sheet.Rows()), err)
+	}
+	for _, row := range sheet.Rows() {
+		name := row.Labels.Get("user")
+		i, _ := strconv.ParseInt(name, 10, 64)
+		if row.Labels != Labels(AppendLabel(nil, "user", name)) || row.Calls != tools ||
+			row.Charged("all") != tools*i || row.Charged("0") != 1 || row.Charged("2") != 1 {
+			t.Fatalf("got %+v", *row)
+		}
+	}
+}
+
+func TestLabelsWithOneHashHaveARowEach(t *testing.T) {
+	var sheet Sheet
+	for i := range 200 {
+		entry := Row{user(strconv.Itoa(i % 100)), Totals{Calls: 1}}
+		sheet.batch = append(sheet.batch, lookup{Row: entry, hash: math.MaxUint64})
+		sheet.addBatch()
+	}
+	if rows := sheet.Rows(); len(rows) != 100 || slices.ContainsFunc(rows, func(r *Row) bool { return r.Calls != 2 }) {
+		t.Errorf("there are %d rows, and the first has %d calls", len(rows), rows[0].Calls)
+	}
 }

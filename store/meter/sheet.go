@@ -2,65 +2,13 @@ package meter
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"strings"
-	"unique"
 
 	"github.com/klauspost/compress/s2"
+
+	"mcplimit/internal/rawjson"
 )
-
-// Totals are what is counted for one combination. A sum that would overflow stays at the largest number.
-type Totals struct {
-	// Calls were admitted, and Refusals were not. Failures are among the calls.
-	Calls, Refusals, Failures int64
-	// Bytes is the size of the results that were delivered.
-	Bytes   int64
-	Charges []Charge
-}
-
-// Charge is what one rule has charged, after refunds and true costs.
-type Charge struct {
-	Rule   string
-	Amount int64
-}
-
-func sum(a, b int64) int64 {
-	total := a + b
-	switch {
-	case b > 0 && total < a:
-		return math.MaxInt64
-	case b < 0 && total > a:
-		return math.MinInt64
-	}
-	return total
-}
-
-// Add adds other to t, and keeps none of its memory.
-func (t *Totals) Add(other *Totals) {
-	t.Calls = sum(t.Calls, other.Calls)
-	t.Refusals = sum(t.Refusals, other.Refusals)
-	t.Failures = sum(t.Failures, other.Failures)
-	t.Bytes = sum(t.Bytes, other.Bytes)
-	for _, c := range other.Charges {
-		i := slices.IndexFunc(t.Charges, func(own Charge) bool { return own.Rule == c.Rule })
-		if i >= 0 {
-			t.Charges[i].Amount = sum(t.Charges[i].Amount, c.Amount)
-		} else {
-			t.Charges = append(slices.Grow(t.Charges, len(other.Charges)), Charge{unique.Make(c.Rule).Value(), c.Amount})
-		}
-	}
-}
-
-// Charged returns what a rule has charged.
-func (t *Totals) Charged(rule string) (amount int64) {
-	for _, c := range t.Charges {
-		if c.Rule == rule {
-			amount = sum(amount, c.Amount)
-		}
-	}
-	return amount
-}
 
 // Row is a combination with its totals.
 type Row struct {
@@ -68,38 +16,104 @@ type Row struct {
 	Totals
 }
 
+// batchSize is how many entries a sheet looks up together.
+const batchSize = 64
+
 // Sheet adds entries up. The zero value is empty.
+//
+// A large sheet does not fit the processor's caches, so adding an entry is mostly waiting for memory. The sheet
+// therefore takes a batch of entries through each step of the lookup together, which lets those waits overlap.
 type Sheet struct {
+	// Per, unless it is nil, names the only identities that tell rows apart. Empty values are then left out too.
+	Per []string
+
 	rows  []*Row
-	index map[Labels]int
-	// last is the row that was added to last.
-	last int
+	index index
+
+	// batch has the entries that are yet to be added. It points into the three buffers, and is empty between chunks.
+	batch           []lookup
+	records, labels []byte
+	charges         []Charge
 }
 
-// Add adds to a combination's totals, and keeps none of the arguments' memory.
-func (s *Sheet) Add(labels Labels, t *Totals) {
-	s.last = s.find(labels)
-	s.rows[s.last].Add(t)
+// lookup is an entry on its way to its row.
+type lookup struct {
+	Row
+	hash uint64
+	to   *Row
 }
 
-// find returns the place of a combination's row, which it makes if there is none. Merged chunks are sorted,
-// so that is most often the last row or the next. Trying those first spares the index's cache misses.
-func (s *Sheet) find(labels Labels) int {
-	for i := s.last; i < min(s.last+2, len(s.rows)); i++ {
-		if s.rows[i].Labels == labels {
-			return i
+// Add adds the entries of some chunks, and keeps none of the chunks' memory in its rows.
+func (s *Sheet) Add(chunks ...Chunk) error {
+	for _, chunk := range chunks {
+		err := chunk.each(&s.records, s.take)
+		s.addBatch()
+		if err != nil {
+			return err
 		}
 	}
-	if i, found := s.index[labels]; found {
-		return i
+	return nil
+}
+
+// take puts an entry in the batch.
+func (s *Sheet) take(labels Labels, t *Totals) {
+	if s.Per != nil {
+		labels = s.narrow(labels)
 	}
-	if s.index == nil {
-		s.index = map[Labels]int{}
+	first := len(s.charges)
+	s.charges = append(s.charges, t.Charges...)
+	totals := Totals{t.Calls, t.Refusals, t.Failures, t.Bytes, s.charges[first:]}
+	s.batch = append(s.batch, lookup{Row: Row{labels, totals}, hash: hashOf(labels)})
+	if len(s.batch) == batchSize {
+		s.addBatch()
 	}
-	row := &Row{Labels: Labels(strings.Clone(string(labels)))}
-	s.index[row.Labels] = len(s.rows)
-	s.rows = append(s.rows, row)
-	return len(s.rows) - 1
+}
+
+// narrow returns the labels that Per names and that have a value.
+func (s *Sheet) narrow(labels Labels) Labels {
+	first := len(s.labels)
+	for name, value := range labels.All() {
+		if value != "" && slices.Contains(s.Per, name) {
+			s.labels = AppendLabel(s.labels, name, value)
+		}
+	}
+	return Labels(rawjson.String(s.labels[first:]))
+}
+
+func (s *Sheet) addBatch() {
+	batch := s.batch
+	for i := range batch {
+		batch[i].to = s.index.guess(batch[i].hash)
+	}
+	for i := range batch {
+		if e := &batch[i]; e.to != nil && e.to.Labels != e.Labels {
+			e.to = nil
+		}
+	}
+	for i := range batch {
+		e := &batch[i]
+		if e.to == nil {
+			e.to = s.rowOf(e.hash, e.Labels)
+		}
+		e.to.Add(&e.Totals)
+	}
+	s.batch, s.labels, s.charges = s.batch[:0], s.labels[:0], s.charges[:0]
+}
+
+// rowOf returns a combination's row, which it makes if there is none.
+func (s *Sheet) rowOf(hash uint64, labels Labels) *Row {
+	if row := s.index.find(hash, labels); row != nil {
+		return row
+	}
+	// The first charges lie beside their row, and so come into the cache with it.
+	made := &struct {
+		Row
+		room [2]Charge
+	}{}
+	made.Labels, made.Charges = Labels(strings.Clone(string(labels))), made.room[:0]
+	s.index.add(hash, &made.Row)
+	s.rows = append(s.rows, &made.Row)
+	return &made.Row
 }
 
 // Rows returns the rows in the order in which they first came. The slice is shared: do not modify it.
@@ -113,10 +127,8 @@ func (s *Sheet) Sorted() []*Row {
 // Sum returns the sheet of some chunks.
 func Sum(chunks []Chunk) (*Sheet, error) {
 	sheet := &Sheet{}
-	for _, chunk := range chunks {
-		if err := chunk.Each(sheet.Add); err != nil {
-			return nil, err
-		}
+	if err := sheet.Add(chunks...); err != nil {
+		return nil, err
 	}
 	return sheet, nil
 }
