@@ -6,6 +6,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 )
 
 const shop = "name: shop\n" + byUser + "report: {tool: get_usage}\n"
@@ -205,5 +206,19 @@ func TestAThresholdThatIsCrossedAgainAfterARefundWarnsOnce(t *testing.T) {
 	close(finish)
 	if got := slow().ok(); strings.Contains(got.body, "Warning") {
 		t.Errorf("it is warned too: %s", got.body)
+	}
+}
+
+func TestAGrantOrAResetLetsInACallThatWaits(t *testing.T) {
+	starts := time.Now().UTC().Add(-time.Minute).Format(time.RFC3339) // The period outlasts the test.
+	r := start(t, setup{policy: byUser + `rules: [{name: hour, per: user, quota: 1/hour, starts: "` + starts + `", wait: 1h}]`})
+	r.call("search", `{}`, ann).ok()
+	for _, command := range []string{"grant user=ann --rule hour --amount 1", "reset user=ann"} {
+		await := r.begin(r.Context(), toolCall(newID(), "search", `{}`), ann)
+		r.awaitMetric(1, "waiters")
+		time.Sleep(3 * time.Second) // A waiter looks again by itself once, when the time for its body is over.
+		r.operate(strings.Fields(command)...)
+		r.awaitMetric(0, "waiters")
+		await().ok()
 	}
 }

@@ -108,6 +108,9 @@ func (s *Server) adjust(r *http.Request, q *AdjustQuery, verb string) (*AdjustRe
 			"which makes it count once: %w", verb, q.ID, err)
 	}
 	log.Warn(verb, "repeated", change.Repeated)
+	if change.Grant {
+		s.wake(change.Counters)
+	}
 	c.Reading = change.Counters[0].Reading
 	alerts := c.Limit.AlertsAt(&c.Counter, store.Reading{})
 	calls.Raise(s.Observer, now, request.Policy, c.Limit, request.ShowOf(c.Limit.Per), alerts)

@@ -29,6 +29,7 @@ func (s *Server) reset(r *http.Request, q *Query) (*Report, error) {
 			log.Error("a reset failed, and may have been made", "error", err.Error())
 			return nil, fmt.Errorf("resetting: %w", err)
 		}
+		s.wake(a.Counters)
 	}
 	for _, c := range report.Counters {
 		s.Log.Warn("reset", "policy", report.Policy, "rule", c.Rule, "caller", c.Of, "used", c.Used, "from", r.RemoteAddr)

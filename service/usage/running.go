@@ -41,3 +41,13 @@ func (s *Server) running(selections []selection) (running []RunningCall) {
 	}
 	return running
 }
+
+// wake lets the calls that wait here for some counters ask again. A shared store tells the other replicas itself.
+func (s *Server) wake(counters []store.Counter) {
+	if s.Calls == nil {
+		return
+	}
+	for i := range counters {
+		s.Calls.Freed(counters[i].Key)
+	}
+}
