@@ -117,3 +117,21 @@ rules: [{name: month, per: user, quota: 99/month}]`, fallback)})
 		})
 	}
 }
+
+func TestATaskThatFailsOrTimesOutIsOneFailure(t *testing.T) {
+	r := start(t, setup{server: runTasks, policy: byUser + `
+meter: {per: [user, tool]}
+rules:
+  - {name: slots, per: user, concurrency: 5}
+  - {name: time, tools: working, timeout: 1h, task: 50ms}`})
+	for _, status := range []string{"completed", "failed", "cancelled", "working"} {
+		task := r.post(taskCall(status), ann).get("result.task.taskId").Raw
+		times(2, func() { r.post(rpc(newID(), "tasks/get", `{"taskId":`+task+`}`), ann) })
+	}
+	r.awaitMetric(0, "slots_in_use")
+	r.eventually("two failures", func() bool {
+		got := r.exported()
+		maps.DeleteFunc(got, func(key string, _ int) bool { return !strings.HasSuffix(key, "failures") })
+		return maps.Equal(got, map[string]int{"ann failed failures": 1, "ann working failures": 1})
+	})
+}

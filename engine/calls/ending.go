@@ -9,6 +9,7 @@ import (
 	"mcplimit/internal/rawjson"
 	"mcplimit/policy/rule"
 	"mcplimit/store"
+	"mcplimit/store/meter"
 )
 
 // This file has the ways in which a call ends. All its methods need Call.mu.
@@ -88,6 +89,9 @@ func (c *Call) endWith(now time.Time, s store.Settlement, last Note) {
 	if last.unanswered && c.state == Attached || last.deadline.expired {
 		c.noteEvents(now, last)
 	}
+	if c.state == Task && (s.Outcome.IsFailure() || last.deadline.expired) {
+		c.meterFailure(now)
+	}
 	wait, keep := c.leaveKey(now, last), c.keepFor()
 	c.state = Ended
 	c.publishDue()
@@ -101,6 +105,14 @@ func (c *Call) endWith(now time.Time, s store.Settlement, last Note) {
 	if c.away != nil && len(c.warnings) > 0 {
 		last.Warnings = slices.Concat(last.Warnings, c.warnings)
 		c.registry.save(now, &c.spec.Scope, c.key, last, keep)
+	}
+}
+
+// meterFailure counts a task among its caller's failures. Its exchange, which counts those of other calls, is over.
+func (c *Call) meterFailure(now time.Time) {
+	a := &c.spec.Plan.Admission
+	if usage, ok := c.registry.Store.(store.Meter); ok && a.Meter != nil {
+		usage.Record(now, a.Meter, a.Shard, &meter.Totals{Failures: 1})
 	}
 }
 
