@@ -68,6 +68,7 @@ type Call struct {
 	due     atomic.Int64
 	// The Registry's mu guards these.
 	byKey, bySession entry
+	byQuestion       map[question]*entry
 
 	mu    sync.Mutex
 	spec  Spec

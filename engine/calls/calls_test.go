@@ -104,6 +104,24 @@ func TestTheClockStopsForAQuestionForTenMinutesInAll(t *testing.T) {
 	w.wantSettled(c, store.Abandoned)
 }
 
+func TestAnAnswerIsShownOnlyToTheCallsThatWaitForIt(t *testing.T) {
+	w := newWorld(t.Fatalf, "rules: [{name: time, timeout: 1s}]")
+	asked, other, r := w.start(0, "ann", "s", "1"), w.start(0, "ann", "s", "2"), w.replicas[0]
+	reached := func(id mcp.ID) int {
+		return len(r.find(&news{Kind: questionAnswered, Key: asked.scope.sessionKey(), Question: questionOf(id)}))
+	}
+	asked.Asked(w.now, "7")
+	other.Asked(w.now, "8")
+	if reached("7") != 1 || reached("9") != 0 {
+		t.Errorf("an answer reaches %d calls, and one to no question %d", reached("7"), reached("9"))
+	}
+	r.Answered(w.now, &asked.scope, "7")
+	other.Drop(w.now, store.Abandoned)
+	if len(r.byQuestion) > 0 {
+		t.Error("a question that is over is still kept")
+	}
+}
+
 func TestAListenerEndsACallThatHasGoneQuiet(t *testing.T) {
 	w := newWorld(t.Fatalf, "rules: [{name: time, timeout: unlimited, idle: 4s}]")
 	c := w.start(0, "ann", "s", "1")

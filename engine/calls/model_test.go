@@ -278,7 +278,7 @@ rules:
 			}
 		}
 		for _, r := range m.replicas {
-			if held, _ := r.memory.Used(); held > 0 || len(r.byKey)+len(r.bySession) > 0 {
+			if held, _ := r.memory.Used(); held > 0 || len(r.byKey)+len(r.bySession)+len(r.byQuestion) > 0 {
 				t.Fatalf("%d bytes and %d calls are left", held, len(r.all()))
 			}
 		}

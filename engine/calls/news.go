@@ -72,7 +72,7 @@ type news struct {
 
 // deliver gives news to the calls here that it is about, and reports whether one of them has acted on it.
 func (r *Registry) deliver(now time.Time, n *news) (acted bool) {
-	for _, c := range r.find(n.Key) {
+	for _, c := range r.find(n) {
 		c.locked(func() { acted = c.hear(now, n) || acted })
 		if acted && n.Kind < askedInSession {
 			break
@@ -227,14 +227,16 @@ func (c *Call) Asked(now time.Time, id mcp.ID) {
 }
 
 func (c *Call) ask(now time.Time, q question) {
-	if !c.hasLimits() || c.state == Waiting || c.state >= Cancelling || slices.Contains(c.watch.questions, q) {
+	if !c.hasLimits() || c.state == Waiting || c.state >= Cancelling {
 		return
 	}
-	if c.spec.Session == "" && q != taskInput { // The answer will look for the call under no session.
-		c.identify()
-		c.registry.register(c, c.spec.sessionKey())
+	if !c.watch.ask(now, q) {
+		return
 	}
-	c.watch.ask(now, q)
+	if q != taskInput {
+		c.identify()
+		c.registry.registerQuestion(c, q)
+	}
 	c.moveDeadline(now)
 }
 
@@ -243,6 +245,7 @@ func (c *Call) answer(now time.Time, q question) bool {
 	if !c.watch.answer(now, q) {
 		return false
 	}
+	c.registry.unregisterQuestion(c, q)
 	c.watch.answer(now, taskInput) // The next status says whether the task needs more.
 	c.moveDeadline(now)
 	return true

@@ -51,6 +51,8 @@ type Registry struct {
 	// byKey has calls under their id and tasks under theirs. bySession has every
 	// call, under the zero key if it has no session.
 	byKey, bySession index
+	// byQuestion has the calls that wait for the client's answer. So an answer costs nothing for a session's other calls.
+	byQuestion index
 }
 
 // register enters a call under its key, if it has one, and under its session's.
@@ -58,7 +60,7 @@ func (r *Registry) register(c *Call, session store.Digest) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.byKey == nil {
-		r.byKey, r.bySession = index{}, index{}
+		r.byKey, r.bySession, r.byQuestion = index{}, index{}, index{}
 	}
 	if c.key != (store.Digest{}) {
 		r.byKey.put(&c.byKey, c.key, c)
@@ -71,6 +73,30 @@ func (r *Registry) unregister(c *Call) {
 	defer r.mu.Unlock()
 	r.byKey.remove(&c.byKey)
 	r.bySession.remove(&c.bySession)
+	for _, e := range c.byQuestion {
+		r.byQuestion.remove(e)
+	}
+}
+
+// registerQuestion lets the answer to a question find a call. It needs Call.mu.
+func (r *Registry) registerQuestion(c *Call, q question) {
+	key, e := questionKey(c.spec.sessionKey(), q), &entry{}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if c.byQuestion == nil {
+		c.byQuestion = map[question]*entry{}
+	}
+	c.byQuestion[q] = e
+	r.byQuestion.put(e, key, c)
+}
+
+func (r *Registry) unregisterQuestion(c *Call, q question) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if e := c.byQuestion[q]; e != nil {
+		r.byQuestion.remove(e)
+		delete(c.byQuestion, q)
+	}
 }
 
 // newest returns the latest call under a key, or nil.
@@ -101,11 +127,14 @@ func (r *Registry) markSuperseded(key store.Digest, but *Call) {
 	}
 }
 
-// find returns the calls under the key of a call, a task or a session, the newest first.
-func (r *Registry) find(key store.Digest) []*Call {
+// find returns the calls that some news may be about, the newest first.
+func (r *Registry) find(n *news) []*Call {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.bySession.appendCalls(r.byKey.appendCalls(nil, key), key)
+	if n.Kind == questionAnswered {
+		return r.byQuestion.appendCalls(nil, questionKey(n.Key, n.Question))
+	}
+	return r.bySession.appendCalls(r.byKey.appendCalls(nil, n.Key), n.Key)
 }
 
 func (r *Registry) all() (calls []*Call) {

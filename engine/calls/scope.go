@@ -40,6 +40,11 @@ func (s *Scope) taskKey(task string) store.Digest { return s.key("task", s.Endpo
 
 func (s *Scope) sessionKey() store.Digest { return s.key("session", s.Session, "") }
 
+// questionKey names a request of the server's in a session.
+func questionKey(session store.Digest, q question) store.Digest {
+	return identity.Sum("question", string(session[:]), string(q[:]))
+}
+
 // eventKey names the note that says which call's stream had an event.
 func (s *Scope) eventKey(event eventID) store.Digest {
 	return s.key("event", s.Session, string(event[:]))

@@ -33,13 +33,16 @@ type stopwatch struct {
 	paused    time.Duration
 }
 
-func (w *stopwatch) ask(now time.Time, q question) {
+// ask reports whether the question is new, and has found room.
+func (w *stopwatch) ask(now time.Time, q question) bool {
+	if len(w.questions) == maxQuestions || slices.Contains(w.questions, q) {
+		return false
+	}
 	if len(w.questions) == 0 {
 		w.pausedAt = now
 	}
-	if len(w.questions) < maxQuestions && !slices.Contains(w.questions, q) {
-		w.questions = append(w.questions, q)
-	}
+	w.questions = append(w.questions, q)
+	return true
 }
 
 // answer reports whether the question was open.
