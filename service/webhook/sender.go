@@ -54,6 +54,8 @@ type Sender struct {
 	log      *slog.Logger
 	count    func(result string, n int)
 	throttle observe.Throttle
+	// lastAccepted is when the receiver last accepted an event, or nil.
+	lastAccepted atomic.Pointer[time.Time]
 
 	// raised and added each hold a signal that there is work, for the goroutine that stores and the one that posts.
 	raised, added chan struct{}
@@ -137,14 +139,6 @@ func (s *Sender) Run(ctx context.Context, outbox store.Outbox) {
 	posting.Wait()
 }
 
-func (s *Sender) keepPosting(ctx context.Context, outbox store.Outbox) {
-	for ctx.Err() == nil {
-		if !s.postDue(ctx, outbox) {
-			await(ctx, s.added)
-		}
-	}
-}
-
 func (s *Sender) queued() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -170,23 +164,44 @@ func (s *Sender) storeQueued(ctx context.Context, outbox store.Outbox) error {
 	return nil
 }
 
-// postDue posts some events that are due. It reports whether the receiver took any, and so may take more at once.
-func (s *Sender) postDue(ctx context.Context, outbox store.Outbox) bool {
-	now := time.Now()
-	events, err := outbox.TakeEvents(ctx, now, now.Add(lease), atOnce)
-	s.warn(ctx, "the stored events could not be read", err)
-	var accepted atomic.Bool
+// keepPosting posts the events that are due, up to atOnce at a time, until ctx ends.
+// It asks the outbox for more when half of the places are free, so a slow post holds up no other.
+func (s *Sender) keepPosting(ctx context.Context, outbox store.Outbox) {
 	var posts sync.WaitGroup
-	for _, event := range events {
-		posts.Go(func() {
-			defer rescue.Recover()
-			if s.deliver(ctx, outbox, event) {
-				accepted.Store(true)
-			}
-		})
+	defer posts.Wait()
+	ended, free := make(chan struct{}, atOnce), atOnce
+	for ctx.Err() == nil {
+		now := time.Now()
+		events, err := outbox.TakeEvents(ctx, now, now.Add(lease), free)
+		s.warn(ctx, "the stored events could not be read", err)
+		for _, event := range events {
+			posts.Go(func() {
+				defer func() { ended <- struct{}{} }()
+				defer rescue.Recover()
+				s.pace(ctx, s.deliver(ctx, outbox, event))
+			})
+		}
+		free -= len(events)
+		if free > 0 {
+			await(ctx, s.added)
+		}
+		for free < atOnce/2 || len(ended) > 0 {
+			<-ended
+			free++
+		}
 	}
-	posts.Wait()
-	return accepted.Load()
+}
+
+// pace keeps a failed attempt's place for pollEvery, unless the receiver has just accepted another event.
+// So a receiver that is down gets at most atOnce attempts in that time.
+func (s *Sender) pace(ctx context.Context, accepted bool) {
+	if accepted {
+		s.lastAccepted.Store(new(time.Now()))
+		return
+	}
+	if last := s.lastAccepted.Load(); last == nil || time.Since(*last) >= pollEvery {
+		await(ctx, nil)
+	}
 }
 
 // deliver makes one attempt at an event, and notes the result in the outbox.

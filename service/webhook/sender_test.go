@@ -214,6 +214,42 @@ func TestEventsThatFailTogetherAreNotSentAgainTogether(t *testing.T) {
 	})
 }
 
+func TestAReceiverThatFailsIsSparedHoweverManyEventsAreRaised(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t)
+		w.answers(always(http.StatusServiceUnavailable))
+		s, stop := w.start()
+		defer stop()
+		const seconds = 3
+		for range seconds*100 - 1 {
+			s.Raise(time.Now(), blockOf("ann"))
+			time.Sleep(time.Second / 100)
+		}
+		synctest.Wait()
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.counts[Failed] > seconds*atOnce {
+			t.Errorf("counted: %v", w.counts)
+		}
+	})
+}
+
+func TestAPostThatHangsHoldsUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t)
+		w.answers(hang)
+		s, stop := w.start()
+		defer stop()
+		s.Raise(time.Now(), blockOf("ann"))
+		synctest.Wait()
+		w.answers(always(http.StatusNoContent))
+		for range 100 {
+			s.Raise(time.Now(), blockOf("bob"))
+		}
+		w.after(0, 100, 100, 0)
+	})
+}
+
 func TestAnEventIsSignedWithEachSecret(t *testing.T) {
 	secrets := []string{secret, "whsec_" + strings.Repeat("next", 8)}
 	web := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
