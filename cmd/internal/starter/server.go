@@ -186,6 +186,10 @@ func (v *visit) follow(next *http.Request, before []*http.Request) error {
 func (v *visit) explain(err error) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	// The SDK keeps only the text of this error, which speaks of a request.
+	if strings.Contains(err.Error(), new(http.MaxBytesError).Error()) {
+		return fmt.Errorf("a reply is larger than the %d MiB that it may be", maxReplyBytes>>20)
+	}
 	if request, ok := errors.AsType[*url.Error](err); ok {
 		err = request.Err // without the URL, whose query may hold a key
 	} else if v.status == http.StatusUnauthorized || v.status == http.StatusForbidden {
