@@ -11,7 +11,7 @@ import (
 
 // checkReach complains of an override that no request can reach: one outside
 // its rule, or hidden by the rule's except or by earlier overrides.
-func (r *Rule) checkReach(at conf.Node, override *selector, identities *identity.Table) {
+func (r *Rule) checkReach(at conf.Node, override *selector, earlier *earlierOverrides, identities *identity.Table) {
 	if !r.selector.overlaps(override) || r.everywhere && override.paths != nil && override.tools == nil && override.methods == nil {
 		at.Errorf("this override can never match, because it picks nothing that its rule does; widen the rule, or make it a rule of its own")
 		return
@@ -29,21 +29,11 @@ func (r *Rule) checkReach(at conf.Node, override *selector, identities *identity
 			piece.tools, piece.methods, piece.paths = r.selector.tools, r.selector.methods, r.selector.paths
 		}
 		piece.when = slices.Concat(piece.when, r.selector.when)
-		return r.selector.overlaps(&piece) && !r.selector.except.covers(&piece) && !override.except.covers(&piece) && !r.overridden(&piece)
+		return r.selector.overlaps(&piece) && !r.selector.except.covers(&piece) && !override.except.covers(&piece) && !earlier.cover(&piece)
 	})
 	if !reachable {
 		at.Errorf("this override can never match, because an earlier override or an except takes all that it picks; move it up or remove it")
 	}
-}
-
-// overridden reports whether one of the overrides read so far surely picks all that piece does.
-func (r *Rule) overridden(piece *selector) bool {
-	for i := range r.overrides {
-		if r.overrides[i].selector.covers(piece) {
-			return true
-		}
-	}
-	return false
 }
 
 // toolGlobs returns the tools whose calls the selector picks.

@@ -77,7 +77,8 @@ func (r *Rule) OverrideOf(l *rule.Limit, identities *identity.Table) (place int,
 func (r *Rule) Needs() []identity.Ref {
 	refs := append(r.selector.reads(), r.limit.Reads()...)
 	for i := range r.overrides {
-		refs = slices.Concat(refs, r.overrides[i].selector.reads(), r.overrides[i].limit.Reads())
+		refs = append(refs, r.overrides[i].selector.reads()...)
+		refs = append(refs, r.overrides[i].limit.Reads()...)
 	}
 	return slices.DeleteFunc(refs, func(ref identity.Ref) bool { return ref == identity.None })
 }

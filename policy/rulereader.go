@@ -118,12 +118,14 @@ func (rr *ruleReader) readLimits(r *Rule, kind *rule.Kind, name string, f conf.F
 	limits := kind.Read(&rr.env, name, f, layers)
 	r.limit = limits[0]
 	reads := r.selector.reads()
+	var earlier earlierOverrides
 	for i, layer := range layers {
 		o := override{readSelector(layer, rr.env.Identities), limits[i+1]}
 		if len(layer) > 0 && len(layer) == len(nodes[i].Entries()) { // else the cause has been reported
-			r.checkOverride(nodes[i], layer, &o, rr.env.Identities)
+			r.checkOverride(nodes[i], layer, &o, &earlier, rr.env.Identities)
 		}
 		r.overrides = append(r.overrides, o)
+		earlier.add(&o.selector)
 		reads = append(reads, o.selector.reads()...)
 	}
 	for i, layer := range append([]conf.Fields{nil}, layers...) {
@@ -145,7 +147,7 @@ func (rr *ruleReader) readLimits(r *Rule, kind *rule.Kind, name string, f conf.F
 	rr.checkForgery(reads, f.Key(kind.Name))
 }
 
-func (r *Rule) checkOverride(at conf.Node, f conf.Fields, o *override, identities *identity.Table) {
+func (r *Rule) checkOverride(at conf.Node, f conf.Fields, o *override, earlier *earlierOverrides, identities *identity.Table) {
 	kind := r.limit.Kind
 	if o.selector.open() && o.selector.when == nil && o.selector.except == nil {
 		at.Errorf("an override needs a selector, or it replaces its rule; add tools, hints, methods, paths or when")
@@ -157,7 +159,7 @@ func (r *Rule) checkOverride(at conf.Node, f conf.Fields, o *override, identitie
 	if o.limit.Shadow && !r.limit.Shadow && f.Has(kind.Name) {
 		f.Key("shadow").Warnf("the rule then refuses nothing that this override picks, not even past its own %s; to try a value beside it, add a rule of its own with shadow: true", kind.Name)
 	}
-	r.checkReach(at, &o.selector, identities)
+	r.checkReach(at, &o.selector, earlier, identities)
 	n := o.limit.Written()
 	renumbers := n != 0 && n != rule.Unlimited && (n != r.limit.Written() || o.limit.From() != r.limit.From())
 	if kind.Has(rule.Counts) && kind.Numeric() && renumbers && o.selector.byTool() && !slices.Contains(r.limit.Per, identity.Tool) {

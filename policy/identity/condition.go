@@ -60,6 +60,11 @@ func (clause Clause) Refs() []Ref {
 	return []Ref{clause.Ref}
 }
 
+// IsList reports whether the clause takes some values just as they are written, and no others.
+func (clause Clause) IsList() bool {
+	return len(clause.Values) > 0 && clause.networks == nil && clause.numbers == nil
+}
+
 // implies reports whether everybody who meets the clause meets wide too.
 func (clause Clause) implies(wide Clause) bool {
 	if clause.Among != nil || wide.Among != nil {
