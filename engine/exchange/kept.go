@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"mcplimit/engine/calls"
+	"mcplimit/engine/fairshare"
 	"mcplimit/engine/kept"
 	"mcplimit/internal/fit"
 	"mcplimit/internal/mcp"
@@ -26,6 +27,12 @@ import (
 
 // mostKeptArguments bounds the arguments that are kept with a result, for the rules on access to read again.
 const mostKeptArguments = 16 << 10
+
+// quickToRead is the size up to which reading a whole kept result costs about what one part does.
+const quickToRead = 1 << 20
+
+// errBusy says that there is no turn or no memory just now to read a whole kept result.
+var errBusy = errors.New("too many kept results are being read")
 
 // keeper fits and keeps one result, which need not be that of the exchange's own call.
 type keeper struct {
@@ -139,12 +146,34 @@ func (x *Exchange) readMore(now time.Time) (string, *refusal.Facts) {
 	if find.String() == "" {
 		message, err = reader.Part(at)
 	} else {
-		message, err = reader.Find(find.String(), at)
+		err = x.readWhole(result, func() (err error) {
+			message, err = reader.Find(find.String(), at)
+			return err
+		})
 	}
 	if err != nil {
 		return "", x.unread(now, err)
 	}
 	return rawjson.First(message, rawjson.Path{"result"}).Raw, nil
+}
+
+// readWhole runs work that has all of a kept result in memory. A small request can ask for that,
+// so for a large result it waits for its caller's turn, and counts towards their share of the memory.
+func (x *Exchange) readWhole(result *kept.Result, work func() error) error {
+	const copies = 2 // The text, and the same in one letter case or as the store has sent it.
+	if result.Bytes() <= quickToRead {
+		return work()
+	}
+	e, caller, err := x.engine, x.shares.caller(), errBusy
+	e.Kept.Readers.Do(caller, func() {
+		var held fairshare.Hold
+		defer held.Free()
+		size := min(copies*int64(result.Bytes()), e.Limits.MaxHeld)
+		if e.memory.results.Hold(&held, caller, size, e.Limits.MaxHeld) == nil {
+			err = work()
+		}
+	})
+	return err
 }
 
 // admitPart holds a part to the rules on access of the call that had the result, and to its allowances.
@@ -171,6 +200,9 @@ func (x *Exchange) unread(now time.Time, err error) *refusal.Facts {
 	case errors.Is(err, kept.ErrGone) || errors.Is(err, fit.ErrPosition):
 		return keptRefusal(http.StatusNotFound,
 			"This cursor is not valid or has expired, so call the tool again to get a new one.")
+	case errors.Is(err, errBusy):
+		return keptRefusal(http.StatusTooManyRequests,
+			"Too many large results are being read at once. Try this cursor again soon, one call at a time.")
 	case errors.Is(err, fit.ErrNoRoom):
 		return keptRefusal(http.StatusRequestEntityTooLarge,
 			"The size limit leaves no room for this part. Ask the tool for less.")
@@ -203,9 +235,15 @@ func (x *Exchange) answerFragment(now time.Time, b *rule.Budget) Step {
 	if err == nil && (result.Limits != nil || result.Name != x.request.Request.Name) {
 		err = kept.ErrGone
 	}
-	var whole string
+	var answer Step
 	if err == nil {
-		whole, err = result.Read(0, 0, result.Sections[0].Bytes)
+		err = x.readWhole(result, func() error {
+			whole, err := result.Read(0, 0, result.Sections[0].Bytes)
+			if err == nil {
+				answer = x.answerWith(now, whole)
+			}
+			return err
+		})
 	}
 	switch {
 	case errors.Is(err, kept.ErrGone):
@@ -213,7 +251,7 @@ func (x *Exchange) answerFragment(now time.Time, b *rule.Budget) Step {
 	case err != nil:
 		return x.refuse(now, x.unread(now, err))
 	}
-	return x.answerWith(now, whole)
+	return answer
 }
 
 // fitsSlowly reports whether a result of this size may have to be tokenized or kept.

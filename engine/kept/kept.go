@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"mcplimit/engine/fairshare"
 	"mcplimit/internal/fit"
 	"mcplimit/internal/rawjson"
 	"mcplimit/store"
@@ -44,6 +45,8 @@ type Shelf struct {
 	Store store.Keeper
 	// Room is the most bytes of all kept results.
 	Room int64
+	// Readers has the requests that read the whole of a large result.
+	Readers fairshare.Turns
 }
 
 // Keep stores the sections of a header for a time, and reports whether owner's share had room for them.
@@ -115,6 +118,14 @@ func (s *Shelf) Open(now time.Time, t Ticket, holder string) (*Result, error) {
 		return nil, ErrGone
 	}
 	return r, nil
+}
+
+// Bytes returns the size of all sections together.
+func (h *Header) Bytes() (total int) {
+	for i := range h.Sections {
+		total += h.Sections[i].Bytes
+	}
+	return total
 }
 
 // Read returns length bytes of the text of the section with this index, from an offset.

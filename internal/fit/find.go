@@ -47,18 +47,23 @@ func (r *Reader) Find(text string, at Position) (string, error) {
 	return message, nil
 }
 
-// fold returns a text in one letter case. Every character keeps its length, so indexes hold for both.
+// fold returns a text in one letter case. Every character keeps its length, and
+// bytes that are not UTF-8 stay as they are, so indexes hold for both.
 func fold(text string) string {
-	return strings.Map(func(r rune) rune {
-		if r < utf8.RuneSelf {
-			return unicode.ToLower(r)
+	folded := []byte(text)
+	for at := 0; at < len(folded); at++ {
+		switch c := folded[at]; {
+		case c >= utf8.RuneSelf:
+			r, size := utf8.DecodeRune(folded[at:])
+			if lower := unicode.ToLower(unicode.ToUpper(r)); utf8.RuneLen(lower) == size {
+				utf8.EncodeRune(folded[at:], lower)
+			}
+			at += size - 1
+		case 'A' <= c && c <= 'Z':
+			folded[at] = c + 'a' - 'A'
 		}
-		folded := unicode.ToLower(unicode.ToUpper(r))
-		if utf8.RuneLen(folded) != utf8.RuneLen(r) {
-			return r
-		}
-		return folded
-	}, text)
+	}
+	return rawjson.String(folded)
 }
 
 // finding is one search.
