@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"mcplimit/policy"
@@ -28,6 +29,10 @@ const (
 type Server struct {
 	Policies *policy.Set
 	Meter    store.Meter
+
+	// summing lets one Top at a time add up. Each takes a processor and
+	// memory for every caller, and several together would delay calls.
+	summing sync.Mutex
 }
 
 // Routes returns the handlers by pattern. They trust whoever reaches them.

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -246,4 +248,35 @@ func TestAnExportThatFailsHalfwayCannotPassForAWholeOne(t *testing.T) {
 		}
 		must(t, response.Body.Close())
 	}
+}
+
+// watchedMeter has no usage, and calls during while it is read.
+type watchedMeter struct {
+	store.Meter
+	during func()
+}
+
+func (m watchedMeter) Usage(context.Context, string, meter.Hour, meter.Hour, func(meter.Hour, []meter.Chunk) error) error {
+	m.during()
+	return nil
+}
+
+func TestOneTopAtATimeReadsTheUsage(t *testing.T) {
+	var reading atomic.Int64
+	s := newServer(t, watchedMeter{during: func() {
+		if reading.Add(1) > 1 {
+			t.Error("two read at once")
+		}
+		time.Sleep(10 * time.Millisecond)
+		reading.Add(-1)
+	}})
+	var asking sync.WaitGroup
+	for range 4 {
+		asking.Go(func() {
+			if _, err := s.Top(t.Context(), TopQuery{}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	asking.Wait()
 }

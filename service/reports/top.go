@@ -103,6 +103,8 @@ func (s *Server) Top(ctx context.Context, q TopQuery) (*Top, error) {
 	if err != nil {
 		return nil, admin.Reject(err)
 	}
+	s.summing.Lock()
+	defer s.summing.Unlock()
 	rows, err := chosen.sumBy(ctx, top.Per)
 	if err != nil {
 		return nil, fmt.Errorf("reading the usage: %w", err)
