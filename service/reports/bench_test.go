@@ -55,7 +55,7 @@ func (t traffic) String() string {
 
 // filled returns a server that has had some traffic.
 func filled(b *testing.B, m store.Meter, t traffic) *Server {
-	s, now, random := newServer(b, m), time.Now(), rand.New(rand.NewPCG(1, 2))
+	s, now, random := newServer(b, m), time.Now(), rand.New(rand.NewPCG(1, 2)) //nolint:gosec // Every run has the same traffic.
 	callers := make([]string, manyCallers)
 	for i := range callers {
 		callers[i] = fmt.Sprintf("org_%016x", random.Uint64())

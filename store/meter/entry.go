@@ -136,7 +136,7 @@ func (r *reader) unsigned() uint64 {
 // number undoes the zig-zag encoding of binary.AppendVarint.
 func (r *reader) number() int64 {
 	n := r.unsigned()
-	return int64(n>>1) ^ -int64(n&1) //nolint:gosec // Both fit.
+	return int64(n>>1) ^ -int64(n&1)
 }
 
 func (r *reader) text() string {
