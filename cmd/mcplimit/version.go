@@ -9,7 +9,7 @@ import (
 )
 
 // version is also read by make/ship.mk, and a test holds the Helm chart to it.
-const version = "0.1.0"
+const version = "0.2.0-dev"
 
 type versionFlag bool
 
