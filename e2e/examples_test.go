@@ -188,9 +188,14 @@ func (r *rig) checkResultsOfPromptsAndPlans(token string) {
 // The two minutes themselves are tested on a simulated clock, in package exchange.
 func TestPromptsAndPlansExampleStartsAPromptAfterTheGap(t *testing.T) {
 	s := example(t, "prompts-and-plans", nil)
-	s.policy = strings.NewReplacer("gap: 2m", "gap: 5s", "quota: 10/day", "quota: 1/day").Replace(s.policy)
+	s.policy = strings.NewReplacer("gap: 2m", "gap: 5s", "quota: 10/day", "quota: 1/day",
+		"\nrules:\n", "\nrules:\n  - {name: probe, tools: probe, rate: 1/minute}\n").Replace(s.policy)
 	r, token := start(t, s), bearer(`"sub":"ann","client_id":"app","org":"a"`)
-	times(2, func() { r.call("a", `{}`, token).ok() })
-	time.Sleep(5100 * time.Millisecond)
+	r.call("a", `{}`, token).ok()
+	r.call("probe", `{}`, token).ok()
+	// A call that is refused does not prolong the prompt. Once that is over, the quota's longer wait answers it.
+	r.eventually("the prompt to end", func() bool {
+		return strings.Contains(r.call("probe", `{}`, token).refused("").text(), "prompts used today")
+	})
 	r.call("a", `{}`, token).refused("1 of 1 prompts used today")
 }

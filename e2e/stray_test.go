@@ -195,3 +195,15 @@ func TestOtherAPIsWorkAndUploadsStreamBesideAnEndpoint(t *testing.T) {
 		t.Errorf("got %d with %d bytes: %v", reply.StatusCode, len(echo), err)
 	}
 }
+
+func TestTheLogNamesAPathThatIsNoEndpoint(t *testing.T) {
+	r := start(t, setup{policy: "endpoints: /mcp\nrules: [{name: calls, rate: 9/hour}]"})
+	for target, logged := range map[string]string{
+		"/v1/mcp?key=hunter2":          "/v1/mcp",
+		"/v2/mcp;session=hunter2":      "/v2/mcp;",
+		"/" + strings.Repeat("a", 999): "/" + strings.Repeat("a", 127) + "…",
+	} {
+		r.send("POST", target, toolCall("1", "a", `{}`)).is(404, "not an MCP endpoint")
+		r.awaitLog(`"path":"` + logged + `"`)
+	}
+}

@@ -61,7 +61,7 @@ rules:
 	label := `tool="` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(tool) + `"`
 	r.awaitMetric(3, "requests_total", label)
 	if page := r.admin("/").body; strings.Contains(page, "<b>|") || !strings.Contains(html.UnescapeString(page), "{rule}{{.}}<b>|") {
-		t.Errorf("the status page is %s", page)
+		t.Errorf("the console shows %s", page)
 	}
 	keys := server.List("KEYS", "*")
 	for _, key := range keys {

@@ -145,6 +145,8 @@ func (l *Loader) apply(s snapshot) error {
 		l.Loaded(err)
 		return err
 	}
+	// One file can be reloaded while another fails. At the start any failure is fatal, so nothing counts as loaded.
+	changed := l.good != nil && !maps.Equal(l.good, good)
 	l.good = good
 	l.Set.Replace(next)
 	if l.Follow != nil {
@@ -153,7 +155,9 @@ func (l *Loader) apply(s snapshot) error {
 		}
 	}
 	l.Loaded(err)
-	l.Log.Info("policies loaded", "policies", slices.Sorted(maps.Keys(owners)))
+	if err == nil || changed {
+		l.Log.Info("policies loaded", "policies", append([]string{}, slices.Sorted(maps.Keys(owners))...))
+	}
 	return err
 }
 

@@ -110,7 +110,8 @@ func compile(file string, doc *conf.Document, root conf.Node) (*Policy, conf.Pro
 	}
 	problems := doc.Problems()
 	if problems.Err() != nil {
-		return nil, problems
+		// A value that could not be read counts as zero or absent, so the warnings may be about what nobody wrote.
+		return nil, problems.WithoutWarnings()
 	}
 	p.summarize()
 	return p, problems

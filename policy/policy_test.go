@@ -43,6 +43,11 @@ func TestEachMistakeGetsOneMessageWithItsPlaceAndFix(t *testing.T) {
 		rules("{name: a, rate: 1/s, per: }"):                       "the value is empty",
 		rules("{name: a, rate: 1/s, tools: []}"):                   "4:31: the value is empty",
 		rules("{name: a, rate: 1/s, per: plna}"):                   `4:29: the identity "plna" is not defined; add it under identity, or did you mean "plan"?`,
+		"rules: {name: a, rate: 1/s, per: user}":                   `"user" is not defined; add it under identity, as in user: {claim: sub}, or use one of: address,`,
+		rules("{name: a, rate: 1/s, per: adress}"):                 `did you mean "address"?`,
+		rules("{name: a, rate: 1/s, per: tolo}"):                   `did you mean "tool"?`,
+		rules("{name: a, timeout: 55}"):                            `"55" cannot be read`,
+		rules("{name: a, body: 1MB, refusal: tool_eror}"):          `did you mean "tool_error"?`,
 		rules("{name: a, rate: 1/s, refusal: htp}"):                `did you mean "http"?`,
 		rules("{name: a, rate: 1/s, linger: 1s}"):                  `4:24: "linger" is not an option of rate`,
 		rules("{name: a, quota: 1/day, burst: 1}"):                 `"burst" is not an option of quota`,
@@ -105,8 +110,8 @@ func TestEachMistakeGetsOneMessageWithItsPlaceAndFix(t *testing.T) {
 		override("rate: 1/s, paths: /a/*", "{paths: /a/b*, rate: 2/s}, {paths: POST /a/bc, rate: 3/s}"):              "takes all that it picks",
 	} {
 		p, problems := Parse("p.yaml", []byte(text))
-		if err := problems.Err(); p != nil || strings.Contains(err.Error(), "\n") || !strings.HasPrefix(err.Error(), "p.yaml:") || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s\ngives %v\nwant %s", text, err, want)
+		if p != nil || len(problems) != 1 || !strings.HasPrefix(problems.Error(), "p.yaml:") || !strings.Contains(problems.Error(), want) {
+			t.Errorf("%s\ngives %v\nwant %s", text, problems, want)
 		}
 	}
 }

@@ -24,7 +24,7 @@ import (
 // its variables.
 type Flags struct {
 	Policy     []string   `placeholder:"FILE_OR_DIR" help:"A policy file, or a directory of them. Repeatable. Reloaded on change and on SIGHUP."`
-	Admin      string     `default:"127.0.0.1:9003" help:"Where /metrics, /healthz and /readyz are served."`
+	Admin      string     `default:"127.0.0.1:9003" help:"Where the console, the admin API, /metrics, /healthz and /readyz are served."`
 	CaptureDir string     `placeholder:"DIR" help:"Where captures go. Default: captures in the store's directory, or in the state directory."`
 	LogLevel   slog.Level `default:"info" help:"debug, info, warn or error. Refusals are logged at info."`
 
@@ -32,7 +32,7 @@ type Flags struct {
 	StorePassword string        `group:"Store" help:"The password, if the URL has none. Prefer the variable, which other users cannot see."`
 	StoreTimeout  time.Duration `group:"Store" default:"${storeTimeout}" help:"The longest that a shared store may take to answer; then on_store_error applies."`
 
-	AdminToken string `help:"Lets other machines see the status page, and use the admin API and its commands."`
+	AdminToken string `help:"Lets other machines see the console, and use the admin API and its commands."`
 	Webhook    string `placeholder:"URL" help:"Where events are posted: crossed thresholds, empty balances, opened breakers and blocks. They are signed with MCPLIMIT_WEBHOOK_SECRET."`
 
 	Trace         bool      `group:"Traces" help:"Export a span for each MCP request over OTLP/HTTP, as the OTEL_* variables say."`

@@ -17,7 +17,7 @@ type demoCommand struct {
 }
 
 type demoAllCommand struct {
-	Stay bool `help:"Keep running afterwards, and print a URL for a real client and one for the status page."`
+	Stay bool `help:"Keep running afterwards, and print a URL for a real client and one for the console."`
 }
 
 func (c *demoAllCommand) Run(ctx context.Context) error { return demo.Run(ctx, os.Stdout, c.Stay) }

@@ -29,10 +29,15 @@ type Problems []Problem
 
 // Err returns the errors, one on a line, or nil if there are only warnings.
 func (ps Problems) Err() error {
-	if errs := slices.DeleteFunc(slices.Clone(ps), func(p Problem) bool { return p.Warning }); len(errs) > 0 {
+	if errs := ps.WithoutWarnings(); len(errs) > 0 {
 		return errs
 	}
 	return nil
+}
+
+// WithoutWarnings returns only the errors.
+func (ps Problems) WithoutWarnings() Problems {
+	return slices.DeleteFunc(slices.Clone(ps), func(p Problem) bool { return p.Warning })
 }
 
 func (ps Problems) Error() string {
@@ -64,6 +69,9 @@ func Suggest(name string, valid []string) string {
 // Nearest returns the valid name that name is probably a slip for, or "".
 func Nearest(name string, valid []string) string {
 	best, least := "", len(name)/3+2
+	if len(name) <= 4 {
+		least = 2 // Two slips make another word of a short one, such as "peer" of "user".
+	}
 	for _, candidate := range valid {
 		if len(name) > 2*len(candidate)+2 {
 			continue
@@ -75,20 +83,24 @@ func Nearest(name string, valid []string) string {
 	return best
 }
 
-// distance counts the insertions, deletions and changes that turn a into b.
+// distance counts the insertions, deletions, changes and swaps of two neighbours that turn a into b.
 func distance(a, b string) int {
-	row := make([]int, len(b)+1)
+	older, last, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
 	for j := range row {
 		row[j] = j
 	}
 	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
+		older, last, row = last, row, older
+		row[0] = i + 1
 		for j := range len(b) {
+			change := last[j]
 			if a[i] != b[j] {
-				diagonal++
+				change++
 			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+			row[j+1] = min(change, row[j]+1, last[j+1]+1)
+			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
+				row[j+1] = min(row[j+1], older[j-1]+1)
+			}
 		}
 	}
 	return row[len(b)]

@@ -3,6 +3,7 @@
 package identity
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -290,7 +291,11 @@ func (t *Table) lookupName(name string, n conf.Node) Ref {
 	}
 	ref := t.find(name)
 	if ref == None {
-		n.Errorf("the identity %q is not defined; add it under identity, or %s", name, conf.Suggest(name, t.names()))
+		example := ""
+		if conf.Nearest(name, t.names()) == "" {
+			example = fmt.Sprintf(", as in %s: {claim: sub}", name)
+		}
+		n.Errorf("the identity %q is not defined; add it under identity%s, or %s", name, example, conf.Suggest(name, t.names()))
 		return None
 	}
 	t.defs[ref].named = true

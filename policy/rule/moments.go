@@ -29,10 +29,11 @@ func momentWords(now time.Time, wait time.Duration, zone *time.Location) string 
 	end := now.Add(wait).Round(time.Second)
 	zone = cmp.Or(zone, time.UTC)
 	otherYear := end.In(zone).Year() != now.In(zone).Year()
-	return "on " + dateWords(end, zone, otherYear) + ", " + roughWords(now, wait)
+	return "on " + dateWords(end, zone, otherYear) + ", " + RoughWords(now, wait)
 }
 
-func roughWords(now time.Time, wait time.Duration) string {
+// RoughWords says about how long a wait is, as in "in 29 days". It is meant to stand beside the exact time.
+func RoughWords(now time.Time, wait time.Duration) string {
 	switch {
 	case wait <= 2*time.Hour:
 		return RetryWords(now, wait)

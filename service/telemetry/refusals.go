@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"strings"
 	"time"
 
 	"mcplimit/engine/observe"
@@ -56,10 +57,22 @@ func (o *Observer) log(q *policy.Request, f *refusal.Facts) {
 	if f.Largest != nil {
 		largest = slog.String("largest", f.Largest.String())
 	}
+	var path slog.Attr
+	if f.Rule == "(not-an-endpoint)" { // Other paths are left out, since some hold a key.
+		path = slog.String("path", loggedPath(q.Headers.Get(":path")))
+	}
 	o.Log.LogAttrs(ctx, level, event,
 		slog.String("policy", q.Policy.Name), slog.String("rule", f.Rule), slog.Int("status", f.Status),
-		slog.String("method", rawjson.Clip(q.Request.Method)), slog.String("tool", rawjson.Clip(f.Tool)),
+		slog.String("method", rawjson.Clip(q.Request.Method)), slog.String("tool", rawjson.Clip(f.Tool)), path,
 		slog.String("reason", f.Message), largest, slog.GroupAttrs("identity", who...))
+}
+
+// loggedPath returns a request's path without its query, and ends it at any ;parameters. Both may hold secrets.
+func loggedPath(target string) string {
+	if end := strings.IndexAny(target, "?#;"); end >= 0 {
+		target = strings.TrimRight(target[:end+1], "?#")
+	}
+	return rawjson.Clip(target)
 }
 
 // Unplaced implements observe.Observer.

@@ -32,7 +32,7 @@ func (r *Report) Print(w io.Writer, reset bool) {
 		case c.ResetsAt.IsZero():
 			fmt.Fprintln(table, "\t-")
 		default:
-			fmt.Fprintf(table, "\t%s, in %s\n", c.ResetsAt.Format(time.RFC3339), c.ResetsAt.Sub(r.Time).Round(time.Second))
+			fmt.Fprintf(table, "\t%s, %s\n", c.ResetsAt.Format(time.RFC3339), rule.RoughWords(r.Time, c.ResetsAt.Sub(r.Time).Truncate(time.Second)))
 		}
 	}
 	_ = table.Flush() // as with every print, a closed output is the reader's choice
@@ -61,9 +61,19 @@ func PrintBlocks(w io.Writer, all []blocks.Block) {
 	}
 }
 
+// assumption spells out one of a counter's Assumes, which is "plan=free" for a default, and otherwise "no plan".
+func assumption(label string) string {
+	if name, _, hasDefault := strings.Cut(label, "="); hasDefault {
+		return name + " was not given, so this is the limit for " + label
+	}
+	return strings.TrimPrefix(label, "no ") + " was not given, so this is the limit for a caller without it"
+}
+
 func (c *Counter) notes(reset bool) (notes []string) {
-	if c.Assumes != nil && !reset {
-		notes = append(notes, "the limit is that of a caller with "+strings.Join(c.Assumes, ", "))
+	if !reset {
+		for _, label := range c.Assumes {
+			notes = append(notes, assumption(label))
+		}
 	}
 	if c.Shadow && !reset {
 		notes = append(notes, "it is in shadow, and refuses nothing")
