@@ -568,3 +568,32 @@ func TestATreeOfSmallObjectsLosesMembers(t *testing.T) {
 		}
 	}
 }
+
+func TestResourceLinksCountAsTokensAndAreKept(t *testing.T) {
+	link := func(i int, description string) string {
+		return fmt.Sprintf(`{"type":"resource_link","uri":"file:///%d","name":"é","description":%q}`, i, description)
+	}
+	message := func(blocks ...string) string { return mcp.ResultMessage("1", `{"content":`+rawjson.Array(blocks)+`}`) }
+	var links []string
+	for i := range 400 {
+		links = append(links, link(i, "a file"))
+	}
+	for _, limit := range []Limit{{Scale{Measure: Tokens}, 500}, {Most: 2000}} {
+		s := shrinkAuto(message(links...), limit)
+		sent := rawjson.Elements(gjson.Get(s.Message, `result.content.#(type=="resource_link")#`).Raw)
+		if got := slices.Concat(sent, itemsIn(t, s.readOnAll(t))); len(sent) < 10 || len(sent) > 30 || !slices.Equal(got, links) {
+			t.Errorf("under %+v, %d links were sent, and with the parts they are %d", limit, len(sent), len(got))
+		}
+
+		// A few links stay as they are beside a long text. One that has to be cut is no link any more.
+		long, spaced := strings.Repeat("a line\n", 2000), strings.ReplaceAll(link(1, strings.Repeat("word ", 30)), `,"`, `, "`)
+		s = shrinkAuto(message(`{"type":"text","text":`+rawjson.Quote(long)+`}`, spaced), limit)
+		if got := gjson.Get(s.Message, "result.content.1").Raw; got != spaced {
+			t.Errorf("under %+v, the link has become %s", limit, got)
+		}
+		s = shrinkAuto(message(link(1, long)), limit)
+		if got := gjson.Get(s.Message, "result.content.0.type").Str; got != "text" || len(s.readOnAll(t)) == 0 {
+			t.Errorf("under %+v, a long link has become %s", limit, s.Message)
+		}
+	}
+}

@@ -32,17 +32,21 @@ type list struct {
 	blocks []rawjson.Span
 }
 
-// text is a string that a model reads.
+// text is a string that a model reads. Hosts show it a resource link too, whose text is the JSON of its block.
 type text struct {
 	rawjson.Span
 	list, block int
 	uri         string // as JSON, if the text is a resource's
 	inResource  bool
+	// link is the block of a resource link. The Span is then not in the message.
+	link rawjson.Span
 
 	role role
 	// mirrors leads to the value that a text in the role mirror repeats.
 	mirrors rawjson.Path
 }
+
+func (t *text) isLink() bool { return t.link.Raw != "" }
 
 // Medium is an image, an audio block or a blob.
 type Medium struct {
@@ -131,7 +135,7 @@ func (l *Layout) readList(s *rawjson.Scanner, kind listKind) {
 
 // readBlock passes a content block of any type.
 func (l *Layout) readBlock(s *rawjson.Scanner) {
-	start, firstMedium := s.At(), len(l.media)
+	start, firstText, firstMedium := s.At(), len(l.texts), len(l.media)
 	var kind, body, data, mimeType rawjson.Span
 	into := [...]*rawjson.Span{&kind, &body, &data, &mimeType}
 	for i := range s.Pick("type", "text", "data", "mimeType", "resource") {
@@ -145,6 +149,10 @@ func (l *Layout) readBlock(s *rawjson.Scanner) {
 		l.texts = append(l.texts, text{Span: body})
 	}
 	name := rawjson.Unquote(kind.Raw)
+	if name == "resource_link" && len(l.texts) == firstText && len(l.media) == firstMedium {
+		quoted := rawjson.QuoteJSON(rawjson.Plain(rawjson.Compact(s.Since(start).Raw)))
+		l.texts = append(l.texts, text{Span: rawjson.Span{Raw: quoted}, link: s.Since(start)})
+	}
 	if data.Opens('"') && (name == "image" || name == "audio") {
 		l.media = append(l.media, newMedium(name, data, mimeType))
 	}
@@ -185,7 +193,7 @@ func (l *Layout) HasParts() bool { return len(l.lists) > 0 || l.structured.Raw !
 // Structured returns structuredContent as written, or "".
 func (l *Layout) Structured() string { return l.structured.Raw }
 
-// Texts yields each text as written: those of blocks, resources and a prompt's messages.
+// Texts yields each text as written: those of blocks, links, resources and a prompt's messages.
 func (l *Layout) Texts(yield func(quoted string) bool) {
 	for i := range l.texts {
 		if !yield(l.texts[i].Raw) {
@@ -197,17 +205,19 @@ func (l *Layout) Texts(yield func(quoted string) bool) {
 // Media returns the images, audio blocks and blobs.
 func (l *Layout) Media() []Medium { return l.media }
 
-// Size measures the parts.
+// Size measures the parts, other than links.
 func (l *Layout) Size() Size {
 	size := l.Written()
 	size.Text = 0
-	for quoted := range l.Texts {
-		size.Text += rawjson.TextLen(strings.TrimSuffix(quoted[1:], `"`))
+	for i := range l.texts {
+		if t := &l.texts[i]; !t.isLink() {
+			size.Text += rawjson.TextLen(strings.TrimSuffix(t.Raw[1:], `"`))
+		}
 	}
 	return size
 }
 
-// Written is Size without unescaping the texts. It costs nothing, and is never smaller.
+// Written is Size with the links, and without unescaping the texts. It costs nothing, and is never smaller.
 func (l *Layout) Written() Size {
 	size := Size{Structured: len(l.structured.Raw)}
 	for quoted := range l.Texts {
@@ -257,7 +267,9 @@ func (l *Layout) ReplaceMediaCopies(least int, note string) string {
 	}
 	replace(l.structured)
 	for i := range l.texts {
-		replace(l.texts[i].Span)
+		if !l.texts[i].isLink() {
+			replace(l.texts[i].Span)
+		}
 	}
 	return rawjson.Splice(l.message, edits...)
 }

@@ -105,8 +105,12 @@ func (r *Result) editList(edits []rawjson.Edit, l *list, old []text, texts []str
 		gone[old[i].block] = gone[old[i].block] || texts[i] == "" || emptied
 	}
 	for i := range old {
-		if !gone[old[i].block] {
-			edits = append(edits, rawjson.Edit{Old: old[i].Span, New: texts[i]})
+		switch t := &old[i]; {
+		case gone[t.block]:
+		case !t.isLink():
+			edits = append(edits, rawjson.Edit{Old: t.Span, New: texts[i]})
+		case rawjson.Unquote(texts[i]) != rawjson.Unquote(t.Raw): // What is left of it may lead nowhere.
+			edits = append(edits, rawjson.Edit{Old: t.link, New: textBlock(texts[i])})
 		}
 	}
 	edits = l.remove(edits, gone)

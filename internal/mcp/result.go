@@ -82,7 +82,7 @@ func (r *Result) OpenMain(from Source, added ...rawjson.Path) bool {
 	main := rawjson.Compact(sent)
 	equal := comparer(main)
 	for i := range r.texts {
-		if i == source || equal(r.texts[i].Raw) {
+		if i == source || !r.texts[i].isLink() && equal(r.texts[i].Raw) {
 			r.texts[i].role = copied
 		}
 	}
@@ -97,7 +97,7 @@ func (r *Result) jsonText(from Source) (doc string, index int) {
 	largest := ""
 	for i := range r.texts {
 		t := &r.texts[i]
-		if len(t.Raw) > len(largest) && (from == AnyText || from == TextBlocks && !t.inResource) {
+		if len(t.Raw) > len(largest) && !t.isLink() && (from == AnyText || from == TextBlocks && !t.inResource) {
 			largest, index = t.Raw, i
 		}
 	}
@@ -168,7 +168,8 @@ const (
 func (r *Result) findMirrors() {
 	members := rawjson.Open(r.Data[Main])
 	for _, member := range members[:min(len(members), mostMirroredValues)] {
-		left, path := r.textsIn(own), rawjson.Path{member.Name}
+		left := slices.DeleteFunc(r.textsIn(own), func(i int) bool { return r.texts[i].isLink() })
+		path := rawjson.Path{member.Name}
 		if member.Name == rawjson.Each || len(left) == 0 {
 			continue
 		}
@@ -203,7 +204,7 @@ func (r *Result) areElements(texts []int, array string) bool {
 
 // OneOfSeveral reports whether the main data is one of several objects that each have a text block.
 func (r *Result) OneOfSeveral() bool {
-	isAnother := func(t text) bool { return t.role != copied && strings.HasPrefix(t.Raw, `"{`) }
+	isAnother := func(t text) bool { return t.role != copied && !t.isLink() && strings.HasPrefix(t.Raw, `"{`) }
 	return r.structured.Raw == "" && slices.ContainsFunc(r.texts, isAnother)
 }
 
