@@ -42,6 +42,9 @@ type Window struct {
 	// was spent then runs to its end. If the next one began before that end, it starts with the share of
 	// what was spent that falls to the overlap. So no change gives a fresh allowance early.
 	Movable bool
+	// Tentative, beside Movable, says that the caller's own Anchor is not known, as to an operator who names only the
+	// caller. That is no move of the anchor. A period that begins so takes the end of the first other window to read it.
+	Tentative bool
 	// Anchor is the Unix second at which one of the periods starts. With 0 they follow the calendar.
 	Anchor int64
 	// Zone is the calendar's time zone. Nil is UTC.

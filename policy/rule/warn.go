@@ -111,7 +111,7 @@ func (l *Limit) Warning(now time.Time, alerts []Alert) string {
 // "200 of 1000 calls are left. It resets on 1 March at 00:00 UTC, in 29 days."
 func (l *Limit) Standing(now time.Time, c *store.Counter) string {
 	left, verb := max(c.Left(), 0), "are"
-	if left == 1 {
+	if left == 1 || c.Capacity() == 1 && !l.Has(HoldsCredit) {
 		verb = "is"
 	}
 	words := fmt.Sprintf("%d of %s %s left.", left, plural(c.Capacity(), l.Noun()), verb)

@@ -135,6 +135,9 @@ func (q *Query) choose(p *policy.Policy, reset bool) (s selection, err error) {
 	var all []policy.Counter
 	all, s.shard = s.request.Counters()
 	for _, c := range all {
+		if starts := c.Limit.Starts(); starts != identity.None {
+			c.Window.Tentative = !s.request.Told(starts)
+		}
 		named := slices.Contains(q.Rules, c.Limit.Rule)
 		common, _ := nobody.Key(c.Limit.Per)
 		switch lacking := s.lacking(c.Limit); {

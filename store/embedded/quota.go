@@ -17,12 +17,18 @@ type periodState struct {
 	granted int64
 	// spent repeats the entry's amount, since the next period needs it after the entry has expired.
 	spent int64
+	// tentative is set while only tentative windows have seen the period.
+	tentative bool
 }
 
 func (p *periodState) keptUntil() int64 { return p.keep }
 
 func (p *periodState) encode(out []byte) []byte {
-	return appendState(out, periodTag, p.keep, p.end, p.granted, p.spent)
+	tag := byte(periodTag)
+	if p.tentative {
+		tag = tentativeTag
+	}
+	return appendState(out, tag, p.keep, p.end, p.granted, p.spent)
 }
 
 func (q quota) read(c *cursor) {
@@ -42,10 +48,14 @@ func (q quota) readTally(c *cursor, t *tally) {
 	}
 	if n := len(t.entries); n > 0 {
 		c.ends, c.Used = t.entries[n-1].expiry, t.total
-	} else if p != nil && !running && c.Window.Movable && p.end > c.start {
+	} else if p != nil && !running && c.Window.Movable && !c.Window.Tentative && p.end > c.start {
 		// The anchor has moved, so that this period overlaps the last. The share is rounded up.
 		overlap, length := (p.end-c.start)/microsecond, (c.expiry-c.start)/microsecond
 		c.Used, _ = mulDiv(p.spent, overlap, length-1, length)
+	}
+	if running && p.tentative && !c.Window.Tentative {
+		c.ends = c.expiry
+		q.save(c)
 	}
 	if c.ends > c.expiry {
 		latest := c.Window.LatestEnd(time.Unix(0, c.at), clockSlack).UnixNano()
@@ -91,10 +101,19 @@ func (q quota) level(c *cursor, seen *store.Reading) {
 	q.save(c)
 }
 
+// isSettled reports whether a period is running whose end is not tentative.
+func (quota) isSettled(t *tally, now int64) bool {
+	if p, ok := t.state.(*periodState); ok && p.end > now {
+		return !p.tentative
+	}
+	return len(t.entries) > 0
+}
+
 // save makes the tally hold the cursor's period.
 func (q quota) save(c *cursor) {
 	q.setReset(c)
 	t := c.tally
+	tentative := c.Window.Tentative && !q.isSettled(t, c.at)
 	t.clear()
 	if c.Used > 0 {
 		t.add(c.ends, c.Used, 1)
@@ -104,7 +123,7 @@ func (q quota) save(c *cursor) {
 		return
 	}
 	p := stateOf[periodState](t)
-	*p = periodState{keep: c.ends, end: c.ends, granted: c.Granted, spent: c.Used}
+	*p = periodState{keep: c.ends, end: c.ends, granted: c.Granted, spent: c.Used, tentative: tentative}
 	if c.Window.Movable { // The next period may be somewhat longer than this one.
 		p.keep += (c.expiry - c.start) / 4 * 5
 	}

@@ -127,9 +127,10 @@ func (t *tally) until(now, amount int64) time.Duration {
 
 // The stored form of a state begins with one of these, except that of a digestState.
 const (
-	periodTag  = 'p'
-	bucketTag  = 't'
-	breakerTag = 'b'
+	periodTag    = 'p'
+	tentativeTag = 'q'
+	bucketTag    = 't'
+	breakerTag   = 'b'
 )
 
 // appendState writes a tag and numbers of eight bytes. The result is never as long as two digests.
@@ -192,8 +193,8 @@ func decodeState(in []byte) (state, error) {
 		return nil, nil
 	case len(in) == 2*digest:
 		return &digestState{store.Digest(in), store.Digest(in[digest:])}, nil
-	case is(periodTag, 4):
-		return &periodState{number(0), number(1), number(2), number(3)}, nil
+	case is(periodTag, 4), is(tentativeTag, 4):
+		return &periodState{number(0), number(1), number(2), number(3), in[0] == tentativeTag}, nil
 	case is(bucketTag, 2):
 		return &bucketState{number(0), number(1)}, nil
 	case is(breakerTag, 4):

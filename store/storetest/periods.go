@@ -136,6 +136,34 @@ func testMovedAnchor(t *testing.T, s store.Store) {
 	})
 }
 
+// An operator names a customer, and leaves out the billing date.
+func testUnknownAnchor(t *testing.T, s store.Store) {
+	own, named := billed(310, 14), Quota("month", 310)
+	named.Window.Movable, named.Window.Tentative = true, true
+	l := Timeline{t, s, Start.Add(3 * day)}
+	wantWait := func(want time.Duration) {
+		t.Helper()
+		if wait := l.Want(false, Call(own)).Counters[0].Wait; wait != want {
+			t.Errorf("the wait is %v, want %v", wait, want)
+		}
+	}
+	l.Adjust(nil, Charge(300, named, 1))
+	l.Adjust(nil, Charge(10, named, 2))
+	wantWait(11 * day)
+	l.WantUsed(310, named)
+
+	l.Now = Start.Add(15 * day) // The customer's period is over, and the calendar's is not.
+	l.WantUsed(0, named)
+	l.Adjust(nil, Grant(50, named, 3))
+	l.Want(true, Call(own))
+	l.Adjust(nil, Charge(9, named, 4))
+	l.Want(true, Call(billed(310, 20))) // The end has been settled by the first call.
+	l.Now = Start.Add(35 * day)         // Now it is the other way round.
+	l.WantLeft(349, named)
+	l.Want(true, Call(Costing(349, own)))
+	wantWait(10 * day)
+}
+
 func testWaitersForAQuota(t *testing.T, s store.Store) {
 	l := Timeline{t, s, Start.Add(10 * time.Second)}
 	quota := Quota("quota", 2)

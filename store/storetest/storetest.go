@@ -26,6 +26,7 @@ func Run(t *testing.T, open func(*testing.T) store.Store) {
 		"calendar":                    testCalendar,
 		"reset":                       testReset,
 		"periods":                     testPeriods,
+		"unknown anchor":              testUnknownAnchor,
 		"moved anchor":                testMovedAnchor,
 		"waiters for a quota":         testWaitersForAQuota,
 		"buckets":                     testBuckets,

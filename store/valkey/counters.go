@@ -92,6 +92,9 @@ func (w writer) period(window store.Window, at time.Time) writer {
 	for _, t := range []time.Time{start, end, following, window.LatestEnd(at, clockSlack)} {
 		w = w.number(t.UnixMicro())
 	}
+	if window.Movable && window.Tentative {
+		return append(w, 2)
+	}
 	return w.flag(window.Movable)
 }
 

@@ -11,7 +11,7 @@ local SEGMENT = "<c8dI4c0"
 -- A quota or a token bucket may have a state, as its first segment. Its content is four numbers, of which
 -- the first is how long to keep it. It has no lease, so a release that knows no states passes over it.
 local STATE, STATE_SIZE = "<c8dI4dddd", 52
-local PERIOD_STATE, BUCKET_STATE = "(period)", "(bucket)"
+local PERIOD_STATE, TENTATIVE_STATE, BUCKET_STATE = "(period)", "(likely)", "(bucket)"
 
 -- store.MaxAmount and store.MaxUsed.
 local MAX_AMOUNT, MAX_USED = 1e15, 4e15

@@ -3,13 +3,14 @@
 ---Opens a tally, and takes the state off its extra.
 ---@param key string
 ---@param name string the owner of the state that is wanted
----@return number total, number last, string queues, number? first, number second, number third
-local function open_with_state(key, name)
+---@param other string? a second such owner
+---@return number total, number last, string queues, number? first, number second, number third, string? owner
+local function open_with_state(key, name, other)
 	local total, _, _, _, last, extra = open(values[key])
 	if #extra >= STATE_SIZE then
 		local owner, lease, _, _, first, second, third = unpack_from(STATE, extra)
 		if lease == 0 then
-			return total, last, sub(extra, STATE_SIZE + 1), owner == name and first or nil, second, third
+			return total, last, sub(extra, STATE_SIZE + 1), (owner == name or owner == other) and first or nil, second, third, owner
 		end
 	end
 	return total, last, extra, nil, 0, 0
