@@ -60,13 +60,14 @@ func (f *fitter) auto(d draft) (draft, bool) {
 	for _, way := range []finder{
 		{opensStrings: true, enters: firstItems, few: FewMembers, largeMap: room / 2},
 		{opensStrings: true, few: FewMembers},
+		{opensStrings: true, few: FewMembers, dropsTexts: true},
 		// A tree of small objects has nothing else to lose than members.
 		{opensStrings: true, enters: hugeItems, few: 1, largeMap: room / 2},
 		{opensStrings: true, few: 1},
 		{few: FewMembers},
 	} {
-		fitted, _, ok = try(way)
-		if ok {
+		fitted, cuts, ok = try(way)
+		if ok && (!way.dropsTexts || !slices.ContainsFunc(cuts, showsNothing)) {
 			return fitted, true
 		}
 	}
@@ -149,6 +150,8 @@ type finder struct {
 	// opensStrings treats a string that holds JSON as that JSON, and not as text.
 	opensStrings bool
 	enters       entering
+	// dropsTexts takes even a few texts for a list, which loses whole blocks from its end.
+	dropsTexts bool
 	// An object of more than few members loses some, if more than largeMap bytes of it would stay.
 	few, largeMap int
 	// room is about how many bytes of data fit.
@@ -161,7 +164,7 @@ type finder struct {
 func (n finder) find(doc int, text string) []*cut {
 	n.doc = doc
 	s := rawjson.Scan(text)
-	if doc == mcp.Texts && len(rawjson.Elements(text)) <= FewMembers {
+	if doc == mcp.Texts && !n.dropsTexts && len(rawjson.Elements(text)) <= FewMembers {
 		for i := range s.Elements {
 			n.visit(&s, 0, rawjson.Path{rawjson.Index(i)})
 		}

@@ -597,3 +597,21 @@ func TestResourceLinksCountAsTokensAndAreKept(t *testing.T) {
 		}
 	}
 }
+
+func TestAFewSmallBlocksLoseWholeBlocks(t *testing.T) {
+	for _, format := range []string{"%d " + strings.Repeat("word ", 20), `{"id":%d,"a":"` + strings.Repeat("word ", 20) + `","b":1}`} {
+		var texts, quoted []string
+		for i := range FewMembers {
+			texts = append(texts, fmt.Sprintf(format, i))
+			quoted = append(quoted, rawjson.Quote(texts[i]))
+		}
+		s := shrinkAuto(mcp.ResultMessage("1", mcp.TextResult("", quoted...)), Limit{Scale{Measure: Tokens}, 500})
+		sent := textsOf(s.Message)
+		if len(sent) < 10 || !slices.Equal(sent[:len(sent)-1], texts[:len(sent)-1]) {
+			t.Fatalf("got %q", sent)
+		}
+		if rest := joined(s.readOnAll(t)); strings.Count(rest, "word") != 20*(len(texts)-len(sent)+1) {
+			t.Errorf("after %d blocks, the parts are %s", len(sent)-1, rest)
+		}
+	}
+}
