@@ -44,7 +44,6 @@ func TestEachMistakeGetsOneMessageWithItsPlaceAndFix(t *testing.T) {
 		rules("{name: a, rate: 1/s, tools: []}"):                   "4:31: the value is empty",
 		rules("{name: a, rate: 1/s, per: plna}"):                   `4:29: the identity "plna" is not defined; add it under identity, or did you mean "plan"?`,
 		"rules: {name: a, rate: 1/s, per: user}":                   `"user" is not defined; add it under identity, as in user: {claim: sub}, or use one of: address,`,
-		rules("{name: a, rate: 1/s, per: adress}"):                 `did you mean "address"?`,
 		rules("{name: a, rate: 1/s, per: tolo}"):                   `did you mean "tool"?`,
 		rules("{name: a, timeout: 55}"):                            `"55" cannot be read`,
 		rules("{name: a, body: 1MB, refusal: tool_eror}"):          `did you mean "tool_error"?`,

@@ -42,6 +42,7 @@ const counterKinds = 11
 func drawCounter(t *rapid.T, kind int) store.Counter {
 	prompt := store.Prompt{ID: drawDigest(t, "prompt"), Calls: 3, Gap: time.Second}
 	anchor := storetest.Start.Unix() + oneOf[int64](t, "anchor", 0, 0, 0, 3, 7)
+	tentative := anchor == storetest.Start.Unix() && rapid.Bool().Draw(t, "tentative")
 	return [counterKinds]store.Counter{
 		{Window: store.Window{Span: time.Second}, Refund: true},
 		{Window: store.Window{Span: time.Minute}, Provisional: true},
@@ -50,7 +51,7 @@ func drawCounter(t *rapid.T, kind int) store.Counter {
 		{Kind: store.Repeat, Window: store.Window{Span: time.Minute}, Call: drawDigest(t, "call")},
 		{Window: store.Window{Span: 7 * time.Second}, Burst: 5, Provisional: true},
 		{Window: store.Window{Span: time.Minute}, Burst: 3, Prompt: prompt},
-		{Window: store.Window{Period: store.Second, Count: 10, Movable: true, Anchor: anchor}, Provisional: true},
+		{Window: store.Window{Period: store.Second, Count: 10, Movable: true, Tentative: tentative, Anchor: anchor}, Provisional: true},
 		{Window: store.Window{Period: store.Second, Count: 5}, Refund: true},
 		{Window: store.Window{Period: store.Lifetime}, Provisional: true},
 		{Kind: store.Breaker, Caller: drawDigest(t, "caller"), Pause: 2 * time.Second},

@@ -46,7 +46,7 @@ do
 		used, last, queues, last_end, last_granted, last_spent, last_owner = open_with_state(name, PERIOD_STATE, TENTATIVE_STATE)
 		key, limit, granted, ends, length = name, its_limit, 0, finish, finish - start
 		local running = last_end and last_end > now
-		if running then
+		if last_end and running then
 			ends, granted = last_end, last_granted
 		end
 		if last > 0 then
