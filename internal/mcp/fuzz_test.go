@@ -71,12 +71,12 @@ func checkParams(t *testing.T, got *Request) {
 
 var anyEnding, lfEnding = regexp.MustCompile("\r\n|\r|\n"), regexp.MustCompile("\r?\n")
 
-// dataOf reads a stream as the standard does, and also takes a last event that has no blank line.
+// dataOf reads a stream as the standard does. Like some clients, it trims odd space and takes a last event that has no blank line.
 func dataOf(stream string, ending *regexp.Regexp) (events []string) {
 	var data []string
 	for _, line := range append(ending.Split(stream, -1), "") {
 		if field, value, _ := strings.Cut(line, ":"); field == "data" {
-			data = append(data, strings.TrimPrefix(value, " "))
+			data = append(data, trimOddSpace(strings.TrimPrefix(value, " ")))
 		} else if line == "" {
 			events, data = append(events, strings.Join(data, "\n")), nil
 		}
@@ -90,7 +90,8 @@ func dataOf(stream string, ending *regexp.Regexp) (events []string) {
 func FuzzEvents(f *testing.F) {
 	for _, stream := range []string{
 		"id: 1\ndata: \n\n: ping\n\nevent: message\r\ndata: {\"a\":\r\ndata:1}\r\n\r\ndata\rdata: {}\r\r: ok\rdata: {}",
-		"data: {\"a\":\r\r1}\n\n", "data: {\"a\"\r:1,\"b\"\ndata: :2}\n\n", "data:\r\r{}\n\n", "data: {}\r\n\r\n" + strings.Repeat(": x", 100) + "\r\n",
+		"data: {\"a\":\r\r1}\n\n", "data: {\"a\"\r:1,\"b\"\ndata: :2}\n\n", "data:\r\r{}\n\n", "data:\v",
+		"data: {}\r\n\r\n" + strings.Repeat(": x", 100) + "\r\n",
 	} {
 		f.Add(stream, uint8(0))
 		f.Add(stream, uint8(255))

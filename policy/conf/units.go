@@ -33,7 +33,7 @@ func cutQuantity(text string) (number float64, unit, rest string, err error) {
 	case thousands.MatchString(m[1]):
 		return 0, "", "", errors.New("the dot could mark decimals or thousands; write it without one, or with fewer decimals")
 	case strings.HasPrefix(strings.TrimSpace(text), "-"):
-		return 0, "", "", errors.New("it cannot be negative; write unlimited to lift a limit")
+		return 0, "", "", errors.New("it cannot be negative; in a policy, write unlimited to lift a limit")
 	case m[1] == "":
 		return math.NaN(), m[2], text[len(m[0]):], nil
 	}

@@ -22,7 +22,7 @@ func (s *step) freeSlot(c *cursor, outcome store.Outcome) {
 	t.expire(c.at)
 	t.running--
 	if outcome == store.Abandoned && c.Linger > 0 {
-		t.add(c.at+int64(c.Linger), 1, 1)
+		t.add(c.at+int64(c.Linger), 1, store.Window{Span: c.Linger}.Grain())
 	}
 }
 

@@ -146,7 +146,7 @@ func (m *model) settle(t *rapid.T) {
 		switch c := call.Counters[j]; {
 		case made == nil:
 		case c.Kind == store.Slot && outcome == store.Abandoned:
-			made.due, made.late = m.now.Add(c.Linger), m.now.Add(c.Linger)
+			made.due, made.late = m.now.Add(c.Linger), m.now.Add(c.Linger+c.Linger/100)
 		case c.Kind == store.Slot || c.Refund && (outcome == store.Failed || outcome == store.Broken):
 			made.cost = 0
 		case outcome == store.NotRun && (c.Refund || c.Window.Period != ""):

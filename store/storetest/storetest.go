@@ -26,6 +26,7 @@ func Run(t *testing.T, open func(*testing.T) store.Store) {
 		"calendar":                    testCalendar,
 		"reset":                       testReset,
 		"periods":                     testPeriods,
+		"lingering together":          testLingeringTogether,
 		"unknown anchor":              testUnknownAnchor,
 		"moved anchor":                testMovedAnchor,
 		"waiters for a quota":         testWaitersForAQuota,
@@ -219,6 +220,20 @@ func testPrompts(t *testing.T, s store.Store) {
 	l.Want(false, Call(prompt(2)))
 	l.Want(true, Call(prompt(1)))
 	l.Want(false, Call(prompt(1)))
+}
+
+// Thousands of slots that each lingered on their own would slow the store for everybody.
+func testLingeringTogether(t *testing.T, s store.Store) {
+	l, slots := Timeline{t, s, Start}, Slot("slots", 2)
+	slots.Linger = 100 * time.Second
+	for range 2 {
+		l.Now = l.Now.Add(100 * time.Millisecond)
+		l.Settle(l.Want(true, Call(slots)), store.Settlement{Outcome: store.Abandoned})
+	}
+	l.Now = l.Now.Add(slots.Linger - time.Millisecond)
+	l.WantUsed(2, slots)
+	l.Now = l.Now.Add(time.Millisecond)
+	l.WantUsed(0, slots)
 }
 
 func testNotRun(t *testing.T, s store.Store) {

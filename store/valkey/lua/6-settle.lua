@@ -51,7 +51,7 @@ end
 local function free_slot(key, leases, ticket, linger)
 	local held = call("ZREM", leases, ticket) == 1
 	if held and linger > 0 then
-		add(key, now + linger, 1, 1, open(values[key]))
+		add(key, now + linger, 1, grain_of(linger), open(values[key]))
 	end
 	nudge(key, select(6, open(values[key])))
 end
