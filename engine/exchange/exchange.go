@@ -48,7 +48,7 @@ type Step struct {
 	// More is set on Forward and Pass if the rest of the request's body must still be given
 	// to RequestBody, and not sent on unseen. That happens only under Link.StreamsRequest.
 	More bool
-	// Gather, on the Wait that follows a response's head, is the length of a body that is best given as one chunk.
+	// Gather is the length of a body that is best given as one chunk: the request's on ReadBody, the response's on Wait.
 	Gather int
 	// Detach is set if a forwarded request's response need not be shown to the exchange.
 	Detach    bool

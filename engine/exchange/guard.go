@@ -40,14 +40,12 @@ func (r *response) guard(now time.Time) {
 func (r *response) reserveWhole() int {
 	x := r.x
 	showsProgress := x.carrier.timesIdle || x.carrier.listener != nil || r.framer.Label != body.LabelJSON
-	if !x.link.Gathers || showsProgress || r.length <= smallBody || r.length > x.engine.Limits.MaxResult {
+	if !x.link.Gathers || showsProgress || r.length > x.engine.Limits.MaxResult || r.mayRefuseEarly(r.length) {
 		return 0
 	}
-	if r.mayRefuseEarly(r.length) || x.shares.holdResult(r.length, true) != nil {
-		return 0
-	}
-	r.reportHeld(r.length)
-	return r.length
+	reserved := x.shares.reserve(&x.shares.result, &x.engine.memory.results, r.length)
+	r.reportHeld(reserved)
+	return reserved
 }
 
 // release gives back the memory of the current frame.

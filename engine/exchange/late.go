@@ -27,7 +27,7 @@ func (x *Exchange) checkLateBody(now time.Time) Step {
 		return Step{}
 	}
 	x.late = true
-	size := max(lateBody, x.body.Len())
+	size := max(lateBody, x.body.Len(), int(x.shares.body.Bytes()))
 	if !x.link.StreamsRequest {
 		size = max(size, int(min(x.declaredLength(), x.engine.Limits.MaxBody)))
 	}

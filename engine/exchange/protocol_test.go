@@ -169,3 +169,20 @@ func TestOnlyALargeResultThatIsNeededWholeIsGathered(t *testing.T) {
 		}
 	}
 }
+
+func TestRequestsThatAreOnlyAnnouncedTakeLittleOfTheirPool(t *testing.T) {
+	const length = 1 << 20
+	w := newWorld(t, `rules: [{name: r, rate: 1/s}]`)
+	w.engine.Limits.MaxHeld = 8 * length
+	headers := mcp.Headers{{Name: ":method", Value: "POST"}, {Name: ":path", Value: "/mcp"}, {Name: "content-length", Value: strconv.Itoa(length)}}
+	for i, want := range []int{length, length, 0} {
+		x := w.engine.Begin(w.now, w.policy, headers, ann, Link{StreamsRequest: true, Gathers: true})
+		if step := x.RequestHeaders(w.now, false); step.Do != ReadBody || step.Gather != want {
+			t.Errorf("request %d got %+v", i, step)
+		}
+		x.Wake(w.now.Add(bodyPatience))
+	}
+	if held, _ := w.engine.memory.requests.Used(); held != 2*length+lateBody {
+		t.Errorf("%d bytes are held", held)
+	}
+}

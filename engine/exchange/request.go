@@ -24,7 +24,13 @@ func (x *Exchange) RequestHeaders(now time.Time, end bool) Step {
 	if x.request.MustNotBeMCP() {
 		return x.checkStrayHeaders(now, end)
 	}
-	return x.applyRules(now, end)
+	step := x.applyRules(now, end)
+	if step.Do == ReadBody && x.link.Gathers && x.needsBody && !x.request.Policy.Shadow {
+		if length := x.declaredLength(); length <= x.maxBody {
+			step.Gather = x.shares.reserve(&x.shares.body, &x.engine.memory.requests, int(length))
+		}
+	}
+	return step
 }
 
 // applyRules judges a request by its headers, unless a rule wants its body.

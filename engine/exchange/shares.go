@@ -52,6 +52,20 @@ func (s *shares) holdResult(size int, enforced bool) *refusal.Facts {
 	return s.hold(&s.result, &s.engine.memory.results, size, enforced, noRoomForResult)
 }
 
+// reserve finds room for a large body that has only been announced, and returns its length, or else 0.
+// Such bodies get no more than a quarter of a pool, so that announcing them keeps nobody out.
+func (s *shares) reserve(h *fairshare.Hold, pool *fairshare.Pool, length int) int {
+	if length <= smallBody {
+		return 0
+	}
+	capacity := s.engine.Limits.MaxHeld
+	used, _ := pool.Used()
+	if used+int64(length) > capacity/4 || pool.Hold(h, s.caller(), int64(length), capacity) != nil {
+		return 0
+	}
+	return length
+}
+
 func (s *shares) hold(h *fairshare.Hold, pool *fairshare.Pool, size int, enforced bool, cause string) *refusal.Facts {
 	if size <= smallBody {
 		return nil

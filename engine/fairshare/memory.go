@@ -56,6 +56,9 @@ func (p *Pool) Used() (bytes int64, callers int) {
 	return p.total, len(p.byCaller)
 }
 
+// Bytes returns how much is held.
+func (h *Hold) Bytes() int64 { return h.bytes }
+
 // Free gives the memory back. It may be called any number of times.
 func (h *Hold) Free() {
 	if h.bytes > 0 {

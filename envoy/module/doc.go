@@ -22,7 +22,7 @@
 //
 // A chunk that is given to the stream is taken out of Envoy's buffer, and what the stream relays is put in. While the
 // stream is busy on a goroutine, further chunks are parked in Envoy's buffer instead. Envoy then stops reading from the
-// sender when that is full, and the stream gets them as one chunk. If the stream asks for a whole response,
+// sender when that is full, and the stream gets them as one chunk. If the stream asks for a whole body,
 // its chunks are copied straight into one piece of memory.
 //
 // # What Envoy imposes

@@ -4,14 +4,10 @@ package module
 
 import (
 	"cmp"
-	"net/http"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
-
-	"google.golang.org/grpc/codes"
 
 	"mcplimit/engine/clock"
 	"mcplimit/engine/exchange"
@@ -106,28 +102,11 @@ func (r *request) endTurn() {
 		}
 		r.logRefusal(r.shadowed)
 		r.leave()
-		r.envoy.respond(answer.Status, r.withGRPCStatus(answer), answer.Body, details)
+		r.envoy.respond(answer.Status, withGRPCStatus(r.headers, answer), answer.Body, details)
 	case r.toServer.isFree() && r.toClient.isFree():
 		r.logRefusal(r.shadowed)
 		r.leave()
 	}
-}
-
-// grpcStatuses is gRPC's own mapping from HTTP. Every other status is UNKNOWN.
-var grpcStatuses = map[int]codes.Code{
-	http.StatusBadRequest: codes.Internal, http.StatusUnauthorized: codes.Unauthenticated,
-	http.StatusForbidden: codes.PermissionDenied, http.StatusNotFound: codes.Unimplemented,
-	http.StatusTooManyRequests: codes.Unavailable, http.StatusBadGateway: codes.Unavailable,
-	http.StatusServiceUnavailable: codes.Unavailable, http.StatusGatewayTimeout: codes.Unavailable,
-}
-
-// withGRPCStatus returns the headers of an answer. Envoy would give a gRPC request the status OK with it.
-func (r *request) withGRPCStatus(answer *exchange.Step) mcp.Headers {
-	if !strings.HasPrefix(r.headers.Get("content-type"), "application/grpc") {
-		return answer.Headers
-	}
-	code := cmp.Or(grpcStatuses[answer.Status], codes.Unknown)
-	return slices.Concat(answer.Headers, mcp.Headers{{Name: "grpc-status", Value: strconv.Itoa(int(code))}})
 }
 
 // leave closes the stream. No further hook of this request enters Go.
@@ -195,7 +174,9 @@ func (r *request) Do(step exchange.Step) {
 		}
 	}
 	switch step.Do {
-	case exchange.ReadBody, exchange.Yield:
+	case exchange.Yield:
+	case exchange.ReadBody:
+		r.toServer.gathered.Grow(step.Gather)
 	case exchange.Wait:
 		if step.Gather > 0 && !r.toClient.overheard {
 			r.toClient.gathered.Grow(step.Gather)
