@@ -29,9 +29,9 @@ func TestAReloadKeepsCountsAndABadFileKeepsThePolicy(t *testing.T) {
 	r.awaitLog("no such file")
 	r.call("a", `{}`).refused("2 calls per hour")
 
-	loads := strings.Count(r.filter.Output(), "policies loaded")
+	tries := strings.Count(r.filter.Output(), "no such file")
 	r.hangUp()
-	r.eventually("a load on SIGHUP", func() bool { return r.module || strings.Count(r.filter.Output(), "policies loaded") > loads })
+	r.eventually("another try on SIGHUP", func() bool { return r.module || strings.Count(r.filter.Output(), "no such file") > tries })
 	r.write("policy.yaml", `rules: [{name: calls, rate: 3/hour}]`)
 	r.awaitMetric(1, "reload_successful")
 	r.call("a", `{}`).ok()

@@ -25,9 +25,10 @@ func cells(t interface{ Fatal(...any) }, chunks ...Chunk) map[cell]int64 {
 	all := map[cell]int64{}
 	for _, row := range sheet.Rows() {
 		user := row.Labels.Get("user")
-		all[cell{user, "calls"}], all[cell{user, "bytes"}] = row.Calls, row.Bytes
+		all[cell{user, "calls"}] += row.Calls
+		all[cell{user, "bytes"}] += row.Bytes
 		for _, c := range row.Charges {
-			all[cell{user, "rule " + c.Rule}] = c.Amount
+			all[cell{user, "rule " + c.Rule}] += c.Amount
 		}
 	}
 	maps.DeleteFunc(all, func(_ cell, n int64) bool { return n == 0 })
@@ -103,6 +104,7 @@ func FuzzChunk(f *testing.F) {
 	f.Add(string(Entry(nil).Row(user("ann")).Calls(1).Charge("credits", -7)))
 	f.Add("r\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01")
 	f.Add("r\x00c")
+	f.Add("r\x03010r\x03000c\x800")
 	f.Fuzz(func(t *testing.T, records string) {
 		merged, err := Merge(Plain + Chunk(records))
 		if errors.Is(err, ErrDamaged) {
