@@ -28,10 +28,12 @@ func (s *Store) direct(
 	if !s.isUp(key) {
 		return client.ValkeyMessage{}, store.ErrDown
 	}
-	ctx, cancel := context.WithTimeout(ctx, max(directWithin, s.options.Timeout))
-	defer cancel()
-	reply, err := run(ctx, s.link.Load().client).ToMessage()
-	return reply, s.server.discreet(err)
+	var reply client.ValkeyMessage
+	err := patiently(ctx, max(directWithin, s.options.Timeout), func(ctx context.Context) (err error) {
+		reply, err = run(ctx, s.link.Load().client).ToMessage()
+		return s.server.discreet(err)
+	})
+	return reply, err
 }
 
 // evaluate runs a script of its own, and returns the number that it returns.

@@ -102,9 +102,9 @@ func (s *Store) publish(kind, body string) error {
 	if !k.healthy() { // A request may be waiting for this, and an outage must not hold it up for long.
 		within = leastConnectTime
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), within)
-	defer cancel()
-	return s.server.discreet(c.Do(ctx, c.B().Publish().Channel(prefix).Message(kind+s.replica+body).Build()).Error())
+	return patiently(context.Background(), within, func(ctx context.Context) error {
+		return s.server.discreet(c.Do(ctx, c.B().Publish().Channel(prefix).Message(kind+s.replica+body).Build()).Error())
+	})
 }
 
 // listen hears the other replicas until ctx ends.

@@ -1,11 +1,14 @@
 package valkey
 
 import (
+	"context"
+	"fmt"
 	"runtime"
 	"sync/atomic"
 	"time"
 
 	"mcplimit/internal/rescue"
+	"mcplimit/store"
 )
 
 const (
@@ -42,6 +45,18 @@ func startPatience(timeout time.Duration, expired func()) *patience {
 		}
 	})
 	return p
+}
+
+// patiently calls ask with a context that ends when patience has run out, and then returns an error that says so.
+func patiently(ctx context.Context, timeout time.Duration, ask func(context.Context) error) error {
+	asking, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer startPatience(timeout, cancel).stop()
+	err := ask(asking)
+	if err != nil && asking.Err() != nil && ctx.Err() == nil {
+		return fmt.Errorf("%w within %v", store.ErrUnanswered, timeout)
+	}
+	return err
 }
 
 // runOut counts steps, and reports whether the last one passed before stop was called.

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"mcplimit/internal/rescue"
-	"mcplimit/store"
 )
 
 func (s *Store) probeAll(ctx context.Context, primaries []primary) error {
@@ -50,16 +49,14 @@ func (s *Store) probe(ctx context.Context, p primary) error {
 
 // ask runs the script's probe at a primary, ahead of the ops that wait for it, and records what it finds.
 func (s *Store) ask(ctx context.Context, p primary, timeout time.Duration) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer startPatience(timeout, cancel).stop()
 	state := &primaryState{asked: time.Now()}
-	r := p.batcher.exchange(ctx, &batch{ops: []routed{{op: op{verb: probe, keys: []string{p.key}}}}})[0]
-	if r.err != nil && ctx.Err() != nil {
-		return fmt.Errorf("%w within %v", store.ErrUnanswered, timeout)
-	}
-	if r.err != nil {
+	var r result
+	err := patiently(ctx, timeout, func(ctx context.Context) error {
+		r = p.batcher.exchange(ctx, &batch{ops: []routed{{op: op{verb: probe, keys: []string{p.key}}}}})[0]
 		return r.err
+	})
+	if err != nil {
+		return err
 	}
 	if command := r.reply.text(); command != "" {
 		return fmt.Errorf("%w: its user may not run %s on the keys and channels mcplimit:*", errSetUp, command)
