@@ -23,6 +23,7 @@ const (
 	responseHeaders
 	responseBody
 	wake
+	timer
 	proceed
 )
 
@@ -46,10 +47,12 @@ func (s *Stream) ResponseBody(chunk string, end bool) {
 }
 
 // wakeSoon may be called from any goroutine.
-func (s *Stream) wakeSoon() {
+func (s *Stream) wakeSoon() { s.Host.Run(func() { s.take(event{kind: wake}) }) }
+
+func (s *Stream) timerFired() {
 	s.Host.Run(func() {
 		s.deadline = time.Time{}
-		s.take(event{kind: wake})
+		s.take(event{kind: timer})
 	})
 }
 
@@ -77,11 +80,15 @@ func (s *Stream) workOffQueue() {
 func (s *Stream) handle(e event) {
 	defer s.Recover()
 	s.handling = true
+	now := s.Host.Now()
+	if e.kind == timer && !s.isDue(now) {
+		s.finish(now, exchange.Step{})
+		return
+	}
 	if s.neverBlock && s.mayBlock(e) {
 		s.handOver(e)
 		return
 	}
-	now := s.Host.Now()
 	step := s.decide(now, e)
 	if step.Do == exchange.Yield {
 		s.handOver(event{kind: proceed})
@@ -89,6 +96,12 @@ func (s *Stream) handle(e event) {
 	}
 	s.finish(now, step)
 	s.countOverhead(now)
+}
+
+// isDue reports whether the exchange's deadline has come. The one for which the timer was set may since have been lifted.
+func (s *Stream) isDue(now time.Time) bool {
+	deadline := s.exchange.Deadline()
+	return !deadline.IsZero() && !now.Before(deadline)
 }
 
 func (s *Stream) mayBlock(e event) bool {
@@ -176,7 +189,7 @@ func (s *Stream) finish(now time.Time, step exchange.Step) {
 			s.stopTimer()
 		}
 		s.deadline = deadline
-		s.stopTimer = s.Host.After(deadline.Sub(now), s.wakeSoon)
+		s.stopTimer = s.Host.After(deadline.Sub(now), s.timerFired)
 	}
 	s.do(step)
 	s.handling = false

@@ -166,3 +166,19 @@ func TestAPanicFailsOneRequest(t *testing.T) {
 		}
 	}
 }
+
+// While the stream is busy the module stops an upload, and Envoy then sends its beginning again on a route with retries.
+func TestATimerThatIsNoLongerNeededDoesNotMakeTheStreamBusy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := call(t, &gatedStore{slow: true})
+		w.want(t, "[read forward]")
+		time.Sleep(4 * time.Second)
+		(<-w.turns)() // The timer for a late body has fired.
+		if w.Busy() {
+			t.Error("the timer was handed to a goroutine")
+		}
+		time.Sleep(time.Second)
+		w.want(t, "[wait time]")
+		w.Close()
+	})
+}
