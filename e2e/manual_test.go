@@ -146,9 +146,10 @@ func runAsAReader(t *testing.T, dir, script string) (output string) {
 	shell.Dir, shell.SysProcAttr = dir, &syscall.SysProcAttr{Setpgid: true}
 	shell.Cancel = func() error { return syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) }
 	shell.Env = append(os.Environ(), "PATH="+programs+":"+os.Getenv("PATH"), "XDG_STATE_HOME="+dir, quickExit)
-	printed, err := shell.CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v:\n%s", err, printed)
+	var printed, logged strings.Builder // They are kept apart, or a daemon's log could break into a command's output.
+	shell.Stdout, shell.Stderr = &printed, &logged
+	if err := shell.Run(); err != nil {
+		t.Fatalf("%v:\n%s%s", err, &printed, &logged)
 	}
-	return string(printed)
+	return printed.String() + logged.String()
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"io"
 
 	"mcplimit/policy/identity"
 	"mcplimit/service/usage"
@@ -30,8 +30,7 @@ func (f *targetFlags) print(report usage.BlockReport) error {
 	if f.JSON {
 		return printJSON(report)
 	}
-	usage.PrintBlocks(os.Stdout, report.Blocks)
-	return nil
+	return printText(func(w io.Writer) { usage.PrintBlocks(w, report.Blocks) })
 }
 
 type blockCommand struct {

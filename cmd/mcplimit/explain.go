@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"time"
 
 	"mcplimit/cmd/internal/explain"
@@ -53,8 +52,7 @@ func (c *explainCommand) Run() error {
 	if e.Shadow = shadowed; c.JSON {
 		return printJSON(e)
 	}
-	e.Print(os.Stdout)
-	return nil
+	return printText(e.Print)
 }
 
 func (c *explainCommand) readTools() (string, error) {

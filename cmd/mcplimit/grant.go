@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"os"
+	"io"
 
 	"mcplimit/service/usage"
 )
@@ -31,8 +31,7 @@ func (f *adjustFlags) send(ctx context.Context, route, done string) error {
 	if f.JSON {
 		return printJSON(report)
 	}
-	report.Print(os.Stdout, done, query.Amount)
-	return nil
+	return printText(func(w io.Writer) { report.Print(w, done, query.Amount) })
 }
 
 type grantCommand struct {

@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -107,6 +106,3 @@ func explainParseError(err error) wrongCall {
 	}
 	return wrongCall{fmt.Errorf("%s\nUsage: mcplimit %s\nRun mcplimit %s --help for more", cause, command.Summary(), command.Path())}
 }
-
-// printJSON prints a command's data on one line.
-func printJSON[T any](data T) error { return json.NewEncoder(os.Stdout).Encode(data) }

@@ -48,8 +48,7 @@ func (c *replayCommand) Run(ctx context.Context) error {
 	if c.JSON {
 		return printJSON(report)
 	}
-	report.Print(os.Stdout, int(c.Top))
-	return nil
+	return printText(func(w io.Writer) { report.Print(w, int(c.Top)) })
 }
 
 // progressBar redraws one line of a terminal at each new percent.

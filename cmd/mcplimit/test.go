@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 
 	"mcplimit/cmd/internal/timeline"
 	"mcplimit/policy"
@@ -55,8 +54,11 @@ func (c *testCommand) Run(ctx context.Context) error {
 			} else {
 				summary.Failed++
 			}
-			if !c.JSON {
-				r.Print(os.Stdout)
+			if c.JSON {
+				continue
+			}
+			if err := printText(r.Print); err != nil {
+				return err
 			}
 		}
 	}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"os"
 
 	"mcplimit/service/reports"
 )
@@ -45,6 +44,5 @@ func (c *topCommand) Run(ctx context.Context) error {
 	if c.JSON {
 		return printJSON(top)
 	}
-	top.Print(os.Stdout)
-	return nil
+	return printText(top.Print)
 }

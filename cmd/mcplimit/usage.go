@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"os"
+	"io"
 
 	"mcplimit/service/usage"
 )
@@ -28,7 +28,7 @@ func (f *counterFlags) ask(ctx context.Context, route string) error {
 	case f.JSON:
 		err = printJSON(report)
 	default:
-		report.Print(os.Stdout, route == usage.ResetPath)
+		err = printText(func(w io.Writer) { report.Print(w, route == usage.ResetPath) })
 	}
 	if err == nil && len(report.Counters)+len(report.Blocks) == 0 {
 		return errReported

@@ -37,7 +37,7 @@ func (t *Top) Print(w io.Writer) {
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	_ = table.Flush() // As with every print, a closed output is the reader's choice.
+	_ = table.Flush() // As with Fprint, a failed write is for w's owner to notice.
 	fmt.Fprintf(w, "%d of %d, by %s %s.\n", len(t.Rows), t.Callers, t.By, period)
 }
 

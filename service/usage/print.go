@@ -35,7 +35,7 @@ func (r *Report) Print(w io.Writer, reset bool) {
 			fmt.Fprintf(table, "\t%s, %s\n", c.ResetsAt.Format(time.RFC3339), rule.RoughWords(r.Time, c.ResetsAt.Sub(r.Time).Truncate(time.Second)))
 		}
 	}
-	_ = table.Flush() // as with every print, a closed output is the reader's choice
+	_ = table.Flush() // As with Fprint, a failed write is for w's owner to notice.
 	for _, c := range r.Counters {
 		for _, note := range c.notes(reset) {
 			fmt.Fprintf(w, "%s: %s\n", c.Rule, note)

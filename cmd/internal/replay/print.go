@@ -29,7 +29,7 @@ func (r *Report) Print(w io.Writer, top int) {
 	for i := range r.Rules {
 		r.Rules[i].printRow(table)
 	}
-	_ = table.Flush() // as with every print, a closed output is the reader's choice
+	_ = table.Flush() // As with Fprint, a failed write is for w's owner to notice.
 	for i := range r.Rules {
 		r.Rules[i].printDetails(w, top)
 	}
