@@ -20,7 +20,7 @@ func TestADisconnectDoesNotFreeTheSlotOfWorkThatRunsOn(t *testing.T) {
 		times(19, w.wantNoSlot)
 		w.finishWork()
 		w.awaitReport(0, 1, 0)
-		w.endCall(func() { w.resume(event).result().ok().has("id", "2") })
+		w.endCall(func() { w.resume(event).ok().has("id", "2") })
 
 		w.abandon(toolCall("3", "work", `{}`))
 		w.awaitReport(1, 1, 0)
@@ -76,10 +76,10 @@ func TestATimeLimitCancelsTheWorkAndRefusesItsResultEverywhere(t *testing.T) {
 		w.awaitReport(0, 1, 1)
 
 		event := w.abandon(toolCall("3", "work", `{}`))
-		w.resume(event).result().refused("Time limit").has("id", "3")
+		w.resume(event).refused("Time limit").has("id", "3")
 		w.awaitReport(0, 1, 2)
 		w.awaitFreeSlot()
-		w.resume(event).result().refused("Time limit").has("id", "3")
+		w.resume(event).refused("Time limit").has("id", "3")
 
 		w.abandon(toolCall("4", "work", `{}`)) // Nobody listens.
 		w.awaitReport(0, 1, 3)
@@ -136,7 +136,7 @@ func TestACallKeepsItsOwnBudgetThroughARestart(t *testing.T) {
 		w.restart(syscall.SIGKILL)
 		w.finishWork()
 		w.awaitReport(0, 2, 0)
-		w.resume(event).result().refused("1000 bytes").has("id", "2")
+		w.resume(event).refused("1000 bytes").has("id", "2")
 		w.ask("tasks/result", task).refused("1000 bytes")
 	})
 }

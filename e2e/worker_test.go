@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"regexp"
@@ -82,9 +84,20 @@ func (w *worker) abandon(body string) (event string) {
 	return mcp.ParseEvent(got.upTo("id: ").body).ID
 }
 
-// resume opens the stream again at the other replica.
-func (w *worker) resume(event string) *response {
-	return w.other.open(w.Context(), "GET", "/mcp", "", append(w.headers, "Last-Event-ID: "+event)...)
+// resume opens the stream again at the other replica, and returns its result. Like a client, it tries again if the
+// stream ends cleanly without one. The Python SDK ends it at once if it has not yet noticed the disconnect.
+func (w *worker) resume(event string) (got *response) {
+	w.Helper()
+	w.eventually("a result on the resumed stream", func() bool {
+		got = w.other.open(w.Context(), "GET", "/mcp", "", append(w.headers, "Last-Event-ID: "+event)...)
+		defer got.close()
+		err := got.is(200, "").seek(`"result"`)
+		if !errors.Is(err, io.EOF) {
+			must(w, err)
+		}
+		return err == nil
+	})
+	return got
 }
 
 // ask sends a request to the other replica.
@@ -109,11 +122,17 @@ func (w *worker) startTask(tool, arguments string) (task string) {
 // upTo reads a stream until an event has these words, and keeps only that event.
 func (got *response) upTo(words string) *response {
 	got.t.Helper()
+	must(got.t, got.seek(words))
+	return got
+}
+
+// seek is upTo for a stream that may end first.
+func (got *response) seek(words string) error {
 	var event strings.Builder
 	for {
 		line, err := got.reader.ReadString('\n')
 		if err != nil {
-			got.t.Fatalf("the stream ended without %q, after %q: %v %v", words, &event, got.err, err)
+			return fmt.Errorf("the stream ended without %q, after %q: %w", words, &event, errors.Join(got.err, err))
 		}
 		line = strings.TrimRight(line, "\r\n")
 		event.WriteString(line + "\n")
@@ -122,7 +141,7 @@ func (got *response) upTo(words string) *response {
 		}
 		if strings.Contains(event.String(), words) {
 			got.body = event.String()
-			return got
+			return nil
 		}
 		event.Reset()
 	}
