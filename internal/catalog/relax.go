@@ -61,17 +61,14 @@ func relaxChoice(schema *rawjson.Object, each func(string) string) {
 // relaxOwn removes a schema's own keywords that a shortened value could fail.
 func relaxOwn(schema *rawjson.Object) {
 	schema.Delete("minLength", "pattern", "contentMediaType", "contentEncoding", "contentSchema", "minItems",
-		"contains", "minContains", "maxContains", "uniqueItems", "minProperties", "not", "if", "then", "else")
+		"contains", "minContains", "maxContains", "uniqueItems", "not", "if", "then", "else")
+	// Any object may lose members, since a tree of small records has nothing else to lose.
+	schema.Delete("required", "dependentRequired", "dependencies", "minProperties")
 	if !slices.Contains(shortFormats, rawjson.Unquote(schema.Get("format"))) {
 		schema.Delete("format")
 	}
 	mayBeCut := func(value string) bool { return len(value) > fit.SmallValue }
 	if mayBeCut(schema.Get("const")) || slices.ContainsFunc(rawjson.Elements(schema.Get("enum")), mayBeCut) {
 		schema.Delete("const", "enum")
-	}
-	others := schema.Get("additionalProperties")
-	isMap := others != "" && others != "false" || schema.Get("patternProperties") != ""
-	if isMap || len(rawjson.Open(schema.Get("properties"))) > fit.FewMembers {
-		schema.Delete("required", "dependentRequired")
 	}
 }

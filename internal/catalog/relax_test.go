@@ -48,8 +48,18 @@ func drawTight(t *rapid.T, depth int) (value, schema string) {
 		`{"type":"object","required":["a","total"],"additionalProperties":false,"properties":{"total":{"const":1},"a":` + schema + `}}`
 }
 
-func TestWhatAutoSendsIsValidUnderTheListedSchema(t *testing.T) {
+// shrunkByAuto returns the data that auto sends in place of some data, or "" if it shrinks nothing.
+func shrunkByAuto(data string) string {
 	method := fit.Method{Steps: []fit.Step{{Action: fit.Auto}}, Notice: path("notice")}
+	in := mcp.ResultMessage("1", `{"content":[],"structuredContent":`+data+`}`)
+	outcome := method.Fit(fit.Request{Message: in, At: path("result"), Most: 1500})
+	if outcome.Message == in || outcome.Verdict != fit.Fits {
+		return ""
+	}
+	return gjson.Get(outcome.Message, "result.structuredContent").Raw
+}
+
+func TestWhatAutoSendsIsValidUnderTheListedSchema(t *testing.T) {
 	shrunk := 0
 	seeded.Check(t, func(r *rapid.T) {
 		value, inner := drawTight(r, 2)
@@ -57,15 +67,13 @@ func TestWhatAutoSendsIsValidUnderTheListedSchema(t *testing.T) {
 		schema := `{"type":"object","additionalProperties":false,"required":["` + name + `"],` +
 			`"properties":{"` + name + `":{"$ref":"#/$defs/Data"}},"$defs":{"Data":` + inner + `}}`
 		data := `{"` + name + `":` + value + `}`
-		in := mcp.ResultMessage("1", `{"content":[],"structuredContent":`+data+`}`)
-		outcome := method.Fit(fit.Request{Message: in, At: path("result"), Most: 1500})
-		if outcome.Message == in || outcome.Verdict != fit.Fits {
+		sent := shrunkByAuto(data)
+		if sent == "" {
 			return
 		}
 		shrunk++
 		widened := listed(t, forAuto, "outputSchema", schema)
-		sent := gjson.Get(outcome.Message, "result.structuredContent").Raw
-		if !admitted(t, schema, data) || !admitted(t, widened, sent) || admitted(t, widened, `{}`) {
+		if !admitted(t, schema, data) || !admitted(t, widened, sent) || admitted(t, widened, `{"stray":1}`) {
 			r.Fatalf("%s is not valid under %s", sent, widened)
 		}
 	})
@@ -74,9 +82,40 @@ func TestWhatAutoSendsIsValidUnderTheListedSchema(t *testing.T) {
 	}
 }
 
+func TestAnObjectThatLosesRequiredMembersIsValidUnderTheListedSchema(t *testing.T) {
+	tree := "null"
+	for range 10 {
+		tree = `{"left":` + tree + `,"right":` + tree + `}`
+	}
+	var wide rawjson.Object
+	for i := range 500 {
+		wide.Set(fmt.Sprint("key", i), "1")
+	}
+	branch := `{"anyOf":[{"type":"null"},{"$ref":"#"}]}`
+	for name, c := range map[string]struct{ data, schema string }{
+		"a tree of records": {tree, `{"type":"object","required":["left","right"],"additionalProperties":false,` +
+			`"properties":{"left":` + branch + `,"right":` + branch + `}}`},
+		"members that the schema does not name": {wide.String(), `{"type":"object","required":["key499"]}`},
+		"a member that another depends on":      {wide.String(), `{"type":"object","dependentRequired":{"key0":["key499"]}}`},
+		"the same in draft 7": {wide.String(),
+			`{"$schema":"http://json-schema.org/draft-07/schema#","type":"object","dependencies":{"key0":["key499"]}}`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			sent := shrunkByAuto(c.data)
+			if !admitted(t, c.schema, c.data) || sent == "" || admitted(t, c.schema, sent) {
+				t.Fatalf("auto took no member that the server's schema needs, and sent %q", sent)
+			}
+			widened := listed(t, forAuto, "outputSchema", c.schema)
+			if !admitted(t, widened, sent) {
+				t.Errorf("%s is not valid under %s", sent, widened)
+			}
+		})
+	}
+}
+
 func TestAutoLeavesASchemaItsShape(t *testing.T) {
-	schema := `{"type":"object","required":["at"],"properties":{"at":{"type":"string","format":"date-time"},` +
-		`"pattern":{"enum":["a"]},"rows":{"type":"array","maxItems":9,"items":{"required":["id"]}}}}`
+	schema := `{"type":"object","properties":{"at":{"type":"string","format":"date-time"},` +
+		`"pattern":{"enum":["a"]},"rows":{"type":"array","maxItems":9,"items":{"type":"object"}}}}`
 	got := listed(t, forAuto, "outputSchema", schema)
 	if got != schema {
 		t.Errorf("got %s", got)

@@ -14,9 +14,9 @@ import (
 const (
 	// SmallValue is the most bytes, as written, of a value that Auto never cuts.
 	SmallValue = 128
-	// FewMembers is the most members of an object that Auto takes for a record. A larger one may be a
+	// fewMembers is the most members of an object that Auto takes for a record. A larger one may be a
 	// map, which loses members from its end. A record does so only if nothing else makes the result fit.
-	FewMembers = 32
+	fewMembers = 32
 
 	// deepest bounds how far Auto descends. What is deeper is kept or cut as one value.
 	deepest = 24
@@ -50,7 +50,7 @@ func (f *fitter) auto(d draft) (draft, bool) {
 		fitted, ok := f.cutAll(d.with(data), cuts)
 		return fitted, cuts, ok
 	}
-	usual := finder{opensStrings: true, enters: hugeItems, few: FewMembers, largeMap: room / 2}
+	usual := finder{opensStrings: true, enters: hugeItems, few: fewMembers, largeMap: room / 2}
 	fitted, cuts, ok := try(usual)
 	// Sizes in bytes are only a guess at what fits. A list of which nothing does is worth a second try.
 	showsNothing := func(c *cut) bool { return c.isList() && c.before+c.kept == 0 }
@@ -58,13 +58,13 @@ func (f *fitter) auto(d draft) (draft, bool) {
 		return fitted, true
 	}
 	for _, way := range []finder{
-		{opensStrings: true, enters: firstItems, few: FewMembers, largeMap: room / 2},
-		{opensStrings: true, few: FewMembers},
-		{opensStrings: true, few: FewMembers, dropsTexts: true},
+		{opensStrings: true, enters: firstItems, few: fewMembers, largeMap: room / 2},
+		{opensStrings: true, few: fewMembers},
+		{opensStrings: true, few: fewMembers, dropsTexts: true},
 		// A tree of small objects has nothing else to lose than members.
 		{opensStrings: true, enters: hugeItems, few: 1, largeMap: room / 2},
 		{opensStrings: true, few: 1},
-		{few: FewMembers},
+		{few: fewMembers},
 	} {
 		fitted, cuts, ok = try(way)
 		if ok && (!way.dropsTexts || !slices.ContainsFunc(cuts, showsNothing)) {
@@ -164,7 +164,7 @@ type finder struct {
 func (n finder) find(doc int, text string) []*cut {
 	n.doc = doc
 	s := rawjson.Scan(text)
-	if doc == mcp.Texts && !n.dropsTexts && len(rawjson.Elements(text)) <= FewMembers {
+	if doc == mcp.Texts && !n.dropsTexts && len(rawjson.Elements(text)) <= fewMembers {
 		for i := range s.Elements {
 			n.visit(&s, 0, rawjson.Path{rawjson.Index(i)})
 		}
@@ -184,7 +184,7 @@ func (n *finder) visit(s *rawjson.Scanner, base int, path rawjson.Path) (least i
 			count++
 		}
 		// The outermost object has the totals and cursors, so it is a map only if it has many members.
-		if count <= n.few || len(path) == 0 && count <= FewMembers || least <= n.largeMap {
+		if count <= n.few || len(path) == 0 && count <= fewMembers || least <= n.largeMap {
 			return least
 		}
 		n.cuts = n.cuts[:earlier]

@@ -601,7 +601,7 @@ func TestResourceLinksCountAsTokensAndAreKept(t *testing.T) {
 func TestAFewSmallBlocksLoseWholeBlocks(t *testing.T) {
 	for _, format := range []string{"%d " + strings.Repeat("word ", 20), `{"id":%d,"a":"` + strings.Repeat("word ", 20) + `","b":1}`} {
 		var texts, quoted []string
-		for i := range FewMembers {
+		for i := range fewMembers {
 			texts = append(texts, fmt.Sprintf(format, i))
 			quoted = append(quoted, rawjson.Quote(texts[i]))
 		}
